@@ -1,0 +1,1 @@
+# Installation: the libraries, the headers, a CMake package and a pkg-config file.

@@ -1,0 +1,60 @@
+// Convolution and transposed convolution over 1, 2 or 3 spatial axes, in f32.
+#ifndef KILNN_CONV_H
+#define KILNN_CONV_H
+
+#include "plan.h"
+#include "post.h"
+
+KILNN_BEGIN_C
+
+typedef enum kilnn_conv_algorithm {
+    // Winograd's method where it is faster. Its error is within 2e-5 of the largest output on data
+    // of unit scale. A NaN, an infinity or a huge value in src reaches only the outputs whose
+    // window holds it, as with the direct method.
+    KILNN_CONV_AUTO = 0,
+    KILNN_CONV_DIRECT = 1 // plain sums of products
+} kilnn_conv_algorithm;
+
+// Shapes are PyTorch's, whatever the order in memory. Along each spatial axis, with
+// reach = (kernel - 1) * dilation + 1:
+//   output = (input + padding before + padding after - reach) / stride + 1, rounded down; or
+//   output = (input - 1) * stride + reach - padding before - padding after + output_padding,
+// when transposed. A spatial axis of size 0 gives an output axis of size 0.
+//
+// A list is empty or has one value per spatial axis, each below 2^31. dst must not overlap src,
+// weights or bias. Denormal numbers may be taken as zero.
+typedef struct kilnn_conv_args {
+    kilnn_tensor src; // (batch, in channels, spatial...)
+    // (out channels, in channels / groups, kernel...), or when transposed
+    // (in channels, out channels / groups, kernel...). Plain or packed.
+    kilnn_tensor weights;
+    kilnn_tensor bias; // (out channels); optional
+    kilnn_tensor dst;  // (batch, out channels, spatial...)
+    kilnn_list stride; // default 1
+    // Default 0. One value per axis, for both of its ends; or two per axis in ONNX's order: all
+    // the beginnings, then all the ends.
+    kilnn_list padding;
+    kilnn_list dilation; // default 1, which is a dense kernel
+    int64_t groups;      // default 1; as many as there are in channels makes it depthwise
+    bool transposed;
+    kilnn_list output_padding; // transposed only; default 0; below the stride or the dilation
+    kilnn_conv_algorithm algorithm;
+    kilnn_post post;
+} kilnn_conv_args;
+
+KILNN_API kilnn_status kilnn_conv(const kilnn_conv_args *args);
+KILNN_API kilnn_status kilnn_conv_shape(const kilnn_conv_args *args, kilnn_list *shape);
+KILNN_API kilnn_status kilnn_conv_plan(const kilnn_conv_args *args, kilnn_plan **plan);
+
+// Describes the packed form of args->weights, which saves each call from rearranging them. It
+// reads no data, and ignores bias, dst and post. Give `packed` kilnn_tensor_bytes of memory, fill
+// it with kilnn_reorder, and pass it as the weights. kilnn_reorder also unpacks it, exactly.
+//
+// src's shape is a hint that fixes the algorithm: other batch and image sizes stay right, and an
+// image gives the same bits alone as in a batch. groups and transposed must stay the same. The
+// bytes hold no pointers and may be moved, but they are for this process and not for files.
+KILNN_API kilnn_status kilnn_conv_packed(const kilnn_conv_args *args, kilnn_tensor *packed);
+
+KILNN_END_C
+
+#endif

@@ -1,0 +1,22 @@
+// kilnn: deep-learning primitives for CPUs. Programs include this header alone.
+//
+// Every operation NAME has an argument struct and three functions:
+//   kilnn_NAME(&args)               does the job;
+//   kilnn_NAME_shape(&args, &shape) gives the output's shape, and ignores the output in args;
+//   kilnn_NAME_plan(&args, &plan)   checks once, for many runs (see plan.h).
+// Start an argument struct from zero: a field that is left out has its default.
+#ifndef KILNN_KILNN_H
+#define KILNN_KILNN_H
+
+#include "conv.h"
+#include "functions.h"
+#include "matmul.h"
+#include "plan.h"
+#include "pool.h"
+#include "post.h"
+#include "reorder.h"
+#include "runtime.h"
+#include "status.h"
+#include "tensor.h"
+
+#endif

@@ -1,0 +1,54 @@
+# libkilnn: one set of objects for the shared and the static library.
+
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+include_directories(${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+add_compile_definitions(KILNN_BUILDING)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.c ops/*.c)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)
+
+find_package(Threads REQUIRED)
+set(dependencies m Threads::Threads)
+add_library(kilnn_core OBJECT ${core_sources})
+set(objects $<TARGET_OBJECTS:kilnn_core>)
+if(KILNN_OPENMP)
+  find_package(OpenMP REQUIRED COMPONENTS C)
+  target_link_libraries(kilnn_core PRIVATE OpenMP::OpenMP_C)
+  list(APPEND dependencies OpenMP::OpenMP_C)
+endif()
+
+# The same kernel sources are compiled once for each instruction set.
+macro(kilnn_add_kernels isa)
+  add_library(kilnn_${isa} OBJECT ${kernel_sources})
+  target_compile_definitions(kilnn_${isa} PRIVATE KN_ISA=${isa} KN_SIMD_HEADER="simd/${isa}.h")
+  target_compile_options(kilnn_${isa} PRIVATE ${ARGN})
+  list(APPEND objects $<TARGET_OBJECTS:kilnn_${isa}>)
+endmacro()
+
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" KILNN_X86_64)
+check_symbol_exists(__aarch64__ "" KILNN_AARCH64)
+kilnn_add_kernels(portable)
+if(KILNN_X86_64)
+  kilnn_add_kernels(avx2 -mavx2 -mfma)
+  kilnn_add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+elseif(KILNN_AARCH64)
+  kilnn_add_kernels(neon)
+endif()
+
+add_library(kilnn SHARED ${objects})
+add_library(kilnn_static STATIC ${objects})
+foreach(library kilnn kilnn_static)
+  add_library(kilnn::${library} ALIAS ${library})
+  target_link_libraries(${library} PRIVATE ${dependencies})
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME kilnn LINKER_LANGUAGE C)
+endforeach()
+# Before 1.0 a minor release may add fields to the argument structs.
+set_target_properties(kilnn PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+include(${PROJECT_SOURCE_DIR}/cmake/install.cmake)
