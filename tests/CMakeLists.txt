@@ -1,0 +1,61 @@
+# One cmocka program per test_NAME.c. Those in ops/ run once per instruction set.
+#
+# KILNN_TEST_SCALE=0.1 or 10 in the environment scales the number of random problems, and
+# KILNN_TEST_SEED=N runs only the one whose seed a failure printed.
+
+find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c reference/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DIR})
+target_link_libraries(test_support PUBLIC kilnn ${CMOCKA_LIBRARY} m Threads::Threads)
+target_compile_definitions(test_support PUBLIC TEST_SANITIZED=$<BOOL:${KILNN_SANITIZE}>)
+if(KILNN_OPENMP)
+  find_package(OpenMP REQUIRED COMPONENTS C)
+  target_link_libraries(test_support PUBLIC OpenMP::OpenMP_C)
+endif()
+
+set(instruction_sets portable)
+if(KILNN_X86_64)
+  list(APPEND instruction_sets avx2 avx512)
+elseif(KILNN_AARCH64)
+  list(APPEND instruction_sets neon)
+endif()
+
+# Further arguments are environment variables. Tests use more threads than there may be cores, so
+# idle threads must sleep.
+function(kilnn_register_test name program)
+  set(environment OMP_WAIT_POLICY=passive ${ARGN})
+  add_test(NAME ${name} COMMAND ${program})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
+endfunction()
+
+file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  base/test_*.c ops/test_*.c)
+foreach(source ${test_sources})
+  cmake_path(GET source STEM program)
+  cmake_path(GET source PARENT_PATH layer)
+  string(REGEX REPLACE "^test_" "${layer}." name ${program})
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE test_support)
+  if(layer STREQUAL ops)
+    foreach(isa ${instruction_sets})
+      kilnn_register_test(${name}.${isa} ${program} KILNN_MAX_ISA=${isa})
+    endforeach()
+  else()
+    kilnn_register_test(${name} ${program})
+  endif()
+endforeach()
+
+if(NOT CMAKE_CROSSCOMPILING AND NOT KILNN_SANITIZE)
+  add_subdirectory(package)
+endif()
+if(KILNN_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(KILNN_PROGRAMS)
+  add_subdirectory(cli)
+endif()

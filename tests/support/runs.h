@@ -1,0 +1,21 @@
+// Running plans in all the ways that must give the same bits.
+#ifndef TESTS_SUPPORT_RUNS_H
+#define TESTS_SUPPORT_RUNS_H
+
+#include <kilnn/kilnn.h>
+
+#define MAX_OUTPUTS 8
+
+// A pool that runs its tasks on the calling thread, last first. It adds them to `*tasks`, if given.
+kilnn_thread_pool reversed_pool(int threads, int *tasks);
+
+// Runs with exactly as much guarded scratch as the plan asks for. `pool` may be null.
+void run_with_scratch(const kilnn_plan *plan, int threads, const kilnn_thread_pool *pool);
+
+// Runs the plan on 1, 2 and 3 threads and on a reversed pool, and then `call(args)`, which is the
+// same operation without a plan. Each starts from the outputs' present contents, and must leave
+// the same bits and write no gaps. Notes the method, and destroys the plan.
+void run_every_way(kilnn_plan *plan, kilnn_status (*call)(const void *args), const void *args,
+                   const kilnn_tensor *outputs, int output_count);
+
+#endif

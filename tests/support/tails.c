@@ -1,0 +1,64 @@
+#include "support/tails.h"
+
+#include "reference/functions.h"
+#include "support/harness.h"
+#include "support/memory.h"
+#include "support/random.h"
+#include "support/tensors.h"
+
+static kilnn_post_step random_unary(void) {
+    if (one_in(4))
+        return kilnn_post_relu();
+    kilnn_unary_function function = (kilnn_unary_function)random_int(1, REF_LAST_UNARY);
+    float alpha = (float)random_real(-1.5, 1.5), beta = (float)random_real(0, 1);
+    return kilnn_post_unary(function, alpha, function == KILNN_CLAMP ? alpha + 1 + beta : beta);
+}
+
+static kilnn_post_step random_binary(const kilnn_tensor *dst) {
+    kilnn_tensor *operand = zeroed_memory(sizeof *operand);
+    if (one_in(8)) {
+        fill_uniform(dst, -1, 1);
+        *operand = *dst;
+    } else {
+        *operand = random_f32(random_broadcastable(shape_of(dst)), ANY_INPUT, false);
+    }
+    return kilnn_post_binary((kilnn_binary_function)random_int(1, REF_LAST_BINARY), operand);
+}
+
+static kilnn_post_step random_step(const kilnn_tensor *dst) {
+    if (one_in(6)) {
+        fill_uniform(dst, -1, 1);
+        return kilnn_post_accumulate(one_in(2) ? 1 : (float)random_real(-2, 2));
+    }
+    return one_in(2) ? random_unary() : random_binary(dst);
+}
+
+kilnn_post random_tail(const kilnn_tensor *dst) {
+    kilnn_post post = {.count = (int32_t)random_int(1, one_in(4) ? 5 : 2)};
+    for (int i = 0; i < post.count; i++)
+        post.steps[i] = random_step(dst);
+    return post;
+}
+
+static void expect_step(ref_array *expected, const kilnn_post_step *step, const kilnn_tensor *dst) {
+    if (step->kind == KILNN_POST_UNARY) {
+        note("\n  then unary %d (%g, %g)", step->function, step->alpha, step->beta);
+        ref_unary(expected, (kilnn_unary_function)step->function, step->alpha, step->beta);
+    } else if (step->kind == KILNN_POST_BINARY) {
+        note("\n  then binary %d%s", step->function,
+             step->operand->data == dst->data ? " with dst" : "");
+        note_tensor("  operand", step->operand);
+        ref_array operand = values_of(step->operand);
+        ref_binary(expected, (kilnn_binary_function)step->function, &operand);
+    } else {
+        note("\n  then accumulate %g", step->alpha);
+        ref_array before = values_of(dst);
+        ref_unary(&before, KILNN_LINEAR, step->alpha, 0);
+        ref_binary(expected, KILNN_ADD, &before);
+    }
+}
+
+void expect_tail(ref_array *expected, const kilnn_post *post, const kilnn_tensor *dst) {
+    for (int i = 0; i < post->count; i++)
+        expect_step(expected, &post->steps[i], dst);
+}
