@@ -1,0 +1,17 @@
+# Example programs. They use only the public API.
+
+enable_language(CXX)
+find_package(TBB REQUIRED CONFIG)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(photo_libraries REQUIRED IMPORTED_TARGET stb libcjson libexif)
+
+add_executable(fused_conv fused_conv.c)
+target_link_libraries(fused_conv PRIVATE kilnn::kilnn)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_executable(resnet18 resnet18.c ${support_sources})
+target_link_libraries(resnet18 PRIVATE kilnn::kilnn PkgConfig::photo_libraries m)
+
+add_executable(tbb_threads tbb_threads.cpp)
+target_compile_features(tbb_threads PRIVATE cxx_std_17)
+target_link_libraries(tbb_threads PRIVATE kilnn::kilnn TBB::tbb)

@@ -1,0 +1,72 @@
+"""Runs clang-tidy once on each file of a compilation database, on all cores."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One source file, with one set of compiler flags."""
+
+    file: str
+    directory: str
+    flags: tuple[str, ...]
+
+    @property
+    def isa(self) -> str | None:
+        prefix = "-DKN_ISA="
+        return next((f.removeprefix(prefix) for f in self.flags if f.startswith(prefix)), None)
+
+
+def read_units(database: Path) -> list[Unit]:
+    units = []
+    for entry in json.loads(database.read_text()):
+        words = shlex.split(entry["command"])
+        units.append(Unit(entry["file"], entry["directory"], tuple(words[1 : words.index("-o")])))
+    return units
+
+
+def for_neon(portable: Unit) -> Unit:
+    flags = (f.replace("portable", "neon") if f.startswith("-DKN_") else f for f in portable.flags)
+    return replace(portable, flags=(*flags, "--target=aarch64-linux-gnu"))
+
+
+def choose(units: list[Unit]) -> list[Unit]:
+    """Each file once; and the smallest kernel for every instruction set, for its vector layer."""
+    chosen = {unit.file: unit for unit in reversed(units)}
+    smallest = min((unit for unit in units if unit.isa), key=size).file
+    layers = {unit.isa: unit for unit in units if unit.file == smallest and unit.isa}
+    layers.setdefault("neon", for_neon(layers["portable"]))
+    return sorted({*chosen.values(), *layers.values()}, key=size, reverse=True)
+
+
+def size(unit: Unit) -> int:
+    return Path(unit.file).stat().st_size
+
+
+def is_clean(unit: Unit) -> bool:
+    command = ["clang-tidy", "--quiet", unit.file, "--", *unit.flags]
+    result = subprocess.run(
+        command, cwd=unit.directory, capture_output=True, text=True, check=False
+    )
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    units = choose(read_units(Path(sys.argv[1])))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        clean = sum(pool.map(is_clean, units))
+    print(f"clang-tidy: {clean} of {len(units)} translation units are clean")
+    return 0 if clean == len(units) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
