@@ -1,1 +1,25 @@
-# Tests of the cli.
+# The kilnn command, run as a user runs it. Each test_NAME.sh is one test.
+
+# The same command, but with the faults that faults.c puts into the library's results.
+add_executable(kilnn_faulty $<TARGET_OBJECTS:kilnn_cli> faults.c)
+target_link_libraries(kilnn_faulty PRIVATE kilnn::kilnn m ${CMAKE_DL_LIBS})
+target_link_options(kilnn_faulty PRIVATE LINKER:--wrap=kilnn_matmul_plan)
+
+set(environment
+  KILNN=$<TARGET_FILE:kilnn_cli>
+  KILNN_FAULTY=$<TARGET_FILE:kilnn_faulty>
+  SUITES=${CMAKE_CURRENT_SOURCE_DIR}/../../bench/suites
+  PEER=${KILNN_DNNL_ROOT}
+  OMP_WAIT_POLICY=passive)
+
+file(GLOB scripts CONFIGURE_DEPENDS test_*.sh)
+foreach(script ${scripts})
+  cmake_path(GET script STEM name)
+  string(REGEX REPLACE "^test_" "cli." name ${name})
+  # A sanitizer loads the system's libstdc++, which may be too old for the peer.
+  if(CMAKE_CROSSCOMPILING OR (KILNN_SANITIZE AND KILNN_DNNL_ROOT AND name STREQUAL cli.peer))
+    continue()
+  endif()
+  add_test(NAME ${name} COMMAND sh ${script})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}")
+endforeach()

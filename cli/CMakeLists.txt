@@ -1,0 +1,23 @@
+# The kilnn command.
+
+set(KILNN_DNNL_ROOT "" CACHE PATH "A oneDNN prefix, whose headers enable `kilnn bench --peer`")
+
+file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c)
+add_executable(kilnn_cli ${sources})
+target_include_directories(kilnn_cli PRIVATE .)
+target_link_libraries(kilnn_cli PRIVATE kilnn::kilnn m ${CMAKE_DL_LIBS})
+
+if(KILNN_DNNL_ROOT)
+  if(NOT EXISTS ${KILNN_DNNL_ROOT}/include/oneapi/dnnl/dnnl.h)
+    message(FATAL_ERROR "KILNN_DNNL_ROOT: ${KILNN_DNNL_ROOT} has no include/oneapi/dnnl/dnnl.h")
+  endif()
+  file(GLOB_RECURSE peer_sources CONFIGURE_DEPENDS peer/*.c)
+  target_sources(kilnn_cli PRIVATE ${peer_sources})
+  target_include_directories(kilnn_cli SYSTEM PRIVATE ${KILNN_DNNL_ROOT}/include)
+  target_compile_definitions(kilnn_cli PRIVATE KILNN_WITH_PEER)
+endif()
+
+file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(kilnn_cli PROPERTIES OUTPUT_NAME kilnn
+  INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/${to_libraries}")
+install(TARGETS kilnn_cli)

@@ -1,0 +1,128 @@
+#include "bench.h"
+
+#include "peer.h"
+#include "report.h"
+#include "suite.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct entry {
+    struct suite suite;
+    int width; // of its longest selected problem; 0 if none is selected
+};
+
+static bool parse_both(const struct options *options, const char *line, struct problem *ours,
+                       struct problem *theirs) {
+    if (!parse_problem(line, options->variations, "", ours))
+        return false;
+    if (!parse_problem(line, options->variations, options->peer_with, theirs))
+        return fail("--peer-with: %s", failure());
+    return ours->operation == theirs->operation || fail("--peer-with cannot change dir");
+}
+
+static bool is_feasible(const struct problem *problem) {
+    struct job job;
+    bool ok = job_describe(&job, problem);
+    job_free(&job);
+    return ok;
+}
+
+// Every line is checked before any runs, so that a typing error does not waste a long run.
+static bool validate(const struct options *options, struct entry *entry) {
+    for (size_t i = 0; i < entry->suite.count; i++) {
+        const struct suite_line *line = &entry->suite.lines[i];
+        struct problem ours;
+        struct problem theirs;
+        if (!parse_both(options, line->text, &ours, &theirs) || !is_feasible(&ours))
+            return fail("%s:%ld: %s", entry->suite.name, line->number, failure());
+        int width = (int)strlen(ours.text);
+        if (is_selected(options, line->number, &ours) && width > entry->width)
+            entry->width = width;
+    }
+    return true;
+}
+
+// One entry per source, and a last one that gathers the problems given as arguments.
+static bool load(const struct options *options, struct entry *entries) {
+    struct suite *arguments = &entries[options->source_count].suite;
+    arguments->name = "command line";
+    for (int i = 0; i < options->source_count; i++) {
+        const char *source = options->sources[i];
+        entries[i].suite.name = source;
+        if (!(is_problem_line(source) ? suite_add(arguments, (long)arguments->count + 1, source)
+                                      : suite_read(&entries[i].suite)))
+            return false;
+    }
+    bool any = false;
+    for (int i = 0; i <= options->source_count; i++) {
+        if (!validate(options, &entries[i]))
+            return false;
+        any = any || entries[i].width > 0;
+    }
+    if (!any && options->only)
+        return fail("--only %s selects no problem", options->only);
+    return any || fail("bench needs a suite file or a problem line; see kilnn --help");
+}
+
+static void print_setup(const struct options *options, const kilnn_info *info, double peak) {
+    FILE *out = options->csv ? stderr : stdout;
+    fprintf(out, "kilnn %s on %s, %s, threads %d, peak %.0f GFLOP/s", info->version, info->cpu,
+            info->isa, info->threads, peak);
+    if (options->peer)
+        fprintf(out, "; peer oneDNN %s%s", peer_version(), options->peer_with);
+    fputc('\n', out);
+    if (options->csv)
+        report_csv_header();
+}
+
+static bool run_suite(const struct options *options, const struct entry *entry, double peak) {
+    struct report report = {.csv = options->csv,
+                            .with_peer = options->peer != NULL,
+                            .peak = peak,
+                            .suite = entry->suite.name,
+                            .width = entry->width};
+    report_start(&report);
+    for (size_t i = 0; i < entry->suite.count; i++) {
+        const struct suite_line *line = &entry->suite.lines[i];
+        struct problem ours;
+        struct problem theirs;
+        struct measurement result;
+        if (!parse_both(options, line->text, &ours, &theirs) ||
+            !is_selected(options, line->number, &ours))
+            continue;
+        if (measure(&ours, options->peer ? &theirs : NULL, options->seconds, &result))
+            report_row(&report, line->number, &ours, &result);
+        else
+            report_failure(&report, line->number, &ours);
+    }
+    report_summary(&report);
+    return report.failures == 0;
+}
+
+static int run(const struct options *options, const kilnn_info *info, struct entry *entries) {
+    double peak = 0;
+    if (!load(options, entries) || (options->peer && !peer_load(options->peer, info->threads)) ||
+        !succeeded(kilnn_measure_peak(&peak)))
+        return EXIT_BAD_INPUT;
+    print_setup(options, info, peak);
+    int status = EXIT_SUCCESS;
+    for (int i = 0; i <= options->source_count; i++)
+        if (entries[i].width > 0 && !run_suite(options, &entries[i], peak))
+            status = EXIT_PROBLEM_FAILED;
+    return status;
+}
+
+int bench(const struct options *options, const kilnn_info *info) {
+    struct entry *entries = calloc((size_t)options->source_count + 1, sizeof *entries);
+    if (!entries) {
+        fail("out of memory");
+        return EXIT_BAD_INPUT;
+    }
+    int status = run(options, info, entries);
+    for (int i = 0; i <= options->source_count; i++)
+        suite_free(&entries[i].suite);
+    free(entries);
+    return status;
+}

@@ -1,0 +1,14 @@
+// Functions of the command return false on failure, and leave the cause here.
+#ifndef CLI_FAILURE_H
+#define CLI_FAILURE_H
+
+#include <kilnn/kilnn.h>
+
+// Records the cause, which may quote failure(), and returns false.
+bool fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+const char *failure(void);
+
+// Whether a call of the library succeeded; if not, its message becomes the cause.
+bool succeeded(kilnn_status status);
+
+#endif

@@ -1,0 +1,11 @@
+. "$(dirname "$0")/common.sh"
+
+run 0 info --threads 1
+has out '^kernels +(portable|avx2|avx512|neon)$'
+has out '^threads +1 '
+has out '^peak +[0-9.]+ GFLOP/s$'
+run 0 --help
+has out '^usage: kilnn info'
+refuses '^usage'
+refuses "unknown command 'benhc'" benhc
+refuses 'info takes only --threads' info extra
