@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 int main(void) {
-    float x[] = {1, 2, 3, 4, 5, 6, 7, 8, 9}, w[] = {1, 0, 0, 1}, s[] = {-10, 0, 10, 20}, y[4];
+    float x[] = {1, 2, 3, 4, 5, 6, 7, 8, 9}, w[] = {1, 0, 0, 1}, s[] = {-10, 0, 10, 20}, y[4] = {0};
     kilnn_tensor skip = kilnn_dense(s, KILNN_F32, KILNN_LIST(1, 1, 2, 2));
     kilnn_conv_args conv = {
         .src = kilnn_dense(x, KILNN_F32, KILNN_LIST(1, 1, 3, 3)),
