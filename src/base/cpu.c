@@ -1,0 +1,120 @@
+#include "base/cpu.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#if defined(__x86_64__)
+
+#include <cpuid.h>
+#include <xmmintrin.h>
+
+static void read_name(kn_cpu *cpu) {
+    unsigned words[13] = {0};
+    for (size_t i = 0; i < 3; i++)
+        if (!__get_cpuid(0x80000002U + i, &words[4 * i], &words[4 * i + 1], &words[4 * i + 2],
+                         &words[4 * i + 3]))
+            return;
+    const char *name = (const char *)words;
+    name += strspn(name, " ");
+    size_t length = strlen(name);
+    while (length > 0 && name[length - 1] == ' ')
+        length--;
+    (void)snprintf(cpu->name, sizeof cpu->name, "%.*s", (int)length, name);
+}
+
+// Intel describes its caches in leaf 4, and AMD in leaf 0x8000001d, in the same format.
+static void read_caches(kn_cpu *cpu, unsigned leaf) {
+    enum {
+        NO_MORE = 0,
+        INSTRUCTIONS = 2
+    };
+    unsigned a, b, c, d;
+    for (unsigned i = 0; i < 8 && __get_cpuid_count(leaf, i, &a, &b, &c, &d); i++) {
+        unsigned kind = a & 31, level = a >> 5 & 7;
+        if (kind == NO_MORE)
+            return;
+        int64_t ways = (b >> 22) + 1, partitions = (b >> 12 & 1023) + 1, line = (b & 4095) + 1;
+        int64_t bytes = ways * partitions * line * ((int64_t)c + 1);
+        if (kind != INSTRUCTIONS && level == 1)
+            cpu->l1_bytes = kn_clamp(bytes, 16 << 10, 128 << 10);
+        if (kind != INSTRUCTIONS && level == 2)
+            cpu->l2_bytes = kn_clamp(bytes, 256 << 10, 2 << 20);
+    }
+}
+
+static void detect_features(kn_cpu *cpu) {
+    read_name(cpu);
+    read_caches(cpu, 4);
+    read_caches(cpu, 0x8000001dU);
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return;
+    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    cpu->isa = avx512 ? 2 : 1;
+}
+
+uint64_t kn_enter_float_mode(bool flush_denormals) {
+    enum {
+        FLAGS = 0x3f,
+        NO_TRAPS = 0x1f80,
+        FLUSH = 0x8040
+    };
+    unsigned saved = _mm_getcsr();
+    unsigned wanted = (saved & FLAGS) | NO_TRAPS | (flush_denormals ? FLUSH : 0);
+    if (wanted != saved)
+        _mm_setcsr(wanted);
+    return saved;
+}
+
+void kn_leave_float_mode(uint64_t saved) {
+    if (_mm_getcsr() != saved)
+        _mm_setcsr((unsigned)saved);
+}
+
+#elif defined(__aarch64__)
+
+static void detect_features(kn_cpu *cpu) {
+    (void)snprintf(cpu->name, sizeof cpu->name, "AArch64");
+    cpu->isa = 1;
+}
+
+void kn_leave_float_mode(uint64_t saved) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(saved) : "memory");
+}
+
+uint64_t kn_enter_float_mode(bool flush_denormals) {
+    enum {
+        FLUSH = 1 << 24
+    };
+    uint64_t saved;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(saved));
+    kn_leave_float_mode(flush_denormals ? FLUSH : 0);
+    return saved;
+}
+
+#else
+
+#include <fenv.h>
+
+static void detect_features(kn_cpu *cpu) {
+    (void)cpu;
+}
+
+uint64_t kn_enter_float_mode(bool flush_denormals) {
+    (void)flush_denormals;
+    int saved = fegetround();
+    fesetround(FE_TONEAREST);
+    return (uint64_t)saved;
+}
+
+void kn_leave_float_mode(uint64_t saved) {
+    fesetround((int)saved);
+}
+
+#endif
+
+void kn_detect_cpu(kn_cpu *cpu) {
+    *cpu = (kn_cpu){.name = "unknown", .l1_bytes = 32 << 10, .l2_bytes = 512 << 10};
+    detect_features(cpu);
+}

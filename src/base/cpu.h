@@ -1,0 +1,29 @@
+// What the CPU offers, and its floating-point mode.
+#ifndef KN_BASE_CPU_H
+#define KN_BASE_CPU_H
+
+#include "base/common.h"
+
+// KN_FOR_EACH_ISA(X, argument) calls X(isa, argument) for each instruction set in this build,
+// slowest first.
+#if defined(__x86_64__)
+#define KN_FOR_EACH_ISA(X, argument) X(portable, argument) X(avx2, argument) X(avx512, argument)
+#elif defined(__aarch64__)
+#define KN_FOR_EACH_ISA(X, argument) X(portable, argument) X(neon, argument)
+#else
+#define KN_FOR_EACH_ISA(X, argument) X(portable, argument)
+#endif
+
+typedef struct kn_cpu {
+    char name[64];
+    int isa; // the best that the CPU and the system support, as a position in KN_FOR_EACH_ISA
+    int64_t l1_bytes, l2_bytes;
+} kn_cpu;
+
+void kn_detect_cpu(kn_cpu *cpu);
+
+// Sets round-to-nearest with no traps, whatever the host chose, and returns the mode to restore.
+uint64_t kn_enter_float_mode(bool flush_denormals);
+void kn_leave_float_mode(uint64_t saved);
+
+#endif

@@ -1,0 +1,22 @@
+// What is settled once per process: the CPU, the instruction set and the environment's settings.
+#ifndef KN_BASE_RUNTIME_H
+#define KN_BASE_RUNTIME_H
+
+#include "base/cpu.h"
+#include "kilnn/runtime.h"
+
+typedef struct kn_runtime {
+    kn_cpu cpu; // its isa is capped by KILNN_MAX_ISA
+    const char *isa_name;
+    bool verbose;
+} kn_runtime;
+
+// Valid, and constant, once kn_start has returned.
+extern kn_runtime kn_process;
+
+// Every entry point that needs the runtime calls this first. It is cheap after the first time.
+kilnn_status kn_start(const char *operation);
+
+double kn_seconds(void);
+
+#endif

@@ -1,0 +1,156 @@
+#include "kernels/gemm.h"
+
+#include "kernels/finish.h"
+
+// The widest tile leaves registers for one row of b and a value of a. Narrower tiles are taller,
+// up to the number of row pointers that fit in integer registers.
+enum {
+    WIDE_VECTORS = VEC_REGISTERS / 8,
+    WIDE_ROWS = 6,
+    PANEL_COLUMNS = WIDE_VECTORS * VEC_LANES,
+};
+
+// Walks through the memory that is needed next, a little with each term.
+typedef struct prefetcher {
+    uintptr_t address, step;
+} prefetcher;
+
+KN_INLINE void add_terms(const kn_product *p, const float *const *a, const float *b,
+                         tile_shape shape, tile_sums sums, prefetcher *ahead) {
+    const int64_t a_step = p->a_step, b_step = p->b_step;
+    for (const kn_segment *s = p->segments, *end = s + p->segment_count; s < end; s++) {
+        int64_t at_a = s->a, at_b = s->b;
+        for (int64_t left = s->count; left > 0; left--, at_a += a_step, at_b += b_step) {
+            vec row[MAX_TILE_VECTORS];
+            FOR_VECTORS (v, shape)
+                row[v] = tile_load(shape, b + at_b, v);
+            if (shape.vectors == WIDE_VECTORS) {
+                vec_prefetch_l2(ahead->address);
+                ahead->address += ahead->step;
+            }
+            FOR_ROWS (r, shape) {
+                vec value = vec_splat(a[r][at_a]);
+                FOR_VECTORS (v, shape)
+                    sums[r][v] = vec_fma(value, row[v], sums[r][v]);
+            }
+        }
+    }
+}
+
+KN_INLINE void multiply_tile(const kn_product *p, int64_t row, int64_t column, tile_shape shape,
+                             prefetcher *ahead) {
+    tile_sums sums;
+    const float *a[MAX_TILE_ROWS];
+    FOR_ROWS (r, shape) {
+        a[r] = p->a + kn_row(p->a_rows, row + r);
+        FOR_VECTORS (v, shape)
+            sums[r][v] = vec_zero();
+    }
+    if (p->partial) {
+        FOR_ROWS (r, shape)
+            FOR_VECTORS (v, shape)
+                sums[r][v] = tile_load(shape, p->partial + (row + r) * p->partial_step + column, v);
+    }
+    add_terms(p, a, p->b + column, shape, sums, ahead);
+    finish_tile(p, row, column, shape, sums);
+}
+
+// Tiles of one shape that cover rows [row, end_row) and columns [column, end_column).
+typedef struct tile_run {
+    int64_t row, end_row, column, end_column;
+    int last_lanes;
+    prefetcher ahead;
+} tile_run;
+
+KN_INLINE void multiply_tiles(const kn_product *p, tile_run *run, tile_shape shape) {
+    prefetcher ahead = run->ahead;
+    for (int64_t column = run->column; column < run->end_column; column += PANEL_COLUMNS)
+        for (int64_t row = run->row; row < run->end_row; row += shape.rows)
+            multiply_tile(p, row, column, shape, &ahead);
+    run->ahead = ahead;
+}
+
+KN_INLINE void multiply_sized(const kn_product *p, tile_run *run, int rows, int vectors) {
+    if (vectors > WIDE_VECTORS || (vectors == WIDE_VECTORS && rows > WIDE_ROWS))
+        return;
+    vec_part part = vec_first(run->last_lanes);
+    if (VEC_PARTS_ARE_FREE || run->last_lanes < VEC_LANES)
+        multiply_tiles(p, run, (tile_shape){rows, vectors, true, part});
+    else
+        multiply_tiles(p, run, (tile_shape){rows, vectors, false, part});
+}
+
+// One function per tile size: inlined together, they would get poorer register allocation.
+#define FOR_HEIGHTS(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v)
+#define FOR_SIZES(X) FOR_HEIGHTS(X, 1) FOR_HEIGHTS(X, 2) FOR_HEIGHTS(X, 3) FOR_HEIGHTS(X, 4)
+#define DEFINE_SIZE(r, v)                                                   \
+    static void multiply_##r##_by_##v(const kn_product *p, tile_run *run) { \
+        multiply_sized(p, run, r, v);                                       \
+    }
+#define NAME_SIZE(r, v) multiply_##r##_by_##v,
+
+FOR_SIZES(DEFINE_SIZE)
+static void (*const by_size[])(const kn_product *, tile_run *) = {FOR_SIZES(NAME_SIZE)};
+
+static prefetcher plan_prefetch(const kn_product *p, int64_t tiles) {
+    if (!p->prefetch_bytes)
+        return (prefetcher){(uintptr_t)p, 0};
+    int64_t terms = 0;
+    for (int64_t s = 0; s < p->segment_count; s++)
+        terms += p->segments[s].count;
+    int64_t step = kn_ceil_div(p->prefetch_bytes, kn_max(terms * tiles, 1));
+    return (prefetcher){(uintptr_t)p->prefetch, (uintptr_t)kn_min(step, KN_CACHE_LINE)};
+}
+
+// Rows are spread evenly over the tiles, since a tile of one row runs at a fraction of peak.
+static void multiply_columns(const kn_product *p, int64_t column, int64_t end_column, int width) {
+    int vectors = (width + VEC_LANES - 1) / VEC_LANES;
+    int tallest = vectors == WIDE_VECTORS ? WIDE_ROWS : MAX_TILE_ROWS;
+    int64_t tiles = vectors == WIDE_VECTORS ? kn_ceil_div(p->rows, WIDE_ROWS)
+                                            : kn_ceil_div(p->rows, MAX_TILE_ROWS);
+    int64_t missing = tiles * tallest - p->rows;
+    for (; missing >= tiles; missing -= tiles)
+        tallest--;
+    tile_run run = {.end_row = (tiles - missing) * tallest,
+                    .column = column,
+                    .end_column = end_column,
+                    .last_lanes = width - (vectors - 1) * VEC_LANES,
+                    .ahead = plan_prefetch(p, tiles)};
+    int size = (vectors - 1) * MAX_TILE_ROWS + tallest - 1;
+    by_size[size](p, &run);
+    if (missing) {
+        run.row = run.end_row;
+        run.end_row = p->rows;
+        by_size[size - 1](p, &run);
+    }
+}
+
+static void multiply(const kn_product *p) {
+    int rest = (int)(p->columns % PANEL_COLUMNS);
+    if (p->columns > rest)
+        multiply_columns(p, 0, p->columns - rest, PANEL_COLUMNS);
+    if (rest)
+        multiply_columns(p, p->columns - rest, p->columns, rest);
+}
+
+static double spin(int64_t rounds, float *sink) {
+    enum {
+        CHAINS = WIDE_ROWS * WIDE_VECTORS
+    };
+    vec sums[CHAINS], factor = vec_splat(*sink), total = vec_zero();
+    KN_UNROLL
+    for (int i = 0; i < CHAINS; i++)
+        sums[i] = vec_splat((float)i);
+    for (int64_t round = 0; round < rounds; round++) {
+        KN_UNROLL
+        for (int i = 0; i < CHAINS; i++)
+            sums[i] = vec_fma(sums[i], factor, factor);
+    }
+    KN_UNROLL
+    for (int i = 0; i < CHAINS; i++)
+        total += sums[i];
+    *sink = vec_sum(total);
+    return 2.0 * (double)rounds * CHAINS * VEC_LANES;
+}
+
+KN_KERNELS(kn_gemm) = {VEC_LANES, PANEL_COLUMNS, WIDE_ROWS, multiply, spin};

@@ -1,0 +1,31 @@
+// Copies and transposes. Offsets and steps count elements, of 1, 2, 4 or 8 bytes.
+#ifndef KN_KERNELS_MOVE_H
+#define KN_KERNELS_MOVE_H
+
+#include "kernels/table.h"
+
+// dst[r * dst_row + i * dst_step] = src[r * src_row + i * src_step]
+typedef struct kn_row_copy {
+    int64_t rows, count;
+    int64_t dst_row, dst_step, src_row, src_step;
+} kn_row_copy;
+
+// dst[dst_rows[y] + x] = src[src_rows[x] + y * src_step]
+typedef struct kn_transposition {
+    int64_t xs, ys;
+    const int64_t *src_rows, *dst_rows;
+    int64_t src_step;
+} kn_transposition;
+
+#define KN_MAX_INTERLEAVED 4
+
+typedef struct kn_move_table {
+    void (*copy_rows)(void *dst, const void *src, const kn_row_copy *copy, int element_bytes);
+    void (*transpose)(void *dst, const void *src, const kn_transposition *block, int element_bytes);
+    // dst[i * rows + r] = src[r * src_row + i], for 2 to KN_MAX_INTERLEAVED rows of 4-byte elements
+    void (*interleave)(void *dst, const void *src, int rows, int64_t src_row, int64_t count);
+} kn_move_table;
+
+KN_DECLARE_KERNELS(kn_move)
+
+#endif

@@ -1,0 +1,24 @@
+// Each family of kernels is a struct of functions and block sizes, of which every instruction set
+// has its own copy.
+#ifndef KN_KERNELS_TABLE_H
+#define KN_KERNELS_TABLE_H
+
+#include "base/runtime.h"
+
+#define KN_TABLE_DECLARATION(isa, family) extern const family##_table family##_##isa;
+#define KN_TABLE_ADDRESS(isa, family) &family##_##isa,
+
+// Given the type FAMILY_table, defines FAMILY(), which returns the table for this process.
+#define KN_DECLARE_KERNELS(family)                                                              \
+    KN_FOR_EACH_ISA(KN_TABLE_DECLARATION, family)                                               \
+    static inline const family##_table *family(void) {                                          \
+        static const family##_table *const all[] = {KN_FOR_EACH_ISA(KN_TABLE_ADDRESS, family)}; \
+        return all[kn_process.cpu.isa];                                                         \
+    }
+
+// In a kernel file: KN_KERNELS(family) = {...};
+#define KN_KERNELS(family) KN_KERNELS_FOR(family, KN_ISA)
+#define KN_KERNELS_FOR(family, isa) KN_KERNELS_NAMED(family, isa)
+#define KN_KERNELS_NAMED(family, isa) const family##_table family##_##isa
+
+#endif

@@ -1,0 +1,91 @@
+// Transcendental functions of a vector. For kernel files only. The polynomials are minimax fits.
+#ifndef KN_KERNELS_VECMATH_H
+#define KN_KERNELS_VECMATH_H
+
+#include "simd/vec.h"
+
+// c[0] + c[1] * x + ...
+KN_INLINE vec vec_polynomial(vec x, const float *c, int count) {
+    vec sum = vec_splat(c[count - 1]);
+    KN_UNROLL
+    for (int i = count - 2; i >= 0; i--)
+        sum = vec_fma(sum, x, vec_splat(c[i]));
+    return sum;
+}
+
+#define VEC_POLYNOMIAL(x, coefficients) vec_polynomial(x, coefficients, KN_COUNT_OF(coefficients))
+
+// Adding this rounds a small number to a whole one, and leaves that plus 127 in the low bits.
+#define VEC_EXPONENT_ROUNDER (0x1.8p23F + 127)
+
+// 2^n, given n + VEC_EXPONENT_ROUNDER for n in [-126, 127].
+KN_INLINE vec vec_power_of_two(vec rounded) {
+    return (vec)(((ivec)rounded & 255) << 23);
+}
+
+// Splits x into n * ln(2) + r, and returns exp(r) - 1.
+KN_INLINE vec vec_reduce_exponent(vec x, vec *n) {
+    static const float series[] = {0.5F, 0.166665435F, 0.0416662842F, 0.00836669281F,
+                                   0.00139465719F};
+    *n = vec_round(x * 1.44269504F);
+    vec r = vec_fma(*n, vec_splat(2.12194440e-4F), vec_fma(*n, vec_splat(-0.693359375F), x));
+    return vec_fma(VEC_POLYNOMIAL(r, series), r * r, r);
+}
+
+KN_INLINE vec vec_exp(vec x) {
+    vec n, fraction = vec_reduce_exponent(vec_clamp(x, vec_splat(-105), vec_splat(89)), &n);
+    // Two factors, so that the result can overflow or be denormal.
+    vec half = vec_fma(n, vec_splat(0.5F), vec_splat(VEC_EXPONENT_ROUNDER));
+    vec first = vec_power_of_two(half);
+    vec second = vec_power_of_two(n - (half - VEC_EXPONENT_ROUNDER) + VEC_EXPONENT_ROUNDER);
+    return vec_fma(fraction, first, first) * second;
+}
+
+// exp(x) - 1 for x <= 80.
+KN_INLINE vec vec_expm1_bounded(vec x) {
+    vec n, fraction = vec_reduce_exponent(vec_max(vec_splat(-20), x), &n);
+    vec scale = vec_power_of_two(n + VEC_EXPONENT_ROUNDER);
+    return vec_fma(fraction, scale, scale - 1);
+}
+
+KN_INLINE vec vec_tanh(vec x) {
+    vec grown = vec_expm1_bounded(2 * vec_min(vec_splat(10), vec_abs(x)));
+    return (vec)((ivec)(grown / (grown + 2)) | ((ivec)x & INT32_MIN));
+}
+
+KN_INLINE vec vec_sigmoid(vec x) {
+    vec small = vec_exp(-vec_abs(x));
+    return vec_select(vec_lt(x, vec_zero()), small, vec_splat(1)) / (small + 1);
+}
+
+// x * gate, which is 0 where the gate is, even for an infinite x.
+KN_INLINE vec vec_gated(vec x, vec gate) {
+    return vec_select(vec_eq(gate, vec_zero()), gate, x * gate);
+}
+
+// max(x, 0) - |x| * Phi(-|x|), where log2 of the normal distribution's tail is a polynomial.
+KN_INLINE vec vec_gelu(vec x) {
+    static const float log_tail[] = {-1,
+                                     -1.15112281F,
+                                     -0.459039032F,
+                                     -0.0530138426F,
+                                     0.00777481543F,
+                                     -0.000636405079F,
+                                     -6.89543185e-07F,
+                                     4.74961325e-06F,
+                                     -2.73143826e-07F};
+    static const float exp2_series[] = {
+        1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
+    vec size = vec_abs(x);
+    size = vec_select(vec_lt(size, vec_splat(7)), size, vec_zero());
+    vec exponent = VEC_POLYNOMIAL(size, log_tail), rounded = exponent + VEC_EXPONENT_ROUNDER;
+    vec fraction = VEC_POLYNOMIAL(exponent - (rounded - VEC_EXPONENT_ROUNDER), exp2_series);
+    return vec_fma(-size * vec_power_of_two(rounded), fraction, vec_max(vec_zero(), x));
+}
+
+KN_INLINE vec vec_gelu_tanh(vec x) {
+    vec twice_argument = x * vec_fma(x * x, vec_splat(0.0713548163F), vec_splat(1.59576912F));
+    return vec_gated(x, vec_sigmoid(twice_argument));
+}
+
+#endif

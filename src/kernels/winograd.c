@@ -1,0 +1,235 @@
+#include "kernels/winograd.h"
+
+#include "kernels/winograd_points.h"
+
+#include <float.h>
+
+// Rounding errors spread over a tile in proportion to the root of its energy, the sum of its
+// squares. A tile is safe if each window holds at least this share of that energy; even data gives
+// 1/4 to 1/7.
+#define SAFE_SHARE (1.0F / 1024)
+
+#define FOR_EACH(i, count) \
+    KN_UNROLL              \
+    for (int i = 0; i < (count); i++)
+
+KN_INLINE bool exists(const kn_patch *patch, int row, int column) {
+    return row >= patch->first[0] && row < patch->end[0] && column >= patch->first[1] &&
+           column < patch->end[1];
+}
+
+KN_INLINE int64_t pixel_offset(const kn_patch *patch, int row, int column) {
+    return patch->origin + row * patch->step[0] + column * patch->step[1];
+}
+
+static float pixel_energy(const float *pixel, int64_t channels) {
+    vec sum = vec_zero();
+    for (int64_t c = 0; c < channels; c += VEC_LANES) {
+        vec value = vec_load_strided(pixel + c, 1, (int)kn_min(channels - c, VEC_LANES));
+        sum = vec_fma(value, value, sum);
+    }
+    return vec_sum(sum);
+}
+
+static bool every_window_has(float least, const float *src, const kn_patch *patch, int64_t channels,
+                             const int outputs[2]) {
+    float energy[MAX_POINTS][MAX_POINTS] = {{0}};
+    for (int row = patch->first[0]; row < patch->end[0]; row++)
+        for (int column = patch->first[1]; column < patch->end[1]; column++)
+            energy[row][column] = pixel_energy(src + pixel_offset(patch, row, column), channels);
+    for (int row = 0; row < outputs[0]; row++) {
+        for (int column = 0; column < outputs[1]; column++) {
+            float window = 0;
+            for (int i = 0; i < KN_WINOGRAD_TAPS; i++)
+                for (int j = 0; j < KN_WINOGRAD_TAPS; j++)
+                    window += energy[row + i][column + j];
+            if (window < least)
+                return false;
+        }
+    }
+    return true;
+}
+
+// The first three windows along an axis hold pixel 2, and the rest hold pixel m - 1. So four probe
+// pixels bound every window from below, which settles almost every tile.
+typedef struct energies {
+    vec probes[2][2], others[2];
+} energies;
+
+KN_INLINE int probe_at(int m, int i) {
+    return i == 2 ? 0 : i == m - 1 ? 1 : -1;
+}
+
+KN_INLINE void input_vector(int m, bool is_whole, float *planes, int64_t plane_step,
+                            const float *src, const kn_patch *patch, vec_part part, energies *e) {
+    vec half[MAX_POINTS][MAX_POINTS];
+    FOR_EACH (row, m + 2) {
+        vec in[MAX_POINTS];
+        FOR_EACH (column, m + 2) {
+            in[column] = vec_zero();
+            if (is_whole || exists(patch, row, column))
+                in[column] = vec_load_if(!is_whole, src + pixel_offset(patch, row, column), part);
+            int y = probe_at(m, row), x = probe_at(m, column);
+            vec *energy = y >= 0 && x >= 0 ? &e->probes[y][x] : &e->others[column % 2];
+            *energy = vec_fma(in[column], in[column], *energy);
+        }
+        transform_input(m, in, half[row]);
+    }
+    FOR_EACH (column, m + 2) {
+        vec in[MAX_POINTS], out[MAX_POINTS];
+        FOR_EACH (row, m + 2)
+            in[row] = half[row][column];
+        transform_input(m, in, out);
+        FOR_EACH (row, m + 2) {
+            vec_store(planes, out[row]);
+            planes += plane_step;
+        }
+    }
+}
+
+KN_INLINE bool input(int m, float *planes, const kn_planes *layout, const float *src,
+                     const kn_patch *given, int64_t channels, const int outputs[2]) {
+    const kn_patch patch = *given;
+    const bool is_inside = exists(&patch, 0, 0) && exists(&patch, m + 1, m + 1);
+    energies e = {{{vec_zero(), vec_zero()}, {vec_zero(), vec_zero()}}, {vec_zero(), vec_zero()}};
+    for (int64_t c = 0, in_chunk = 0, chunk_at = 0; c < channels; c += VEC_LANES) {
+        int lanes = (int)kn_min(channels - c, VEC_LANES);
+        float *out = planes + chunk_at + in_chunk;
+        if (is_inside && lanes == VEC_LANES)
+            input_vector(m, true, out, layout->plane_step, src + c, &patch, vec_first(0), &e);
+        else
+            input_vector(m, false, out, layout->plane_step, src + c, &patch, vec_first(lanes), &e);
+        in_chunk += VEC_LANES;
+        if (in_chunk == layout->chunk) {
+            in_chunk = 0;
+            chunk_at += layout->chunk_step;
+        }
+    }
+    float total = vec_sum(e.others[0] + e.others[1]), weakest = FLT_MAX;
+    FOR_EACH (y, 2) {
+        FOR_EACH (x, 2) {
+            float probe = vec_sum(e.probes[y][x]);
+            total += probe;
+            if (outputs[0] > y * KN_WINOGRAD_TAPS && outputs[1] > x * KN_WINOGRAD_TAPS)
+                weakest = probe < weakest ? probe : weakest;
+        }
+    }
+    float least = total * SAFE_SHARE;
+    return total <= FLT_MAX &&
+           (weakest >= least || every_window_has(least, src, given, channels, outputs));
+}
+
+KN_INLINE void filter_vector(int m, float *planes, int64_t plane_step, const float *weights,
+                             int64_t tap_step, bool partial, vec_part part) {
+    vec half[KN_WINOGRAD_TAPS][MAX_POINTS];
+    FOR_EACH (row, KN_WINOGRAD_TAPS) {
+        vec in[KN_WINOGRAD_TAPS];
+        FOR_EACH (column, KN_WINOGRAD_TAPS)
+            in[column] =
+                vec_load_if(partial, weights + (row * KN_WINOGRAD_TAPS + column) * tap_step, part);
+        transform_filter(m, in, half[row]);
+    }
+    FOR_EACH (column, m + 2) {
+        vec in[] = {half[0][column], half[1][column], half[2][column]}, out[MAX_POINTS];
+        transform_filter(m, in, out);
+        FOR_EACH (row, m + 2) {
+            vec_store(planes, out[row]);
+            planes += plane_step;
+        }
+    }
+}
+
+KN_INLINE void filter(int m, float *planes, const float *weights, const kn_filter_block *block) {
+    const kn_filter_block b = *block;
+    for (int64_t c = 0; c < b.channels; c++) {
+        for (int64_t j = 0; j < b.columns; j += VEC_LANES) {
+            int lanes = (int)kn_min(b.columns - j, VEC_LANES);
+            float *to = planes + c * b.pitch + j;
+            const float *from = weights + c * b.channel_step + j;
+            if (VEC_PARTS_ARE_FREE || lanes < VEC_LANES)
+                filter_vector(m, to, b.plane_step, from, b.tap_step, true, vec_first(lanes));
+            else
+                filter_vector(m, to, b.plane_step, from, b.tap_step, false, vec_first(lanes));
+        }
+    }
+}
+
+KN_INLINE void output_vector(int m, bool is_whole, float *dst, const kn_patch *patch,
+                             const float *planes, int64_t plane_step, int64_t j, vec_part part,
+                             const kn_finish *finish) {
+    vec half[MAX_POINTS][KN_WINOGRAD_MAX_TILE];
+    FOR_EACH (column, m + 2) {
+        vec in[MAX_POINTS];
+        FOR_EACH (row, m + 2) {
+            in[row] = vec_load(planes + j);
+            planes += plane_step;
+        }
+        transform_output(m, in, half[column]);
+    }
+    vec bias = finish->bias ? vec_load_if(!is_whole, finish->bias + j, part) : vec_zero();
+    FOR_EACH (row, m) {
+        vec in[MAX_POINTS], out[KN_WINOGRAD_MAX_TILE];
+        FOR_EACH (column, m + 2)
+            in[column] = half[column][row];
+        transform_output(m, in, out);
+        FOR_EACH (column, m) {
+            if (!is_whole && !exists(patch, row, column))
+                continue;
+            int64_t at = pixel_offset(patch, row, column) + j;
+            vec value = out[column] + bias;
+            if (finish->addend)
+                value += vec_load_if(!is_whole, finish->addend + at, part);
+            value = vec_clamp(value, vec_splat(finish->low), vec_splat(finish->high));
+            vec_store_if(!is_whole, dst + at, value, part);
+        }
+    }
+}
+
+// Every weight goes into the plane of the first pair's points.
+static bool weights_were_finite(int m, const float *planes, int64_t plane_step, int64_t columns) {
+    const float *plane = planes + (m + 3) * plane_step;
+    vec zero = vec_zero();
+    for (int64_t j = 0; j < columns; j += VEC_LANES)
+        zero = vec_fma(vec_load(plane + j), vec_zero(), zero);
+    return vec_sum(zero) == 0;
+}
+
+KN_INLINE bool output(int m, float *dst, const kn_patch *given, const float *planes,
+                      int64_t plane_step, int64_t columns, const kn_finish *given_finish) {
+    if (!weights_were_finite(m, planes, plane_step, columns))
+        return false;
+    const kn_patch patch = *given;
+    const kn_finish finish = *given_finish;
+    const bool is_inside = exists(&patch, m - 1, m - 1);
+    for (int64_t j = 0; j < columns; j += VEC_LANES) {
+        int lanes = (int)kn_min(columns - j, VEC_LANES);
+        if (is_inside && lanes == VEC_LANES)
+            output_vector(m, true, dst, &patch, planes, plane_step, j, vec_first(0), &finish);
+        else
+            output_vector(m, false, dst, &patch, planes, plane_step, j, vec_first(lanes), &finish);
+    }
+    return true;
+}
+
+#define DEFINE_TILE(m)                                                                          \
+    static bool input_##m(float *planes, const kn_planes *layout, const float *src,             \
+                          const kn_patch *patch, int64_t channels, const int outputs[2]) {      \
+        return input(m, planes, layout, src, patch, channels, outputs);                         \
+    }                                                                                           \
+    static void filter_##m(float *planes, const float *weights, const kn_filter_block *block) { \
+        filter(m, planes, weights, block);                                                      \
+    }                                                                                           \
+    static bool output_##m(float *dst, const kn_patch *patch, const float *planes,              \
+                           int64_t plane_step, int64_t columns, const kn_finish *finish) {      \
+        return output(m, dst, patch, planes, plane_step, columns, finish);                      \
+    }
+
+DEFINE_TILE(2)
+DEFINE_TILE(4)
+DEFINE_TILE(6)
+
+KN_KERNELS(kn_winograd) = {{
+    {input_2, filter_2, output_2},
+    {input_4, filter_4, output_4},
+    {input_6, filter_6, output_6},
+}};

@@ -1,0 +1,150 @@
+// Direct convolution with vectors along the output channels: a GEMM whose rows are pixels, and
+// whose terms are the taps and input channels.
+#include "kernels/gemm.h"
+#include "ops/conv/methods.h"
+
+enum {
+    LEAST_PIXELS = 64,
+    MOST_PIXELS = 512
+};
+
+static int64_t term_count(const kn_geometry *g) {
+    return kn_tap_count(g) * g->in_channels;
+}
+
+// Turns rows of taps into runs of terms, and keeps those in [begin, end). A term's number is
+// tap * channels + channel.
+static void list_terms(kn_product *product, const kn_sliding_work *work, const kn_panel *panel,
+                       int64_t begin, int64_t end) {
+    const kn_cells *cells = kn_cells_of(work);
+    const int64_t channels = work->plan->geometry.in_channels;
+    const int64_t tap_step = cells->axes[KN_WIDTH].tap_step, a_step = product->a_step;
+    const bool joins =
+        a_step == channels && tap_step == 1 && panel->tap_step == channels * panel->channel_step;
+    kn_segment *first = cells->segments + product->segment_count, *next = first;
+    for (const kn_segment *row = cells->segments; row < first; row++) {
+        int64_t runs = joins ? 1 : row->count, length = joins ? row->count * channels : channels;
+        for (int64_t i = 0, tap = row->b; i < runs; i++, tap += tap_step) {
+            int64_t skipped = kn_max(begin - tap * channels, 0);
+            int64_t count = kn_min(end - tap * channels, length) - skipped;
+            if (count > 0)
+                *next++ =
+                    (kn_segment){row->a + i * a_step + skipped,
+                                 tap * panel->tap_step + skipped * panel->channel_step, count};
+        }
+    }
+    product->segments = first;
+    product->segment_count = next - first;
+    product->a_step = 1;
+    product->b = panel->data;
+    product->b_step = panel->channel_step;
+    product->columns = panel->columns;
+}
+
+void kn_prefetch_following(const kn_sliding_work *work, kn_product *product, const float *data,
+                           int64_t floats) {
+    const kn_geometry *g = &work->plan->geometry;
+    int64_t total = g->groups * g->out_channels * term_count(g);
+    int64_t next = data - work->weights + floats;
+    if (work->plan->flips_kernel || total * (int64_t)sizeof(float) < kn_process.cpu.l2_bytes / 4)
+        return;
+    product->prefetch = work->weights + (next < total ? next : 0);
+    product->prefetch_bytes = floats * (int64_t)sizeof(float);
+}
+
+static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, int64_t chunk) {
+    const kn_sliding_plan *plan = work->plan;
+    const kn_cells *cells = kn_cells_of(work);
+    const int64_t terms = term_count(&plan->geometry), pitch = plan->unit_channels;
+    const int64_t begin = chunk ? kn_split(terms, plan->chunks, chunk) : 0;
+    const bool is_last = chunk == plan->chunks - 1;
+    const int64_t end = is_last ? terms : kn_split(terms, plan->chunks, chunk + 1);
+    kn_cell cell;
+    kn_first_cell(cells, &cell);
+    do {
+        kn_product product;
+        kn_cell_product(work, &cell, &product);
+        list_terms(&product, work, panel, begin, end);
+        if (plan->chunks > 1) {
+            float *sums = (float *)(work->scratch + plan->at.sums) + cell.first_row * pitch;
+            product.partial = chunk ? sums : NULL;
+            product.partial_step = pitch;
+            if (!is_last) {
+                product.c = sums;
+                product.c_rows = (kn_rows){NULL, pitch};
+                product.finish = kn_no_finish();
+            }
+        }
+        if (cell.rows >= 2 * kn_gemm()->tile_rows && plan->packing.form == KN_PACKED_PANELS)
+            kn_prefetch_following(work, &product, panel->data + begin * panel->columns,
+                                  (end - begin) * panel->columns);
+        kn_gemm()->multiply(&product);
+    } while (kn_next_cell(cells, &cell));
+}
+
+void kn_direct_multiply(const kn_sliding_work *work, const kn_panel *panel) {
+    for (int64_t chunk = 0; chunk < work->plan->chunks; chunk++)
+        multiply_chunk(work, panel, chunk);
+}
+
+static void do_unit(kn_sliding_work *work, int64_t unit) {
+    const kn_geometry *g = &work->plan->geometry;
+    const int64_t panels = kn_panels_per_group(g), group = unit / panels;
+    kn_panel panel = kn_panel_at(work->plan, work->weights, group, unit % panels);
+    kn_open_source(work, group * g->in_channels, g->in_channels);
+    kn_open_target(work, panel.channel);
+    kn_direct_multiply(work, &panel);
+    kn_close_target(work, panel.channel, panel.columns);
+}
+
+double kn_direct_cycles(const kn_geometry *g) {
+    double vectors = (double)kn_ceil_div(g->out_channels, kn_gemm()->lanes);
+    double products =
+        (g->transposed ? kn_input_pixels(g) : kn_output_pixels(g)) * (double)term_count(g);
+    // A tile that is one vector wide has a load for each multiply-add.
+    double arithmetic = products * (vectors > 1 ? 0.5 * vectors : 0.62);
+    return (double)g->groups * (arithmetic + kn_output_pixels(g) * (1.5 * vectors + 3) + 200) +
+           kn_staging_cycles(g);
+}
+
+void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
+    int64_t panel_bytes =
+        term_count(&plan->geometry) * plan->unit_channels * (int64_t)sizeof(float);
+    plan->chunks = kn_max(kn_ceil_div(panel_bytes, kn_process.cpu.l2_bytes / 4), 1);
+    kn_cells_reserve(plan, sizes);
+    if (plan->chunks > 1)
+        plan->at.sums =
+            kn_reserve(&plan->base.thread_bytes,
+                       kn_volume(KN_PLACE_AXES, sizes) * plan->unit_channels, sizeof(float));
+}
+
+// A tile's input stays in the second cache while each panel passes over it.
+static int64_t tile_pixels(const kn_geometry *g) {
+    double pixel_bytes = (double)(g->in_channels * (int64_t)sizeof(float)) * kn_input_pixels(g) /
+                         kn_output_pixels(g);
+    double fitting = (double)kn_process.cpu.l2_bytes / 3 / (pixel_bytes + 1);
+    int64_t pixels = fitting < MOST_PIXELS ? kn_max((int64_t)fitting, LEAST_PIXELS) : MOST_PIXELS;
+    // Each phase of a transposed convolution has weights of its own, and needs its own rows.
+    int64_t least = LEAST_PIXELS / 2;
+    for (int a = 0; a < KN_PLACE_AXES && g->transposed; a++)
+        least = kn_min(least * g->axes[a].stride, 16 * MOST_PIXELS);
+    return kn_max(pixels, least);
+}
+
+void kn_direct_plan(kn_sliding_plan *plan) {
+    static const kn_sliding_method method = {NULL, kn_cells_start_tile, do_unit};
+    const kn_geometry *g = &plan->geometry;
+    plan->units = g->groups * kn_panels_per_group(g);
+    plan->unit_channels = kn_min(g->out_channels, kn_gemm()->panel_columns);
+    if (kn_is_channels_last(g->src_strides))
+        kn_tile_pixels(&plan->tiling, g, tile_pixels(g));
+    else
+        kn_tile_pixels_with_halo(&plan->tiling, g, tile_pixels(g));
+    int64_t sizes[KN_PLACE_AXES];
+    kn_tiling_largest(&plan->tiling, sizes);
+    kn_direct_reserve(plan, sizes);
+    kn_reserve_source(plan, g->in_channels);
+    kn_reserve_target(plan);
+    plan->method = &method;
+    plan->base.kernel = "direct";
+}

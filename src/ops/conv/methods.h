@@ -1,0 +1,25 @@
+// The methods that only convolution has. Each estimate is of the whole job, in cycles, and infinite
+// if the method does not apply.
+#ifndef KN_OPS_CONV_METHODS_H
+#define KN_OPS_CONV_METHODS_H
+
+#include "ops/sliding/cells.h"
+
+double kn_direct_cycles(const kn_geometry *geometry);
+void kn_direct_plan(kn_sliding_plan *plan);
+// For another method to hand it boxes of up to these sizes: reserve, build the cells, multiply.
+void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes);
+void kn_direct_multiply(const kn_sliding_work *work, const kn_panel *panel);
+
+// The weights that follow the `floats` at `data`, as many again, for a product to prefetch.
+void kn_prefetch_following(const kn_sliding_work *work, kn_product *product, const float *data,
+                           int64_t floats);
+
+// The tile's side is the plan's packing.winograd_tile.
+double kn_winograd_cycles(const kn_geometry *geometry, int tile);
+void kn_winograd_plan(kn_sliding_plan *plan);
+
+double kn_scatter_cycles(const kn_geometry *geometry);
+void kn_scatter_plan(kn_sliding_plan *plan);
+
+#endif

@@ -1,0 +1,183 @@
+#include "ops/shared/copy.h"
+
+#include "kernels/move.h"
+
+enum {
+    DST,
+    SRC
+};
+// In elements. A block of a transposition, read and written, stays within the first cache.
+enum {
+    BLOCK = 4096,
+    TRANSPOSED_SIDE = 64,
+    TRANSPOSED_LONG_SIDE = 256
+};
+// A smaller copy is over before other threads would wake.
+enum {
+    LEAST_SHARED = 32768
+};
+
+static kn_loop take_loop(kn_nest *nest, int index) {
+    kn_loop loop = nest->loops[index];
+    for (int i = index + 1; i < nest->count; i++)
+        nest->loops[i - 1] = nest->loops[i];
+    nest->count--;
+    return loop;
+}
+
+// Moves loops from `nest` to `side` for as long as they carry on its run through one operand.
+static void extend_side(kn_nest *side, kn_nest *nest, int operand, int64_t enough) {
+    int64_t size = side->loops[0].size;
+    for (int i = 0; i < nest->count && size < enough; i++) {
+        if (nest->loops[i].stride[operand] == size * side->loops[0].stride[operand]) {
+            size *= nest->loops[i].size;
+            side->loops[side->count++] = take_loop(nest, i);
+            i = -1;
+        }
+    }
+}
+
+// The loop that walks src in the smallest steps, or 0 if it is as good as dst's innermost.
+static int fastest_in_src(const kn_nest *nest) {
+    int best = 0;
+    for (int i = 1; i < nest->count; i++) {
+        int64_t stride = nest->loops[i].stride[SRC];
+        if (stride > 0 && stride < kn_abs(nest->loops[best].stride[SRC]))
+            best = i;
+    }
+    return best;
+}
+
+static kn_copy_method choose_method(const kn_nest *nest, int y, int element_bytes) {
+    const kn_loop *inner = &nest->loops[0], *across = &nest->loops[y];
+    if (y == 0 || inner->stride[DST] != 1)
+        return KN_COPY_ROWS;
+    if (element_bytes == 4 && inner->size <= KN_MAX_INTERLEAVED && across->stride[SRC] == 1 &&
+        across->stride[DST] == inner->size && across->size > 4 * KN_MAX_INTERLEAVED)
+        return KN_COPY_INTERLEAVE;
+    return kn_abs(inner->stride[SRC]) <= KN_MAX_INTERLEAVED ? KN_COPY_ROWS : KN_COPY_TRANSPOSE;
+}
+
+static void choose_blocks(kn_copy *copy, bool rows_share_lines) {
+    copy->x_size = kn_nest_volume(&copy->x, 0);
+    copy->y_size = kn_nest_volume(&copy->y, 0);
+    if (copy->method == KN_COPY_TRANSPOSE) {
+        bool y_is_short = copy->y_size <= TRANSPOSED_SIDE / 2;
+        copy->x_block = kn_min(copy->x_size, y_is_short ? TRANSPOSED_LONG_SIDE : TRANSPOSED_SIDE);
+        copy->y_block =
+            copy->x_block <= TRANSPOSED_SIDE / 2 ? TRANSPOSED_LONG_SIDE : TRANSPOSED_SIDE;
+    } else {
+        copy->x_block = kn_min(copy->x_size, rows_share_lines ? BLOCK / 8 : BLOCK);
+        copy->y_block = kn_round_up(BLOCK / copy->x_block, copy->x_block < BLOCK / 16 ? 16 : 1);
+    }
+    copy->x_blocks = kn_ceil_div(copy->x_size, copy->x_block);
+    copy->y_blocks = kn_ceil_div(copy->y_size, copy->y_block);
+    copy->blocks = copy->x_blocks * copy->y_blocks * kn_nest_volume(&copy->outer, 0);
+}
+
+void kn_copy_prepare(kn_copy *copy, kn_nest *nest, int element_bytes) {
+    kn_nest_simplify(nest);
+    int y = fastest_in_src(nest);
+    copy->method = choose_method(nest, y, element_bytes);
+    copy->element_bytes = element_bytes;
+    kn_nest_clear(&copy->x);
+    kn_nest_clear(&copy->y);
+    copy->y.loops[copy->y.count++] = take_loop(nest, y ? y : 1);
+    copy->x.loops[copy->x.count++] = take_loop(nest, 0);
+    if (copy->method == KN_COPY_TRANSPOSE) {
+        // Short sides, such as a kernel's taps, would leave most of each vector empty.
+        extend_side(&copy->x, nest, DST, TRANSPOSED_SIDE);
+        extend_side(&copy->y, nest, SRC, INT64_MAX);
+    }
+    kn_nest_clear(&copy->outer);
+    copy->outer.offset[DST] = nest->offset[DST];
+    copy->outer.offset[SRC] = nest->offset[SRC];
+    for (int i = 0; i < nest->count; i++)
+        kn_nest_add(&copy->outer, nest->loops[i]);
+    choose_blocks(copy, y != 0);
+}
+
+static void transpose_block(const kn_copy *copy, char *dst, const char *src, int64_t x, int64_t y,
+                            int64_t xs, int64_t ys) {
+    int64_t src_rows[TRANSPOSED_LONG_SIDE], dst_rows[TRANSPOSED_LONG_SIDE];
+    kn_nest_offsets(&copy->x, SRC, x, xs, src_rows);
+    kn_nest_offsets(&copy->y, DST, y, ys, dst_rows);
+    kn_transposition block = {xs, ys, src_rows, dst_rows, copy->y.loops[0].stride[SRC]};
+    int bytes = copy->element_bytes;
+    kn_move()->transpose(dst + x * bytes, src + y * block.src_step * bytes, &block, bytes);
+}
+
+static void copy_block(const kn_copy *copy, char *dst, const char *src, int64_t x, int64_t y) {
+    int64_t xs = kn_min(copy->x_block, copy->x_size - x);
+    int64_t ys = kn_min(copy->y_block, copy->y_size - y);
+    if (copy->method == KN_COPY_TRANSPOSE) {
+        transpose_block(copy, dst, src, x, y, xs, ys);
+        return;
+    }
+    const int64_t *along = copy->x.loops[0].stride, *across = copy->y.loops[0].stride;
+    dst += (x * along[DST] + y * across[DST]) * copy->element_bytes;
+    src += (x * along[SRC] + y * across[SRC]) * copy->element_bytes;
+    if (copy->method == KN_COPY_INTERLEAVE) {
+        kn_move()->interleave(dst, src, (int)xs, along[SRC], ys);
+        return;
+    }
+    kn_row_copy rows = {ys, xs, across[DST], along[DST], across[SRC], along[SRC]};
+    kn_move()->copy_rows(dst, src, &rows, copy->element_bytes);
+}
+
+void kn_copy_blocks(const kn_copy *copy, void *dst, const void *src, int64_t begin, int64_t end) {
+    int64_t x = begin % copy->x_blocks, y = begin / copy->x_blocks % copy->y_blocks;
+    kn_cursor at;
+    kn_cursor_seek(&at, &copy->outer, 0, begin / copy->x_blocks / copy->y_blocks);
+    for (int64_t block = begin; block < end; block++) {
+        copy_block(copy, (char *)dst + at.offset[DST] * copy->element_bytes,
+                   (const char *)src + at.offset[SRC] * copy->element_bytes, x * copy->x_block,
+                   y * copy->y_block);
+        if (++x < copy->x_blocks)
+            continue;
+        x = 0;
+        if (++y < copy->y_blocks)
+            continue;
+        y = 0;
+        kn_cursor_next(&at, &copy->outer, 0);
+    }
+}
+
+typedef struct copy_job {
+    const kn_copy *copy;
+    void *dst;
+    const void *src;
+} copy_job;
+
+static void copy_task(const kn_task_range *range, const void *context) {
+    const copy_job *job = context;
+    kn_copy_blocks(job->copy, job->dst, job->src, range->begin, range->end);
+}
+
+void kn_copy_in_parallel(const kn_copy *copy, const kn_run *run, void *dst, const void *src) {
+    copy_job job = {copy, dst, src};
+    if (copy->x_size * copy->y_size * kn_nest_volume(&copy->outer, 0) < LEAST_SHARED)
+        kn_copy_blocks(copy, dst, src, 0, copy->blocks);
+    else
+        kn_parallel(run, copy->blocks, copy_task, &job);
+}
+
+const char *kn_copy_name(const kn_copy *copy) {
+    static const char *const names[] = {"rows", "interleave", "transpose"};
+    return names[copy->method];
+}
+
+void kn_copy_nest(float *dst, const float *src, kn_nest *nest) {
+    kn_copy copy;
+    kn_copy_prepare(&copy, nest, sizeof(float));
+    kn_copy_blocks(&copy, dst, src, 0, copy.blocks);
+}
+
+void kn_copy_box(int rank, const int64_t *sizes, float *dst, const int64_t *dst_strides,
+                 const float *src, const int64_t *src_strides) {
+    kn_nest nest;
+    kn_nest_clear(&nest);
+    for (int i = rank - 1; i >= 0; i--)
+        kn_nest_add(&nest, (kn_loop){sizes[i], {dst_strides[i], src_strides[i]}});
+    kn_copy_nest(dst, src, &nest);
+}

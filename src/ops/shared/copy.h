@@ -1,0 +1,35 @@
+// The copy between any two strided layouts. In its nest, operand 0 is dst and operand 1 is src.
+#ifndef KN_OPS_SHARED_COPY_H
+#define KN_OPS_SHARED_COPY_H
+
+#include "base/plan.h"
+#include "ops/shared/nest.h"
+
+typedef enum kn_copy_method {
+    KN_COPY_ROWS,
+    KN_COPY_INTERLEAVE,
+    KN_COPY_TRANSPOSE
+} kn_copy_method;
+
+// The copy is cut into blocks of a plane, whose x runs along dst, under the outer loops.
+typedef struct kn_copy {
+    kn_copy_method method;
+    int element_bytes;
+    kn_nest x, y, outer;
+    int64_t x_size, y_size, x_block, y_block, x_blocks, y_blocks;
+    int64_t blocks;
+} kn_copy;
+
+// The nest is simplified in place.
+void kn_copy_prepare(kn_copy *copy, kn_nest *nest, int element_bytes);
+void kn_copy_blocks(const kn_copy *copy, void *dst, const void *src, int64_t begin, int64_t end);
+void kn_copy_in_parallel(const kn_copy *copy, const kn_run *run, void *dst, const void *src);
+const char *kn_copy_name(const kn_copy *copy);
+
+// Both steps at once, on this thread.
+void kn_copy_nest(float *dst, const float *src, kn_nest *nest);
+// The same for a box with sizes of at least 1.
+void kn_copy_box(int rank, const int64_t *sizes, float *dst, const int64_t *dst_strides,
+                 const float *src, const int64_t *src_strides);
+
+#endif

@@ -1,0 +1,60 @@
+// A tile's pixels, sorted into cells within which the same taps fall inside the input.
+//
+// So padding is never read or copied, and a transposed convolution needs no method of its own: each
+// phase of its stride is a cell.
+#ifndef KN_OPS_SLIDING_CELLS_H
+#define KN_OPS_SLIDING_CELLS_H
+
+#include "ops/sliding/sliding.h"
+
+// Along one axis: evenly spaced outputs that have the same taps.
+typedef struct kn_span {
+    int64_t output, count;
+    int64_t tap, taps;
+    int64_t input;   // that the first output reads with the first tap
+    int64_t covered; // taps within the input or its padding
+} kn_span;
+
+typedef struct kn_spans {
+    kn_span *spans;
+    int64_t count;
+    int64_t output_step, input_step;  // from one output of a span to the next
+    int64_t tap_step, tap_input_step; // from one tap to the next
+} kn_spans;
+
+typedef struct kn_cells {
+    kn_spans axes[KN_PLACE_AXES];
+    // For each pixel, cell by cell: the offsets of its first tap and of its output.
+    int64_t *source_rows, *target_rows;
+    kn_segment *segments;
+} kn_cells;
+
+typedef struct kn_cell {
+    int64_t first_row, rows;
+    const kn_span *spans[KN_PLACE_AXES];
+} kn_cell;
+
+// For tiles of up to these sizes. The cells themselves are at the plan's at.cells.
+void kn_cells_reserve(kn_sliding_plan *plan, const int64_t *sizes);
+
+// Sorts the outputs box->start + i * steps, where null steps mean 1, for the work's images.
+kn_cells *kn_cells_build(const kn_sliding_work *work, const kn_box *box, const int64_t *steps);
+
+static inline kn_cells *kn_cells_of(const kn_sliding_work *work) {
+    return (kn_cells *)(work->scratch + work->plan->at.cells);
+}
+
+// The method's start_tile, for methods that need no more.
+void kn_cells_start_tile(kn_sliding_work *work);
+
+void kn_first_cell(const kn_cells *cells, kn_cell *cell);
+bool kn_next_cell(const kn_cells *cells, kn_cell *cell);
+
+// The product for a cell, without b. Each segment is one row of the cell's taps, whose b is the
+// number of its first tap; a_step is from one tap of that row to the next.
+void kn_cell_product(const kn_sliding_work *work, const kn_cell *cell, kn_product *product);
+
+// Forward only: the taps of one output that fall within [low, high).
+int64_t kn_taps_within(const kn_axis *axis, int64_t output, int64_t low, int64_t high);
+
+#endif

@@ -1,0 +1,249 @@
+#include "ops/sliding/sliding.h"
+
+#include "kernels/gemm.h"
+
+kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
+                            const kilnn_tensor *src, const kilnn_tensor *dst, int more,
+                            bool repacks, kn_sliding_plan **plan) {
+    size_t bytes = sizeof(kn_sliding_plan) + (repacks ? sizeof(kn_repack) : 0);
+    kilnn_plan *base;
+    KN_TRY(kn_plan_new(operation, bytes, 2 + more, &base));
+    kn_plan_add(base, "src", src, KN_INPUT);
+    kn_plan_add(base, "dst", dst, KN_OUTPUT);
+    base->run = kn_sliding_run;
+    *plan = (kn_sliding_plan *)base;
+    (*plan)->geometry = *geometry;
+    kn_image_strides(geometry, dst, (*plan)->geometry.dst_strides);
+    return KILNN_OK;
+}
+
+static void start_tiling(kn_tiling *tiling, const kn_geometry *geometry) {
+    tiling->rank = 0;
+    for (int a = 0; a < KN_PLACE_AXES; a++) {
+        const kn_axis *axis = &geometry->axes[a];
+        kn_tiling_add(tiling, axis->output, geometry->transposed ? kn_min(axis->stride, 16) : 1);
+    }
+}
+
+static int64_t granules_for(const kn_tiling *tiling, int64_t pixels) {
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        pixels /= tiling->axes[a].granule;
+    return kn_max(pixels, 1);
+}
+
+void kn_tile_pixels(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixels) {
+    start_tiling(tiling, geometry);
+    kn_tiling_limit(tiling, granules_for(tiling, pixels), NULL);
+}
+
+void kn_tile_pixels_with_halo(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixels) {
+    start_tiling(tiling, geometry);
+    int64_t least[KN_PLACE_AXES];
+    for (int a = 0; a < KN_PLACE_AXES; a++) {
+        const kn_axis *axis = &geometry->axes[a];
+        int64_t halo = kn_min(kn_max(kn_reach(axis) - axis->stride, 0), axis->output);
+        least[a] = 4 * (geometry->transposed ? halo : kn_ceil_div(halo, axis->stride));
+    }
+    least[KN_WIDTH] = kn_max(least[KN_WIDTH], kn_min(pixels, 256));
+    kn_tiling_limit(tiling, granules_for(tiling, pixels), least);
+    kn_tiling_limit(tiling, granules_for(tiling, 8 * pixels), NULL);
+}
+
+int64_t kn_inputs_for(const kn_geometry *geometry, int axis, int64_t outputs) {
+    const kn_axis *a = &geometry->axes[axis];
+    return kn_min(a->input, geometry->transposed ? (outputs + kn_reach(a) - 2) / a->stride + 1
+                                                 : (outputs - 1) * a->stride + kn_reach(a));
+}
+
+// Rows of a multiple of 1 KB would share a few cache sets.
+static int64_t pixel_pitch(int64_t channels) {
+    return channels % 256 ? channels : channels + 16;
+}
+
+void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
+    if (kn_is_channels_last(plan->geometry.src_strides) || channels <= 1)
+        return;
+    int64_t sizes[KN_PLACE_AXES], floats = pixel_pitch(channels);
+    kn_tiling_largest(&plan->tiling, sizes);
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        floats = kn_saturating_mul(floats, kn_inputs_for(&plan->geometry, a, sizes[a]));
+    plan->staged_channels = channels;
+    plan->at.staged = kn_reserve(&plan->base.thread_bytes, floats, sizeof(float));
+}
+
+void kn_reserve_target(kn_sliding_plan *plan) {
+    kn_tail_fuse(&plan->tail, &plan->base, 1,
+                 kn_is_channels_last(plan->geometry.dst_strides) || plan->unit_channels == 1);
+    if (plan->tail.writes_dst)
+        return;
+    int64_t sizes[KN_PLACE_AXES];
+    int64_t floats = kn_tiling_largest(&plan->tiling, sizes) * plan->unit_channels;
+    plan->at.tile = kn_reserve(&plan->base.thread_bytes, floats, sizeof(float));
+    kn_tail_reserve(&plan->tail, &plan->base, floats);
+}
+
+double kn_staging_cycles(const kn_geometry *g) {
+    double per_group = 0;
+    if (!kn_is_channels_last(g->src_strides))
+        per_group += kn_input_pixels(g) * (double)g->in_channels;
+    if (!kn_is_channels_last(g->dst_strides))
+        per_group += kn_output_pixels(g) * (double)g->out_channels;
+    return per_group * (double)g->groups * KN_TRANSPOSE_CYCLES;
+}
+
+static void find_inputs(const kn_geometry *geometry, const kn_box *box, kn_box *inputs) {
+    for (int a = 0; a < KN_PLACE_AXES; a++) {
+        const kn_axis *axis = &geometry->axes[a];
+        int64_t first = box->start[a], last = first + box->size[a] - 1;
+        if (geometry->transposed) {
+            first = kn_ceil_div(first + axis->before - (kn_reach(axis) - 1), axis->stride);
+            last = (last + axis->before) / axis->stride;
+        } else {
+            first = first * axis->stride - axis->before;
+            last = last * axis->stride - axis->before + kn_reach(axis) - 1;
+        }
+        inputs->start[a] = kn_clamp(first, 0, axis->input);
+        inputs->size[a] = kn_max(kn_min(last + 1, axis->input) - inputs->start[a], 0);
+    }
+}
+
+// In scratch space if there is a pitch, and otherwise in place.
+static void lay_out(kn_image *image, const int64_t *in_place, const kn_box *box, int64_t pitch) {
+    image->strides[KN_CHANNEL] = 1;
+    for (int a = KN_WIDTH; a >= 0; a--)
+        image->strides[a] = !pitch          ? in_place[a]
+                            : a == KN_WIDTH ? pitch
+                                            : image->strides[a + 1] * box->size[a + 1];
+    image->origin = pitch ? -kn_place_offset(box->start, image->strides) : 0;
+}
+
+static void start_tile(kn_sliding_work *work, const kn_tiling *tiling, int64_t tile) {
+    const kn_sliding_plan *plan = work->plan;
+    kn_tiling_box(tiling, tile, &work->box);
+    find_inputs(&plan->geometry, &work->box, &work->input_box);
+    lay_out(&work->source, plan->geometry.src_strides, &work->input_box,
+            plan->staged_channels ? pixel_pitch(plan->staged_channels) : 0);
+    lay_out(&work->target, plan->geometry.dst_strides, &work->box,
+            plan->tail.writes_dst ? 0 : plan->unit_channels);
+    work->source_channel = -1;
+    plan->method->start_tile(work);
+}
+
+// With no input channels src and the weights have no data, but their addresses are still formed.
+static float *data_or_nothing(void *data) {
+    static const float nothing;
+    return data ? data : (float *)&nothing;
+}
+
+void kn_open_source(kn_sliding_work *work, int64_t channel, int64_t count) {
+    if (work->source_channel == channel)
+        return;
+    work->source_channel = channel;
+    const int64_t *strides = work->plan->geometry.src_strides;
+    float *src = data_or_nothing(work->run->data[KN_SLOT_SRC]) + channel * strides[KN_CHANNEL];
+    work->source.data = src;
+    if (!work->plan->staged_channels)
+        return;
+    work->source.data = (float *)(work->scratch + work->plan->at.staged);
+    kn_box *box = &work->input_box;
+    box->size[KN_CHANNEL] = count;
+    if (kn_volume(KN_PLACE_AXES, box->size) > 0)
+        kn_copy_box(KN_IMAGE_AXES, box->size, work->source.data, work->source.strides,
+                    src + kn_place_offset(box->start, strides), strides);
+}
+
+void kn_open_target(kn_sliding_work *work, int64_t channel) {
+    const kn_sliding_plan *plan = work->plan;
+    int64_t offset = channel * plan->geometry.dst_strides[KN_CHANNEL];
+    work->target.data = plan->tail.writes_dst ? (float *)work->run->data[KN_SLOT_DST] + offset
+                                              : (float *)(work->scratch + plan->at.tile);
+    work->finish = kn_tail_finish(&plan->tail, work->run, offset, channel);
+}
+
+void kn_store_tile(const kn_sliding_work *work, int64_t channel, int64_t count, float *tile,
+                   const int64_t *strides) {
+    kn_box box;
+    int64_t tile_strides[KN_IMAGE_AXES];
+    for (int a = 0; a < KN_IMAGE_AXES; a++) {
+        int axis = kn_tensor_axis(&work->plan->geometry, a);
+        if (axis < 0)
+            continue;
+        box.start[axis] = a == KN_CHANNEL ? channel : work->box.start[a];
+        box.size[axis] = a == KN_CHANNEL ? count : work->box.size[a];
+        tile_strides[axis] = strides[a];
+    }
+    kn_tail_store(&work->plan->tail, work->run, &box, tile, tile_strides, work->scratch);
+}
+
+void kn_close_target(const kn_sliding_work *work, int64_t channel, int64_t count) {
+    if (!work->plan->tail.writes_dst)
+        kn_store_tile(work, channel, count, work->target.data, work->target.strides);
+}
+
+typedef struct sliding_job {
+    kn_tiling tiling;
+    const float *weights;
+} sliding_job;
+
+static void sliding_task(const kn_task_range *range, const void *context) {
+    const sliding_job *job = context;
+    kn_sliding_work work;
+    work.plan = (const kn_sliding_plan *)range->run->plan;
+    work.run = range->run;
+    work.scratch = range->scratch;
+    work.weights = job->weights;
+    const int64_t units = work.plan->units;
+    int64_t tile = range->begin / units, unit = range->begin % units;
+    for (int64_t item = range->begin; item < range->end; tile++, unit = 0) {
+        start_tile(&work, &job->tiling, tile);
+        for (; unit < units && item < range->end; unit++, item++)
+            work.plan->method->do_unit(&work, unit);
+    }
+}
+
+void kn_sliding_run(const kn_run *run) {
+    const kn_sliding_plan *plan = (const kn_sliding_plan *)run->plan;
+    sliding_job job = {plan->tiling, NULL};
+    if (plan->reduction == KN_CONVOLVE) {
+        void *weights = run->data[KN_SLOT_WEIGHTS];
+        if (weights && !kn_plan_tensor(run->plan, KN_SLOT_WEIGHTS)->packing) {
+            kn_repack_run(plan->repack, run, run->shared + plan->packed_at, weights);
+            weights = run->shared + plan->packed_at;
+        }
+        job.weights = data_or_nothing(weights);
+    }
+    if (plan->method->prepare)
+        plan->method->prepare(run, job.weights);
+    kn_tiling_balance(&job.tiling, plan->units, run->threads);
+    kn_parallel(run, kn_tiling_count(&job.tiling) * plan->units, sliding_task, &job);
+}
+
+int64_t kn_panels_per_group(const kn_geometry *geometry) {
+    return kn_ceil_div(geometry->out_channels, kn_gemm()->panel_columns);
+}
+
+kn_panel kn_panel_at(const kn_sliding_plan *plan, const float *weights, int64_t group,
+                     int64_t index) {
+    const kn_geometry *g = &plan->geometry;
+    const int64_t taps = kn_tap_count(g), terms = taps * g->in_channels;
+    const int64_t first = index * plan->packing.width;
+    kn_panel panel = {.channel = group * g->out_channels + first,
+                      .columns = kn_min(plan->packing.width, g->out_channels - first)};
+    if (plan->packing.form == KN_PACKED_PANELS) {
+        panel.data = weights + panel.channel * terms;
+        panel.channel_step = panel.columns;
+        panel.tap_step = panel.columns * g->in_channels;
+    } else if (plan->packing.form == KN_PACKED_SCATTER) {
+        panel.data = weights + group * g->out_channels * terms + first;
+        panel.channel_step = g->out_channels * taps;
+        panel.tap_step = g->out_channels;
+    } else {
+        panel.data = weights + group;
+        panel.channel_step = panel.tap_step = g->groups;
+    }
+    if (plan->flips_kernel) {
+        panel.data += (taps - 1) * panel.tap_step;
+        panel.tap_step = -panel.tap_step;
+    }
+    return panel;
+}

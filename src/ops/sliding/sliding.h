@@ -1,0 +1,140 @@
+// The plan that convolution and pooling share, and the pieces of work that all their methods do.
+//
+// A method cuts the output's places into tiles and its channels into units. For each pair it reads
+// src, in place or staged in scratch space, and writes to a target: dst, or a tile for the tail.
+#ifndef KN_OPS_SLIDING_SLIDING_H
+#define KN_OPS_SLIDING_SLIDING_H
+
+#include "ops/shared/packed.h"
+#include "ops/shared/tail.h"
+#include "ops/sliding/geometry.h"
+
+enum {
+    KN_SLOT_SRC,
+    KN_SLOT_DST,
+    KN_SLOT_WEIGHTS,
+    KN_SLOT_BIAS
+};
+
+// Estimates, in cycles per element, for copies that stay in cache.
+#define KN_COPY_CYCLES 0.12
+#define KN_TRANSPOSE_CYCLES 0.3
+
+typedef enum kn_reduction {
+    KN_CONVOLVE,
+    KN_MAXIMUM,
+    KN_AVERAGE,
+    KN_AVERAGE_PADDED
+} kn_reduction;
+
+typedef struct kn_sliding_plan kn_sliding_plan;
+typedef struct kn_sliding_work kn_sliding_work;
+
+typedef struct kn_sliding_method {
+    // Optional: runs once, before the tiles.
+    void (*prepare)(const kn_run *run, const float *weights);
+    void (*start_tile)(kn_sliding_work *work);
+    void (*do_unit)(kn_sliding_work *work, int64_t unit);
+} kn_sliding_method;
+
+struct kn_sliding_plan {
+    kilnn_plan base;
+    kn_geometry geometry;
+    kn_reduction reduction;
+    kn_tail tail;
+
+    const kn_sliding_method *method;
+    kn_tiling tiling;
+    int64_t units;
+    int64_t unit_channels;   // the most output channels in a unit
+    int64_t staged_channels; // 0 if src is read in place
+    // Offsets in a thread's scratch space. `state` is the method's own struct.
+    struct {
+        int64_t state, staged, tile, cells, segments, sums;
+    } at;
+
+    // Convolution alone.
+    kn_packing packing;
+    bool flips_kernel;
+    int64_t chunks; // into which the direct method cuts each sum
+    struct kn_winograd_blocks {
+        int64_t chunk; // input channels per product
+        bool shares_filters;
+        int64_t inputs_at, filters_at, products_at, flags_at, segments_at;
+    } winograd;
+    int64_t packed_at;  // in shared scratch space, for plain weights
+    kn_repack repack[]; // present for plain weights
+};
+
+// Pixel p is at data[origin + p . strides], with adjacent channels.
+typedef struct kn_image {
+    float *data;
+    int64_t origin, strides[KN_IMAGE_AXES];
+} kn_image;
+
+// One thread's place in the work.
+struct kn_sliding_work {
+    const kn_sliding_plan *plan;
+    const kn_run *run;
+    char *scratch;
+    const float *weights; // packed
+    kn_box box;           // the tile's output places
+    kn_box input_box;     // what they read; may be empty
+    kn_image source, target;
+    int64_t source_channel; // the first that `source` holds, or -1
+    kn_finish finish;
+};
+
+// Allocates a plan with src and dst, and room for `more` operands.
+kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
+                            const kilnn_tensor *src, const kilnn_tensor *dst, int more,
+                            bool repacks, kn_sliding_plan **plan);
+
+// Runs the plan's method.
+void kn_sliding_run(const kn_run *run);
+
+// Planning. Both tilings have about `pixels` pixels in a tile; the second keeps tiles a few times
+// as large as their windows, where a method pays for the overlap between tiles.
+void kn_tile_pixels(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixels);
+void kn_tile_pixels_with_halo(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixels);
+// The most input positions along an axis that this many outputs read.
+int64_t kn_inputs_for(const kn_geometry *geometry, int axis, int64_t outputs);
+// For methods with vectors along the channels, once the tiling and unit_channels are set.
+void kn_reserve_source(kn_sliding_plan *plan, int64_t channels);
+void kn_reserve_target(kn_sliding_plan *plan);
+// What those two will cost.
+double kn_staging_cycles(const kn_geometry *geometry);
+
+// Running. The layouts of source and target are set before start_tile, and their data by these.
+void kn_open_source(kn_sliding_work *work, int64_t channel, int64_t count);
+void kn_open_target(kn_sliding_work *work, int64_t channel);
+void kn_close_target(const kn_sliding_work *work, int64_t channel, int64_t count);
+// Takes the tile's results for some channels through the tail to dst.
+void kn_store_tile(const kn_sliding_work *work, int64_t channel, int64_t count, float *tile,
+                   const int64_t *strides);
+
+static inline int64_t kn_place_offset(const int64_t *place, const int64_t *strides) {
+    int64_t offset = 0;
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        offset += place[a] * strides[a];
+    return offset;
+}
+
+// The methods for groups of one channel, or a few. Each estimate is of the whole job, in cycles.
+double kn_channelwise_cycles(const kn_geometry *geometry);
+void kn_channelwise_plan(kn_sliding_plan *plan);
+double kn_planar_cycles(const kn_geometry *geometry, kn_reduction reduction);
+void kn_planar_plan(kn_sliding_plan *plan);
+
+// Some output channels of one group, and where their packed weights are.
+typedef struct kn_panel {
+    const float *data;
+    int64_t channel, columns;
+    int64_t tap_step, channel_step;
+} kn_panel;
+
+int64_t kn_panels_per_group(const kn_geometry *geometry);
+kn_panel kn_panel_at(const kn_sliding_plan *plan, const float *weights, int64_t group,
+                     int64_t index);
+
+#endif

@@ -1,0 +1,156 @@
+// The vector layer. Kernels include this header, and the build picks the instruction set's own.
+//
+// `vec` holds VEC_LANES floats and `ivec` as many int32_t. Both take C's arithmetic operators, and
+// a cast between them keeps the bits. Each instruction set defines:
+//
+//   VEC_LANES, VEC_REGISTERS
+//   VEC_PARTS_ARE_FREE       whether a partial load costs no more than a whole one
+//   vec_part, vec_first(n)   the first n lanes, 0 <= n <= VEC_LANES
+//   vec_load_part            other lanes are 0, and their memory is never touched
+//   vec_store_part
+//   vec_splat
+//   vec_fma(a, b, c)         a * b + c, rounded once except in the portable set
+//   vec_min, vec_max(a, b)   NaN if b is; a must not be NaN
+//   vec_max_nan(a, b)        NaN if either is
+//   vec_sqrt, vec_round      rounding is to the nearest even integer
+//   vec_mask, vec_lt, vec_le, vec_eq, vec_select(mask, if_set, if_clear)
+//   vec_permute(v, lanes)    lane i is v[lanes[i] mod VEC_LANES]
+//   vec_sum                  of the lanes, in a fixed order
+//   vec_transpose(rows)      of VEC_LANES vectors, in place
+#ifndef KN_SIMD_VEC_H
+#define KN_SIMD_VEC_H
+
+#include "base/common.h"
+
+#include <string.h>
+
+// Kernel bodies take their tile sizes as constant arguments, and rely on these two to turn arrays
+// of vectors into registers.
+#define KN_INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define KN_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define KN_UNROLL _Pragma("GCC unroll 64")
+#endif
+
+#include KN_SIMD_HEADER
+
+// Memory need only be aligned for a float.
+typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));
+
+KN_INLINE vec vec_load(const float *from) {
+    return *(const unaligned_vec *)from;
+}
+
+KN_INLINE void vec_store(float *to, vec value) {
+    *(unaligned_vec *)to = value;
+}
+
+// For bodies in which `partial` is a constant.
+KN_INLINE vec vec_load_if(bool partial, const float *from, vec_part part) {
+    return partial ? vec_load_part(from, part) : vec_load(from);
+}
+
+KN_INLINE void vec_store_if(bool partial, float *to, vec value, vec_part part) {
+    if (partial)
+        vec_store_part(to, value, part);
+    else
+        vec_store(to, value);
+}
+
+KN_INLINE vec vec_zero(void) {
+    return vec_splat(0);
+}
+
+KN_INLINE vec vec_abs(vec value) {
+    return (vec)((ivec)value & INT32_MAX);
+}
+
+// NaN stays NaN.
+KN_INLINE vec vec_clamp(vec value, vec low, vec high) {
+    return vec_min(high, vec_max(low, value));
+}
+
+KN_INLINE vec vec_from_ints(ivec value) {
+    return __builtin_convertvector(value, vec);
+}
+
+// Rounds towards zero.
+KN_INLINE ivec vec_to_ints(vec value) {
+    return __builtin_convertvector(value, ivec);
+}
+
+// 0, 1, 2, ...
+KN_INLINE ivec vec_lane_numbers(void) {
+    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    ivec result;
+    memcpy(&result, numbers, sizeof result);
+    return result;
+}
+
+#define VEC_NEARBY_STEP (VEC_LANES >= 8 ? 4 : 2)
+
+// Out of line, since it would otherwise be most of every loop that loads with a step.
+static __attribute__((noinline, unused)) vec vec_gather(const float *from, int64_t step,
+                                                        int count) {
+    float lanes[VEC_LANES] = {0};
+    for (int i = 0; i < count; i++)
+        lanes[i] = from[i * step];
+    return vec_load(lanes);
+}
+
+// Picks every step-th element out of the `step` vectors that hold them.
+KN_INLINE vec vec_load_nearby(const float *from, int step, int count) {
+    ivec places = vec_lane_numbers() * step;
+    vec result = vec_zero();
+    int span = (count - 1) * step + 1;
+    KN_UNROLL
+    for (int i = 0; i < VEC_NEARBY_STEP; i++) {
+        int first = i * VEC_LANES;
+        if (i < step && first < span) {
+            vec piece = vec_load_if(span - first < VEC_LANES, from + first,
+                                    vec_first((int)kn_min(span - first, VEC_LANES)));
+            result = vec_select(vec_le(vec_splat((float)first), vec_from_ints(places)),
+                                vec_permute(piece, places), result);
+        }
+    }
+    return result;
+}
+
+// The first `count` lanes, count >= 1, from or to elements `step` apart. The other lanes of a load
+// hold zeros or copies. Small steps are the fast ones.
+KN_INLINE vec vec_load_strided(const float *from, int64_t step, int count) {
+    if (step == 1)
+        return vec_load_if(count != VEC_LANES, from, vec_first(count));
+    if (step == 0)
+        return vec_splat(*from);
+    if (step == 2)
+        return vec_load_nearby(from, 2, count);
+    if (step == 3 && VEC_NEARBY_STEP >= 3)
+        return vec_load_nearby(from, 3, count);
+    if (step == 4 && VEC_NEARBY_STEP >= 4)
+        return vec_load_nearby(from, 4, count);
+    return vec_gather(from, step, count);
+}
+
+KN_INLINE void vec_store_strided(float *to, int64_t step, vec value, int count) {
+    if (step == 1) {
+        vec_store_if(count != VEC_LANES, to, value, vec_first(count));
+        return;
+    }
+    float lanes[VEC_LANES];
+    vec_store(lanes, value);
+    for (int i = 0; i < count; i++)
+        to[i * step] = lanes[i];
+}
+
+// Prefetches take an integer, since they may run past the end of an array.
+KN_INLINE void vec_prefetch_l1(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 3); // NOLINT(performance-no-int-to-ptr)
+}
+
+KN_INLINE void vec_prefetch_l2(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
+#endif
