@@ -39,6 +39,9 @@ struct kilnn_plan {
     const char *kernel;
     // Cannot fail. It is not called if every output is empty.
     void (*run)(const kn_run *run);
+    // Optional: refuses values that `run` cannot take, such as an index out of range. It comes just
+    // before `run`, after the checks of pointers and overlaps, and writes to no operand.
+    kilnn_status (*check_data)(const kn_run *run);
     bool flushes_denormals;
     // A rough time on one thread, which decides how many are worth waking.
     double cycles;

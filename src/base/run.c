@@ -122,6 +122,8 @@ static kilnn_status run_in(kn_run *run, const kilnn_run_args *args, char *scratc
         bound.data = data;
         bound.shared = scratch + table_bytes(plan);
         bound.per_thread = bound.shared + plan->shared_bytes;
+        if (plan->check_data)
+            KN_TRY(plan->check_data(&bound));
         uint64_t mode = kn_enter_float_mode(plan->flushes_denormals);
         plan->run(&bound);
         kn_leave_float_mode(mode);
