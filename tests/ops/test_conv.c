@@ -1,0 +1,229 @@
+// Convolution against the reference: random problems for each method, and sweeps of tile sizes.
+#include "reference/window.h"
+#include "support/conv_problem.h"
+#include "support/testing.h"
+
+static ref_window window_of(const conv_problem *p, int axis) {
+    return ref_window_of(axis, p->size, p->kernel, p->stride, p->padding, p->dilation);
+}
+
+static bool has_output(const conv_problem *p, int axis) {
+    ref_window w = window_of(p, axis);
+    return p->transposed ? (w.input - 1) * w.stride + w.reach > w.before + w.after
+                         : w.input + w.before + w.after >= w.reach;
+}
+
+// Adds padding and options, grows the image until it has an output, and checks the problem.
+static void finish_and_check(conv_problem *p) {
+    int axes = p->size.count;
+    if (!one_in(4))
+        p->padding = random_list(one_in(2) ? axes : 2 * axes, 0, one_in(5) ? 4 : 2);
+    bool pad_output = p->transposed && one_in(2);
+    for (int axis = 0; axis < axes; axis++) {
+        while (!has_output(p, axis))
+            p->size.values[axis]++;
+        ref_window w = window_of(p, axis);
+        int64_t limit = w.stride > w.dilation ? w.stride : w.dilation;
+        if (pad_output)
+            p->output_padding = ref_append(p->output_padding, random_int(0, limit - 1));
+    }
+    randomize_conv_options(p);
+    check_conv(p);
+}
+
+// A geometry of about `pixels` input pixels at most.
+static conv_problem random_geometry(int64_t pixels) {
+    int axes = one_in(2) ? 2 : (int)random_int(1, 3);
+    conv_problem p = {.batch = one_in(2) ? 1 : random_int(2, 3)};
+    p.size = random_list(axes, 1, (int64_t)pow((double)pixels, 1.0 / axes));
+    p.kernel = random_list(axes, 1, axes == 3 || one_in(2) ? 3 : 5);
+    if (one_in(2))
+        p.stride = random_list(axes, 1, 3);
+    if (one_in(3))
+        p.dilation = random_list(axes, 1, axes == 3 ? 2 : 3);
+    return p;
+}
+
+static void set_channels(conv_problem *p, int64_t groups, int64_t most_in, int64_t most_out) {
+    p->groups = groups;
+    p->in = groups * random_int(1, most_in);
+    p->out = groups * random_int(1, most_out);
+}
+
+static void general_problem(void) {
+    conv_problem p = random_geometry(120);
+    bool grouped = one_in(3);
+    set_channels(&p, grouped ? random_int(2, 4) : 1, grouped ? 8 : 20, grouped ? 24 : 80);
+    p.algorithm = one_in(2) ? KILNN_CONV_AUTO : KILNN_CONV_DIRECT;
+    finish_and_check(&p);
+}
+
+static void random_convolutions(void) {
+    for_each_seed(400, general_problem);
+    assert_reached("direct");
+}
+
+static void pointwise_problem(void) {
+    conv_problem p = random_geometry(150);
+    p.kernel = random_list(p.size.count, 1, 1);
+    set_channels(&p, one_in(4) ? 2 : 1, 70, 140);
+    if (one_in(3)) {
+        finish_and_check(&p);
+        return;
+    }
+    randomize_conv_options(&p);
+    check_conv(&p);
+}
+
+static void random_pointwise(void) {
+    for_each_seed(120, pointwise_problem);
+    assert_reached("direct");
+}
+
+static void narrow_problem(void) {
+    conv_problem p = random_geometry(100);
+    p.size.values[p.size.count - 1] = random_int(16, 100);
+    set_channels(&p, one_in(2) ? 1 : random_int(2, 4), 5, 4);
+    finish_and_check(&p);
+}
+
+static void random_few_out_channels(void) {
+    for_each_seed(200, narrow_problem);
+    assert_reached("planar");
+}
+
+static void depthwise_problem(void) {
+    conv_problem p = random_geometry(250);
+    if (one_in(3))
+        p.kernel = random_list(p.size.count, 3, 3);
+    set_channels(&p, random_int(2, 100), 1, one_in(3) ? 3 : 1);
+    finish_and_check(&p);
+}
+
+static void random_depthwise(void) {
+    for_each_seed(200, depthwise_problem);
+    assert_reached("depthwise");
+}
+
+static void transposed_problem(void) {
+    conv_problem p = random_geometry(40);
+    p.transposed = true;
+    if (one_in(4))
+        set_channels(&p, random_int(2, 40), 1, one_in(3) ? 2 : 1);
+    else
+        set_channels(&p, one_in(3) ? 2 : 1, 16, 50);
+    finish_and_check(&p);
+}
+
+static void random_transposed(void) {
+    for_each_seed(200, transposed_problem);
+    assert_reached("direct");
+}
+
+static void upsampling_problem(void) {
+    conv_problem p = random_geometry(100);
+    int axes = p.size.count;
+    p.transposed = true;
+    p.stride = random_list(axes, 2, axes == 1 ? 16 : 5 - axes);
+    p.kernel = random_list(axes, 2, axes == 1 ? 40 : 9 - 2 * axes);
+    set_channels(&p, one_in(4) ? 2 : 1, 48, 3);
+    finish_and_check(&p);
+}
+
+static void random_transposed_to_few_channels(void) {
+    for_each_seed(100, upsampling_problem);
+    assert_reached("scatter");
+}
+
+static void every_tile_size(void) {
+    for (int64_t pixels = 1; pixels <= 17; pixels++)
+        for (int64_t out = 1; out <= 70; out++) {
+            if (!sweep_includes_next())
+                continue;
+            conv_problem p = {.batch = 1,
+                              .in = 3,
+                              .out = out,
+                              .size = KILNN_LIST(pixels + 1),
+                              .kernel = KILNN_LIST(2)};
+            randomize_conv_options(&p);
+            p.src = p.dst = CHANNELS_LAST;
+            check_conv(&p);
+            end_problem();
+        }
+}
+
+static void every_depthwise_width(void) {
+    for (int64_t channels = 1; channels <= 70; channels++)
+        for (int64_t stride = 1; stride <= 2; stride++) {
+            conv_problem p = {.batch = 1,
+                              .in = channels,
+                              .out = channels,
+                              .groups = channels,
+                              .size = KILNN_LIST(4, random_int(1, 20)),
+                              .kernel = KILNN_LIST(3, 3),
+                              .stride = KILNN_LIST(stride, stride),
+                              .padding = KILNN_LIST(1, 1)};
+            randomize_conv_options(&p);
+            p.src = p.dst = CHANNELS_LAST;
+            check_conv(&p);
+            end_problem();
+        }
+}
+
+static void every_row_length(void) {
+    for (int64_t width = 1; width <= 140; width++) {
+        conv_problem p = {.batch = 1,
+                          .in = 2,
+                          .out = random_int(1, 4),
+                          .size = KILNN_LIST(5, width),
+                          .kernel = KILNN_LIST(3, 3),
+                          .padding = KILNN_LIST(1, 1)};
+        randomize_conv_options(&p);
+        p.src = p.dst = DENSE;
+        check_conv(&p);
+        end_problem();
+    }
+}
+
+// Enough work for several threads, several cache blocks, or a sum in several chunks.
+static void large_problems(void) {
+    const struct {
+        int64_t in, out, groups, size, kernel, stride;
+        bool transposed;
+    } cases[] = {{2100, 70, 1, 5, 1, 1, false},   {260, 130, 1, 6, 3, 1, false},
+                 {64, 300, 1, 20, 1, 1, false},   {3, 64, 1, 60, 7, 2, false},
+                 {96, 96, 96, 40, 3, 1, false},   {40, 40, 40, 45, 5, 2, false},
+                 {8, 2, 1, 130, 5, 1, false},     {300, 2, 1, 20, 3, 1, false},
+                 {128, 128, 32, 20, 3, 1, false}, {40, 70, 1, 12, 4, 2, true},
+                 {64, 3, 1, 32, 4, 2, true},      {1100, 20, 1, 4, 3, 2, true}};
+    for (int i = 0; i < 2 * COUNT_OF(cases); i++) {
+        if (!sweep_includes_next())
+            continue;
+        int64_t size = cases[i / 2].size, kernel = cases[i / 2].kernel;
+        conv_problem p = {.batch = 2,
+                          .in = cases[i / 2].in,
+                          .out = cases[i / 2].out,
+                          .groups = cases[i / 2].groups,
+                          .size = KILNN_LIST(size, size + 1),
+                          .kernel = KILNN_LIST(kernel, kernel),
+                          .stride = random_list(2, cases[i / 2].stride, cases[i / 2].stride),
+                          .padding = KILNN_LIST(kernel / 2, kernel / 2),
+                          .transposed = cases[i / 2].transposed,
+                          .algorithm = KILNN_CONV_DIRECT};
+        randomize_conv_options(&p);
+        p.src = p.dst = i % 2 ? DENSE : CHANNELS_LAST;
+        check_conv(&p);
+        end_problem();
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(random_convolutions),     TEST(random_pointwise),
+        TEST(random_few_out_channels), TEST(random_depthwise),
+        TEST(random_transposed),       TEST(random_transposed_to_few_channels),
+        TEST(every_tile_size),         TEST(every_depthwise_width),
+        TEST(every_row_length),        TEST(large_problems),
+    };
+    return RUN_KERNEL_TESTS(tests);
+}
