@@ -1,0 +1,104 @@
+// The library's use of the heap, seen by standing in for glibc's allocator.
+#include "support/conv_problem.h"
+#include "support/testing.h"
+
+#if defined(__GLIBC__) && !TEST_SANITIZED
+#include <errno.h>
+#include <malloc.h>
+
+void *glibc_memalign(size_t alignment, size_t size) __asm__("__libc_memalign");
+
+static volatile int allocations;
+static volatile bool exhausted;
+
+void *aligned_alloc(size_t alignment, size_t size) {
+    allocations++;
+    return exhausted ? NULL : glibc_memalign(alignment, size);
+}
+
+void *malloc(size_t size) {
+    return aligned_alloc(_Alignof(max_align_t), size);
+}
+
+void *calloc(size_t nmemb, size_t size) {
+    void *memory = aligned_alloc(_Alignof(max_align_t), nmemb * size);
+    return memory ? memset(memory, 0, nmemb * size) : NULL;
+}
+
+int posix_memalign(void **memptr, size_t alignment, size_t size) {
+    *memptr = aligned_alloc(alignment, size);
+    return *memptr ? 0 : ENOMEM;
+}
+
+static kilnn_conv_args conv_of(int64_t channels, int64_t width) {
+    return make_conv(&(conv_problem){.batch = 1,
+                                     .in = channels,
+                                     .out = channels,
+                                     .size = KILNN_LIST(14, width),
+                                     .kernel = KILNN_LIST(3, 3),
+                                     .tail = true});
+}
+
+static void a_run_with_scratch_allocates_nothing(void) {
+    for (int64_t channels = 2; channels <= 128; channels *= 2) {
+        kilnn_conv_args args = conv_of(channels, 30);
+        kilnn_thread_pool pool = reversed_pool(3, NULL);
+        kilnn_plan *plan;
+        allocations = 0;
+        assert_ok(kilnn_conv_plan(&args, &plan));
+        assert_true(allocations > 0);
+        kilnn_run_args run = {.pool = &pool, .scratch_bytes = kilnn_plan_scratch_bytes(plan, 3)};
+        run.scratch = guarded_memory(run.scratch_bytes);
+        allocations = 0;
+        assert_ok(kilnn_run(plan, &run));
+        assert_int_equal(allocations, 0);
+        kilnn_plan_destroy(plan);
+    }
+}
+
+static void running_out_of_memory_is_an_error(void) {
+    kilnn_conv_args args = conv_of(256, 14);
+    snapshot before = take_snapshot(&args.dst);
+    exhausted = true;
+    kilnn_status status = kilnn_conv(&args);
+    exhausted = false;
+    assert_int_equal(status, KILNN_OUT_OF_MEMORY);
+    assert_mentions(kilnn_last_error(), "conv");
+    assert_matches(&before, "a failed call");
+}
+
+static size_t heap_after_shapes(int64_t first_width, int64_t last_width) {
+    for (int64_t width = first_width; width <= last_width; width++)
+        for (int64_t channels = 1; channels <= 34; channels++) {
+            if (!sweep_includes_next())
+                continue;
+            kilnn_conv_args args = conv_of(channels, width);
+            assert_ok(kilnn_conv(&args));
+            args.groups = -1;
+            assert_invalid(kilnn_conv(&args), "groups");
+            end_problem();
+        }
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+static void memory_stays_flat_over_thousands_of_shapes(void) {
+    assert_ok(kilnn_set_threads(1));
+    size_t warm = heap_after_shapes(3, 12);
+    // The slack is for the freed blocks that glibc caches.
+    assert_in_range(heap_after_shapes(13, 72), 0, warm + 200000);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(a_run_with_scratch_allocates_nothing),
+        TEST(running_out_of_memory_is_an_error),
+        TEST(memory_stays_flat_over_thousands_of_shapes),
+    };
+    return RUN_TESTS(tests);
+}
+#else
+int main(void) {
+    return 77;
+}
+#endif
