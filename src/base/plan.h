@@ -13,6 +13,7 @@
 typedef enum kn_use {
     KN_INPUT,          // overlaps no output
     KN_INPUT_IN_PLACE, // or is an output exactly: the same data and layout
+    KN_INPUT_AS_SLICE, // or is the slice of an output that starts at the operand's slice_offset
     KN_OUTPUT
 } kn_use;
 
@@ -22,6 +23,7 @@ typedef struct kn_operand {
     // Unused strides are 0. The type is KILNN_NO_TYPE if the operand was left out.
     kilnn_tensor tensor;
     kn_extent extent;
+    int64_t slice_offset; // in bytes; set by the planner, for KN_INPUT_AS_SLICE only
 } kn_operand;
 
 // One run of a plan.
@@ -32,6 +34,7 @@ typedef struct kn_run {
     char *per_thread;
     int threads;
     kn_team team;
+    uint64_t callers_float_mode;
 } kn_run;
 
 struct kilnn_plan {
@@ -42,6 +45,8 @@ struct kilnn_plan {
     // Optional: refuses values that `run` cannot take, such as an index out of range. It comes just
     // before `run`, after the checks of pointers and overlaps, and writes to no operand.
     kilnn_status (*check_data)(const kn_run *run);
+    // Optional: frees what the plan owns besides itself.
+    void (*release)(kilnn_plan *plan);
     bool flushes_denormals;
     // A rough time on one thread, which decides how many are worth waking.
     double cycles;

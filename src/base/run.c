@@ -89,7 +89,16 @@ static bool collide(const kn_operand *output, const void *output_data, const kn_
     if (other->use == KN_INPUT_IN_PLACE && distance == 0 &&
         kn_same_layout(&output->tensor, &other->tensor))
         return false;
+    if (other->use == KN_INPUT_AS_SLICE && distance == other->slice_offset &&
+        kn_steps_alike(&other->tensor, &output->tensor))
+        return false;
     return !kn_only_interleave(&output->tensor, &other->tensor, distance);
+}
+
+static const char *allowed_overlap(kn_use use) {
+    if (use == KN_INPUT_AS_SLICE)
+        return ", unless the input is exactly its own slice of the output";
+    return use == KN_INPUT_IN_PLACE ? " or exactly the same" : "";
 }
 
 static kilnn_status check_overlaps(const kilnn_plan *plan, void *const *data) {
@@ -102,7 +111,7 @@ static kilnn_status check_overlaps(const kilnn_plan *plan, void *const *data) {
             if (j != i && data[j] && collide(output, data[i], other, data[j]))
                 return KN_INVALID(plan->operation, "%s overlaps %s, but they must be apart%s",
                                   output->name, other->name,
-                                  other->use == KN_INPUT_IN_PLACE ? " or exactly the same" : "");
+                                  allowed_overlap(other->use));
         }
     }
     return KILNN_OK;
@@ -124,9 +133,9 @@ static kilnn_status run_in(kn_run *run, const kilnn_run_args *args, char *scratc
         bound.per_thread = bound.shared + plan->shared_bytes;
         if (plan->check_data)
             KN_TRY(plan->check_data(&bound));
-        uint64_t mode = kn_enter_float_mode(plan->flushes_denormals);
+        bound.callers_float_mode = kn_enter_float_mode(plan->flushes_denormals);
         plan->run(&bound);
-        kn_leave_float_mode(mode);
+        kn_leave_float_mode(bound.callers_float_mode);
     }
     if (kn_process.verbose)
         kn_log(plan, run->threads, started);
@@ -191,8 +200,12 @@ static void run_part(void *argument, int part) {
 
 void kn_parallel(const kn_run *run, int64_t count, kn_task *task, const void *context) {
     shared_work work = {run, task, context, count, (int)kn_min(count, run->threads)};
-    if (work.parts > 1)
-        kn_team_run(&run->team, work.parts, run_part, &work);
-    else if (work.parts == 1)
+    if (work.parts == 1)
         task(&(kn_task_range){run, 0, count, run->per_thread}, context);
+    if (work.parts <= 1)
+        return;
+    // Threads that the pool starts now inherit this thread's mode, and keep it for the host's work.
+    kn_leave_float_mode(run->callers_float_mode);
+    kn_team_run(&run->team, work.parts, run_part, &work);
+    kn_enter_float_mode(run->plan->flushes_denormals);
 }

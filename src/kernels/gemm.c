@@ -24,7 +24,7 @@ KN_INLINE void add_terms(const kn_product *p, const float *const *a, const float
             vec row[MAX_TILE_VECTORS];
             FOR_VECTORS (v, shape)
                 row[v] = tile_load(shape, b + at_b, v);
-            if (shape.vectors == WIDE_VECTORS) {
+            if (shape.vectors > 1) {
                 vec_prefetch_l2(ahead->address);
                 ahead->address += ahead->step;
             }

@@ -13,9 +13,30 @@
     KN_UNROLL              \
     for (int i = 0; i < (count); i++)
 
-KN_INLINE bool exists(const kn_patch *patch, int row, int column) {
-    return row >= patch->first[0] && row < patch->end[0] && column >= patch->first[1] &&
-           column < patch->end[1];
+// A patch, with a bit for each pixel that exists.
+typedef struct pixels {
+    int64_t origin, row_step, column_step;
+    uint64_t existing;
+} pixels;
+
+KN_INLINE uint64_t pixels_within(const int first[2], const int end[2]) {
+    static const uint64_t rows[] = {
+        0,           0x1,           0x101,           0x10101,          0x1010101,
+        0x101010101, 0x10101010101, 0x1010101010101, 0x101010101010101};
+    return (rows[end[0]] & ~rows[first[0]]) * (((1U << end[1]) - 1) >> first[1] << first[1]);
+}
+
+KN_INLINE pixels pixels_of(const kn_patch *patch) {
+    return (pixels){patch->origin, patch->step[0], patch->step[1],
+                    pixels_within(patch->first, patch->end)};
+}
+
+KN_INLINE bool is_square(pixels p, int side) {
+    return p.existing == pixels_within((int[]){0, 0}, (int[]){side, side});
+}
+
+KN_INLINE bool exists(pixels p, int row, int column) {
+    return p.existing >> (row * MAX_POINTS + column) & 1;
 }
 
 KN_INLINE int64_t pixel_offset(const kn_patch *patch, int row, int column) {
@@ -61,14 +82,20 @@ KN_INLINE int probe_at(int m, int i) {
 }
 
 KN_INLINE void input_vector(int m, bool is_whole, float *planes, int64_t plane_step,
-                            const float *src, const kn_patch *patch, vec_part part, energies *e) {
+                            const float *src, pixels p, vec_part part, energies *e) {
     vec half[MAX_POINTS][MAX_POINTS];
+    KN_OPAQUE(p.existing);
     FOR_EACH (row, m + 2) {
         vec in[MAX_POINTS];
+        KN_OPAQUE(p.origin);
+        int64_t at = p.origin;
+        p.origin += p.row_step;
         FOR_EACH (column, m + 2) {
             in[column] = vec_zero();
-            if (is_whole || exists(patch, row, column))
-                in[column] = vec_load_if(!is_whole, src + pixel_offset(patch, row, column), part);
+            if (is_whole || exists(p, row, column))
+                in[column] = vec_load_if(!is_whole, src + at, part);
+            at += p.column_step;
+            KN_OPAQUE(at);
             int y = probe_at(m, row), x = probe_at(m, column);
             vec *energy = y >= 0 && x >= 0 ? &e->probes[y][x] : &e->others[column % 2];
             *energy = vec_fma(in[column], in[column], *energy);
@@ -83,22 +110,23 @@ KN_INLINE void input_vector(int m, bool is_whole, float *planes, int64_t plane_s
         FOR_EACH (row, m + 2) {
             vec_store(planes, out[row]);
             planes += plane_step;
+            KN_OPAQUE(planes);
         }
     }
 }
 
 KN_INLINE bool input(int m, float *planes, const kn_planes *layout, const float *src,
                      const kn_patch *given, int64_t channels, const int outputs[2]) {
-    const kn_patch patch = *given;
-    const bool is_inside = exists(&patch, 0, 0) && exists(&patch, m + 1, m + 1);
+    const pixels patch = pixels_of(given);
+    const bool is_inside = is_square(patch, m + 2);
     energies e = {{{vec_zero(), vec_zero()}, {vec_zero(), vec_zero()}}, {vec_zero(), vec_zero()}};
     for (int64_t c = 0, in_chunk = 0, chunk_at = 0; c < channels; c += VEC_LANES) {
         int lanes = (int)kn_min(channels - c, VEC_LANES);
         float *out = planes + chunk_at + in_chunk;
         if (is_inside && lanes == VEC_LANES)
-            input_vector(m, true, out, layout->plane_step, src + c, &patch, vec_first(0), &e);
+            input_vector(m, true, out, layout->plane_step, src + c, patch, vec_first(0), &e);
         else
-            input_vector(m, false, out, layout->plane_step, src + c, &patch, vec_first(lanes), &e);
+            input_vector(m, false, out, layout->plane_step, src + c, patch, vec_first(lanes), &e);
         in_chunk += VEC_LANES;
         if (in_chunk == layout->chunk) {
             in_chunk = 0;
@@ -135,6 +163,7 @@ KN_INLINE void filter_vector(int m, float *planes, int64_t plane_step, const flo
         FOR_EACH (row, m + 2) {
             vec_store(planes, out[row]);
             planes += plane_step;
+            KN_OPAQUE(planes);
         }
     }
 }
@@ -154,15 +183,19 @@ KN_INLINE void filter(int m, float *planes, const float *weights, const kn_filte
     }
 }
 
-KN_INLINE void output_vector(int m, bool is_whole, float *dst, const kn_patch *patch,
-                             const float *planes, int64_t plane_step, int64_t j, vec_part part,
+KN_INLINE void output_vector(int m, bool is_whole, float *dst, pixels p, const float *planes,
+                             int64_t plane_step, int64_t j, vec_part part,
                              const kn_finish *finish) {
     vec half[MAX_POINTS][KN_WINOGRAD_MAX_TILE];
+    planes += j;
+    p.origin += j;
+    KN_OPAQUE(p.existing);
     FOR_EACH (column, m + 2) {
         vec in[MAX_POINTS];
         FOR_EACH (row, m + 2) {
-            in[row] = vec_load(planes + j);
+            in[row] = vec_load(planes);
             planes += plane_step;
+            KN_OPAQUE(planes);
         }
         transform_output(m, in, half[column]);
     }
@@ -172,15 +205,19 @@ KN_INLINE void output_vector(int m, bool is_whole, float *dst, const kn_patch *p
         FOR_EACH (column, m + 2)
             in[column] = half[column][row];
         transform_output(m, in, out);
+        KN_OPAQUE(p.origin);
+        int64_t at = p.origin;
+        p.origin += p.row_step;
         FOR_EACH (column, m) {
-            if (!is_whole && !exists(patch, row, column))
-                continue;
-            int64_t at = pixel_offset(patch, row, column) + j;
-            vec value = out[column] + bias;
-            if (finish->addend)
-                value += vec_load_if(!is_whole, finish->addend + at, part);
-            value = vec_clamp(value, vec_splat(finish->low), vec_splat(finish->high));
-            vec_store_if(!is_whole, dst + at, value, part);
+            if (is_whole || exists(p, row, column)) {
+                vec value = out[column] + bias;
+                if (finish->addend)
+                    value += vec_load_if(!is_whole, finish->addend + at, part);
+                value = vec_clamp(value, vec_splat(finish->low), vec_splat(finish->high));
+                vec_store_if(!is_whole, dst + at, value, part);
+            }
+            at += p.column_step;
+            KN_OPAQUE(at);
         }
     }
 }
@@ -198,15 +235,15 @@ KN_INLINE bool output(int m, float *dst, const kn_patch *given, const float *pla
                       int64_t plane_step, int64_t columns, const kn_finish *given_finish) {
     if (!weights_were_finite(m, planes, plane_step, columns))
         return false;
-    const kn_patch patch = *given;
+    const pixels patch = pixels_of(given);
     const kn_finish finish = *given_finish;
-    const bool is_inside = exists(&patch, m - 1, m - 1);
+    const bool is_inside = is_square(patch, m);
     for (int64_t j = 0; j < columns; j += VEC_LANES) {
         int lanes = (int)kn_min(columns - j, VEC_LANES);
         if (is_inside && lanes == VEC_LANES)
-            output_vector(m, true, dst, &patch, planes, plane_step, j, vec_first(0), &finish);
+            output_vector(m, true, dst, patch, planes, plane_step, j, vec_first(0), &finish);
         else
-            output_vector(m, false, dst, &patch, planes, plane_step, j, vec_first(lanes), &finish);
+            output_vector(m, false, dst, patch, planes, plane_step, j, vec_first(lanes), &finish);
     }
     return true;
 }

@@ -33,6 +33,10 @@
 #define KN_UNROLL _Pragma("GCC unroll 64")
 #endif
 
+// Hides a variable's value from the optimiser. Otherwise it works out every address of an unrolled
+// body before the loop, and keeps them all on the stack.
+#define KN_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
+
 #include KN_SIMD_HEADER
 
 // Memory need only be aligned for a float.

@@ -3,6 +3,8 @@
 #include "kernels/gemm.h"
 #include "ops/conv/methods.h"
 
+#include <math.h>
+
 enum {
     LEAST_PIXELS = 64,
     MOST_PIXELS = 512
@@ -41,8 +43,9 @@ static void list_terms(kn_product *product, const kn_sliding_work *work, const k
     product->columns = panel->columns;
 }
 
-void kn_prefetch_following(const kn_sliding_work *work, kn_product *product, const float *data,
-                           int64_t floats) {
+// Prefetches the weights that follow the `floats` at `data`, as many again.
+static void prefetch_following(const kn_sliding_work *work, kn_product *product, const float *data,
+                               int64_t floats) {
     const kn_geometry *g = &work->plan->geometry;
     int64_t total = g->groups * g->out_channels * term_count(g);
     int64_t next = data - work->weights + floats;
@@ -76,8 +79,8 @@ static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, i
             }
         }
         if (cell.rows >= 2 * kn_gemm()->tile_rows && plan->packing.form == KN_PACKED_PANELS)
-            kn_prefetch_following(work, &product, panel->data + begin * panel->columns,
-                                  (end - begin) * panel->columns);
+            prefetch_following(work, &product, panel->data + begin * panel->columns,
+                               (end - begin) * panel->columns);
         kn_gemm()->multiply(&product);
     } while (kn_next_cell(cells, &cell));
 }
@@ -97,12 +100,24 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
     kn_close_target(work, panel.channel, panel.columns);
 }
 
+// Roughly, the share of the taps that do not fall in the padding.
+static double share_inside(const kn_geometry *g) {
+    double share = 1;
+    for (int a = KN_DEPTH; a < KN_PLACE_AXES && !g->transposed; a++) {
+        const kn_axis *axis = &g->axes[a];
+        double padding = (double)kn_max(axis->before, 0), dilation = (double)axis->dilation;
+        double outside = padding * (padding + dilation) / (dilation * (double)axis->stride);
+        share *= fmax(1 - outside / ((double)axis->output * (double)axis->kernel), 0.5);
+    }
+    return share;
+}
+
 double kn_direct_cycles(const kn_geometry *g) {
     double vectors = (double)kn_ceil_div(g->out_channels, kn_gemm()->lanes);
     double products =
         (g->transposed ? kn_input_pixels(g) : kn_output_pixels(g)) * (double)term_count(g);
     // A tile that is one vector wide has a load for each multiply-add.
-    double arithmetic = products * (vectors > 1 ? 0.5 * vectors : 0.62);
+    double arithmetic = products * share_inside(g) * (vectors > 1 ? 0.5 * vectors : 0.62);
     return (double)g->groups * (arithmetic + kn_output_pixels(g) * (1.5 * vectors + 3) + 200) +
            kn_staging_cycles(g);
 }

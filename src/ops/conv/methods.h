@@ -11,10 +11,6 @@ void kn_direct_plan(kn_sliding_plan *plan);
 void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes);
 void kn_direct_multiply(const kn_sliding_work *work, const kn_panel *panel);
 
-// The weights that follow the `floats` at `data`, as many again, for a product to prefetch.
-void kn_prefetch_following(const kn_sliding_work *work, kn_product *product, const float *data,
-                           int64_t floats);
-
 // The tile's side is the plan's packing.winograd_tile.
 double kn_winograd_cycles(const kn_geometry *geometry, int tile);
 void kn_winograd_plan(kn_sliding_plan *plan);

@@ -76,7 +76,8 @@ static void block_dots(kn_matmul_plan *plan, bool is_packed) {
 
 static void block_gemm(kn_matmul_plan *plan, bool is_packed, int64_t rows) {
     const int64_t width = kn_gemm()->panel_columns, terms = plan->terms.size;
-    const bool is_row_major = plan->columns.strides[B] == 1 || plan->columns.size == 1;
+    const bool is_row_major =
+        plan->columns.strides[B] == 1 || plan->columns.size == 1 || terms == 0;
     const bool is_wide = is_spread_out(plan, B) && kn_abs(plan->terms.strides[B]) > width;
     plan->b_source = is_packed                                       ? KN_B_PACKED
                      : is_row_major && !(is_wide && rows > FEW_ROWS) ? KN_B_IN_PLACE
@@ -145,7 +146,7 @@ void kn_matmul_block(kn_matmul_plan *plan, kn_matmul_axis *axes, int count) {
     plan->uses_dots = is_packed ? kn_packing_of(weights).width == 1
                                 : kn_matmul_is_narrow(plan->columns.size, terms) ||
                                       (is_transposed && rows <= FEW_ROWS && terms >= 8 * rows + 16);
-    if (plan->uses_dots && terms > 0)
+    if (plan->uses_dots)
         block_dots(plan, is_packed);
     else
         block_gemm(plan, is_packed && terms > 0, rows);

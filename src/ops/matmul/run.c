@@ -99,8 +99,7 @@ static void copy_b(work *w, kn_product *product, int64_t terms) {
         w->b_copy_terms = terms;
         w->b_copy_columns = product->columns;
     }
-    if (terms > 0)
-        kn_copy_blocks(&w->b_copy, scratch_at(w, plan->at.b), product->b, 0, w->b_copy.blocks);
+    kn_copy_blocks(&w->b_copy, scratch_at(w, plan->at.b), product->b, 0, w->b_copy.blocks);
     product->b = scratch_at(w, plan->at.b);
 }
 

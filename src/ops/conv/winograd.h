@@ -1,0 +1,77 @@
+// Winograd's method for 3x3 kernels with a stride of 1.
+//
+// The transform is over height and width. Taps along the depth are further terms of each plane's
+// product, and a dilated kernel is a dense one on every dilation-th pixel.
+//
+// Packed weights are those of the direct method, and are transformed as they are needed. That costs
+// a few percent, but reads a quarter as much memory as stored transforms would, and it lets the
+// direct method redo any tile for which the transform is unsafe.
+#ifndef KN_OPS_CONV_WINOGRAD_H
+#define KN_OPS_CONV_WINOGRAD_H
+
+#include "kernels/gemm.h"
+#include "kernels/winograd.h"
+#include "ops/conv/methods.h"
+
+// A slice is one image at one depth. A block's input has more slices than its output when the
+// kernel has depth, and then it is of one image.
+//
+// The planes of the point at infinity make only a tile's last row or column, so tiles that the
+// image's edge cuts short skip them. For the tiles of each product to be adjacent, they are ordered
+// by kind, each kind slice by slice.
+enum {
+    KN_CUT_RIGHT,
+    KN_UNCUT,
+    KN_CUT_BOTTOM,
+    KN_CUT_BOTH,
+    KN_TILE_KINDS
+};
+
+typedef struct kn_winograd_block {
+    int64_t uncut[2];                      // tiles along the height and width
+    int64_t kind_start[KN_TILE_KINDS + 1]; // among the output's tiles
+    int64_t slice_tiles, slices, source_slices;
+    kn_planes inputs;
+    int64_t product_step;
+} kn_winograd_block;
+
+// Lays out the planes for a box of outputs with these sizes.
+void kn_winograd_measure(kn_winograd_block *block, const kn_sliding_plan *plan,
+                         const int64_t *sizes);
+
+extern const kn_sliding_method kn_winograd_method;
+
+static inline int side_of(const kn_sliding_plan *plan) {
+    return plan->packing.winograd_tile;
+}
+
+static inline int64_t plane_count(int side) {
+    return (int64_t)(side + 2) * (side + 2);
+}
+
+// An odd number of cache lines, so that the planes do not share cache sets.
+static inline int64_t plane_step(int64_t floats) {
+    return kn_round_up(floats, 16) | 16;
+}
+
+static inline int64_t whole_vectors(int64_t channels) {
+    return kn_round_up(channels, kn_gemm()->lanes);
+}
+
+// Along the height or width, a run of side * dilation outputs is `dilation` interleaved tiles.
+static inline int64_t tiles_along(const kn_axis *axis, int side, int64_t outputs) {
+    int64_t run = side * axis->dilation;
+    return outputs / run * axis->dilation + kn_min(outputs % run, axis->dilation);
+}
+
+static inline int64_t depth_taps(const kn_geometry *g) {
+    return g->axes[KN_DEPTH].kernel;
+}
+
+// The room for one chunk's transformed filters.
+static inline int64_t filter_floats(const kn_sliding_plan *plan) {
+    return plane_count(side_of(plan)) *
+           plane_step(plan->winograd.chunk * whole_vectors(plan->unit_channels));
+}
+
+#endif
