@@ -8,12 +8,16 @@
 #ifndef KILNN_KILNN_H
 #define KILNN_KILNN_H
 
+#include "array.h"
+#include "attention.h"
 #include "conv.h"
 #include "functions.h"
+#include "linear.h"
 #include "matmul.h"
 #include "plan.h"
 #include "pool.h"
 #include "post.h"
+#include "reduce.h"
 #include "reorder.h"
 #include "runtime.h"
 #include "status.h"
