@@ -53,6 +53,12 @@ KN_INLINE vec_mask vec_le(vec a, vec b) {
 KN_INLINE vec_mask vec_eq(vec a, vec b) {
     return _mm256_cmp_ps(a, b, _CMP_EQ_OQ);
 }
+KN_INLINE vec_mask vec_not_lt(vec a, vec b) {
+    return _mm256_cmp_ps(a, b, _CMP_NLT_UQ);
+}
+KN_INLINE vec_mask vec_both(vec_mask a, vec_mask b) {
+    return _mm256_and_ps(a, b);
+}
 KN_INLINE vec vec_select(vec_mask mask, vec if_set, vec if_clear) {
     return _mm256_blendv_ps(if_clear, if_set, mask);
 }

@@ -52,6 +52,12 @@ KN_INLINE vec_mask vec_le(vec a, vec b) {
 KN_INLINE vec_mask vec_eq(vec a, vec b) {
     return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ);
 }
+KN_INLINE vec_mask vec_not_lt(vec a, vec b) {
+    return _mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ);
+}
+KN_INLINE vec_mask vec_both(vec_mask a, vec_mask b) {
+    return a & b;
+}
 KN_INLINE vec vec_select(vec_mask mask, vec if_set, vec if_clear) {
     return _mm512_mask_blend_ps(mask, if_clear, if_set);
 }

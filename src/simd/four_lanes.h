@@ -39,6 +39,12 @@ KN_INLINE vec_mask vec_le(vec a, vec b) {
 KN_INLINE vec_mask vec_eq(vec a, vec b) {
     return a == b;
 }
+KN_INLINE vec_mask vec_not_lt(vec a, vec b) {
+    return ~(a < b);
+}
+KN_INLINE vec_mask vec_both(vec_mask a, vec_mask b) {
+    return a & b;
+}
 KN_INLINE vec vec_select(vec_mask mask, vec if_set, vec if_clear) {
     return (vec)((mask & (ivec)if_set) | (~mask & (ivec)if_clear));
 }

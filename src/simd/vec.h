@@ -14,6 +14,7 @@
 //   vec_max_nan(a, b)        NaN if either is
 //   vec_sqrt, vec_round      rounding is to the nearest even integer
 //   vec_mask, vec_lt, vec_le, vec_eq, vec_select(mask, if_set, if_clear)
+//   vec_not_lt, vec_both     the first is set where either is NaN; the second joins two masks
 //   vec_permute(v, lanes)    lane i is v[lanes[i] mod VEC_LANES]
 //   vec_sum                  of the lanes, in a fixed order
 //   vec_transpose(rows)      of VEC_LANES vectors, in place
