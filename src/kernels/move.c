@@ -1,16 +1,40 @@
 #include "kernels/move.h"
 
-#include "simd/vec.h"
+#include "kernels/runs.h"
+#include "simd/bytes16.h"
+
+// Calls `body` with the element's size as a constant last argument.
+#define WITH_SIZE(bytes, body, ...)        \
+    ((bytes) == 4   ? body(__VA_ARGS__, 4) \
+     : (bytes) == 1 ? body(__VA_ARGS__, 1) \
+     : (bytes) == 2 ? body(__VA_ARGS__, 2) \
+                    : body(__VA_ARGS__, 8))
+
+KN_INLINE void copy_runs(char *dst, const char *src, kn_row_copy c, int bytes, int piece) {
+    for (int64_t r = 0; r < c.rows; r++)
+        move_run(dst + r * c.dst_row * bytes, src + r * c.src_row * bytes, 1, c.count * bytes,
+                 piece);
+}
+
+KN_INLINE void fill_runs(char *dst, const char *src, kn_row_copy c, int bytes, int piece) {
+    for (int64_t r = 0; r < c.rows; r++) {
+        vec pattern = WITH_SIZE(bytes, repeat_element, src + r * c.src_row * bytes);
+        move_run(dst + r * c.dst_row * bytes, (const char *)&pattern, 0, c.count * bytes, piece);
+    }
+}
+
+KN_INLINE void reverse_runs(char *dst, const char *src, kn_row_copy c, int bytes) {
+    for (int64_t r = 0; r < c.rows; r++)
+        reverse_run(dst + r * c.dst_row * bytes, src + (r * c.src_row + 1) * bytes, c.count * bytes,
+                    bytes);
+}
 
 KN_INLINE void copy_elements(char *dst, const char *src, kn_row_copy c, int bytes) {
     for (int64_t r = 0; r < c.rows; r++) {
         char *to = dst + r * c.dst_row * bytes;
         const char *from = src + r * c.src_row * bytes;
-        if (c.dst_step == 1 && c.src_step == 1)
-            memcpy(to, from, (size_t)(c.count * bytes));
-        else
-            for (int64_t i = 0; i < c.count; i++)
-                memcpy(to + i * c.dst_step * bytes, from + i * c.src_step * bytes, (size_t)bytes);
+        for (int64_t i = 0; i < c.count; i++)
+            memcpy(to + i * c.dst_step * bytes, from + i * c.src_step * bytes, (size_t)bytes);
     }
 }
 
@@ -28,37 +52,49 @@ KN_INLINE void copy_vectors(float *dst, const float *src, kn_row_copy c, int ste
     }
 }
 
-static void copy_words(void *dst, const void *src, const kn_row_copy *c) {
-    switch (c->dst_step == 1 && c->src_step <= VEC_NEARBY_STEP ? c->src_step : -1) {
-    case 0:
-        copy_vectors(dst, src, *c, 0);
-        break;
-    case 1:
-        copy_vectors(dst, src, *c, 1);
-        break;
-    case 2:
-        copy_vectors(dst, src, *c, 2);
-        break;
-    case 3:
-        copy_vectors(dst, src, *c, 3);
-        break;
-    case 4:
-        copy_vectors(dst, src, *c, 4);
-        break;
-    default:
-        copy_elements(dst, src, *c, 4);
+static void copy_rows(void *dst, const void *src, const kn_row_copy *copy, int element_bytes) {
+    const int64_t step = copy->dst_step == 1 ? copy->src_step : INT64_MAX;
+    const int64_t run = copy->count * element_bytes;
+    const bool nearby_words = element_bytes == 4 && step <= VEC_NEARBY_STEP;
+    if (run == 0)
+        return;
+    if (step == 1)
+        WITH_PIECE(run, copy_runs, dst, src, *copy, element_bytes);
+    else if (step == 0)
+        WITH_PIECE(run, fill_runs, dst, src, *copy, element_bytes);
+    else if (step == -1 && run >= VEC_BYTES)
+        WITH_SIZE(element_bytes, reverse_runs, dst, src, *copy);
+    else if (nearby_words && step == 2)
+        copy_vectors(dst, src, *copy, 2);
+    else if (nearby_words && step == 3)
+        copy_vectors(dst, src, *copy, 3);
+    else if (nearby_words && step == 4)
+        copy_vectors(dst, src, *copy, 4);
+    else
+        WITH_SIZE(element_bytes, copy_elements, dst, src, *copy);
+}
+
+KN_INLINE void copy_listed_runs(char *dst, const char *src, kn_listed_rows l, int bytes,
+                                int piece) {
+    for (int64_t p = 0; p < l.planes; p++) {
+        char *to = dst + p * l.dst_plane * bytes;
+        const char *from = src + p * l.src_plane * bytes;
+        for (int64_t r = 0; r < l.rows; r++)
+            move_run(to + l.dst_rows[r] * bytes, from + l.src_rows[r] * bytes, 1, l.count * bytes,
+                     piece);
     }
 }
 
-static void copy_rows(void *dst, const void *src, const kn_row_copy *copy, int element_bytes) {
-    if (element_bytes == 4)
-        copy_words(dst, src, copy);
-    else if (element_bytes == 1)
-        copy_elements(dst, src, *copy, 1);
-    else if (element_bytes == 2)
-        copy_elements(dst, src, *copy, 2);
+KN_INLINE void copy_listed_elements(char *dst, const char *src, kn_listed_rows l, int bytes) {
+    l.count = 1;
+    copy_listed_runs(dst, src, l, bytes, bytes);
+}
+
+static void copy_listed(void *dst, const void *src, const kn_listed_rows *list, int element_bytes) {
+    if (list->count == 1)
+        WITH_SIZE(element_bytes, copy_listed_elements, dst, src, *list);
     else
-        copy_elements(dst, src, *copy, 8);
+        WITH_PIECE(list->count * element_bytes, copy_listed_runs, dst, src, *list, element_bytes);
 }
 
 KN_INLINE void transpose_elements(char *dst, const char *src, kn_transposition t, int bytes) {
@@ -98,20 +134,56 @@ KN_INLINE void transpose_vectors(float *dst, const float *src, kn_transposition 
     }
 }
 
+// Each round zips the first half of the rows with the second, which moves one bit of the row
+// number into the column number.
+KN_INLINE void transpose_square(char *dst, const int64_t *dst_rows, const char *src,
+                                const int64_t *src_rows, int bytes) {
+    const int side = (int)sizeof(bytes16) / bytes;
+    bytes16 rows[sizeof(bytes16)], zipped[sizeof(bytes16)];
+    KN_UNROLL
+    for (int x = 0; x < side; x++)
+        memcpy(&rows[x], src + src_rows[x] * bytes, sizeof(bytes16));
+    const int rounds = __builtin_ctz((unsigned)side);
+    KN_UNROLL
+    for (int round = 0; round < rounds; round++) {
+        KN_UNROLL
+        for (int i = 0; i < side / 2; i++) {
+            zipped[2 * i] = bytes16_zip_low(rows[i], rows[i + side / 2], bytes);
+            zipped[2 * i + 1] = bytes16_zip_high(rows[i], rows[i + side / 2], bytes);
+        }
+        KN_UNROLL
+        for (int i = 0; i < side; i++)
+            rows[i] = zipped[i];
+    }
+    KN_UNROLL
+    for (int y = 0; y < side; y++)
+        memcpy(dst + dst_rows[y] * bytes, &rows[y], sizeof(bytes16));
+}
+
+// The last squares overlap their neighbours.
+KN_INLINE void transpose_squares(char *dst, const char *src, kn_transposition t, int bytes) {
+    const int side = (int)sizeof(bytes16) / bytes;
+    if (bytes == 4 || t.src_step != 1 || t.xs < side || t.ys < side) {
+        transpose_elements(dst, src, t, bytes);
+        return;
+    }
+    for (int64_t next_y = 0; next_y < t.ys; next_y += side) {
+        for (int64_t next_x = 0; next_x < t.xs; next_x += side) {
+            int64_t x = kn_min(next_x, t.xs - side), y = kn_min(next_y, t.ys - side);
+            transpose_square(dst + x * bytes, t.dst_rows + y, src + y * bytes, t.src_rows + x,
+                             bytes);
+        }
+    }
+}
+
 static void transpose(void *dst, const void *src, const kn_transposition *block,
                       int element_bytes) {
     if (element_bytes == 4 && block->src_step == 1)
         transpose_vectors(dst, src, *block, 1);
     else if (element_bytes == 4 && block->src_step == 2)
         transpose_vectors(dst, src, *block, 2);
-    else if (element_bytes == 4)
-        transpose_elements(dst, src, *block, 4);
-    else if (element_bytes == 1)
-        transpose_elements(dst, src, *block, 1);
-    else if (element_bytes == 2)
-        transpose_elements(dst, src, *block, 2);
     else
-        transpose_elements(dst, src, *block, 8);
+        WITH_SIZE(element_bytes, transpose_squares, dst, src, *block);
 }
 
 // Turns `count` elements of each row into as many vectors as there are rows.
@@ -153,4 +225,4 @@ static void interleave(void *dst, const void *src, int rows, int64_t src_row, in
         interleave_rows(dst, src, 4, src_row, count);
 }
 
-KN_KERNELS(kn_move) = {copy_rows, transpose, interleave};
+KN_KERNELS(kn_move) = {copy_rows, transpose, interleave, copy_listed};

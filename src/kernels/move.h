@@ -17,6 +17,13 @@ typedef struct kn_transposition {
     int64_t src_step;
 } kn_transposition;
 
+// dst[p * dst_plane + dst_rows[r] + i] = src[p * src_plane + src_rows[r] + i]
+typedef struct kn_listed_rows {
+    int64_t planes, rows, count;
+    int64_t dst_plane, src_plane;
+    const int64_t *dst_rows, *src_rows;
+} kn_listed_rows;
+
 #define KN_MAX_INTERLEAVED 4
 
 typedef struct kn_move_table {
@@ -24,6 +31,7 @@ typedef struct kn_move_table {
     void (*transpose)(void *dst, const void *src, const kn_transposition *block, int element_bytes);
     // dst[i * rows + r] = src[r * src_row + i], for 2 to KN_MAX_INTERLEAVED rows of 4-byte elements
     void (*interleave)(void *dst, const void *src, int rows, int64_t src_row, int64_t count);
+    void (*copy_listed)(void *dst, const void *src, const kn_listed_rows *list, int element_bytes);
 } kn_move_table;
 
 KN_DECLARE_KERNELS(kn_move)

@@ -48,12 +48,21 @@ static int fastest_in_src(const kn_nest *nest) {
     return best;
 }
 
+// Whether another loop carries on the run of `loop` through src.
+static bool goes_on_in_src(const kn_nest *nest, const kn_loop *loop) {
+    for (int i = 1; i < nest->count; i++)
+        if (nest->loops[i].stride[SRC] == loop->size * loop->stride[SRC])
+            return true;
+    return false;
+}
+
 static kn_copy_method choose_method(const kn_nest *nest, int y, int element_bytes) {
     const kn_loop *inner = &nest->loops[0], *across = &nest->loops[y];
     if (y == 0 || inner->stride[DST] != 1)
         return KN_COPY_ROWS;
     if (element_bytes == 4 && inner->size <= KN_MAX_INTERLEAVED && across->stride[SRC] == 1 &&
-        across->stride[DST] == inner->size && across->size > 4 * KN_MAX_INTERLEAVED)
+        across->stride[DST] == inner->size &&
+        (across->size > 4 * KN_MAX_INTERLEAVED || !goes_on_in_src(nest, across)))
         return KN_COPY_INTERLEAVE;
     return kn_abs(inner->stride[SRC]) <= KN_MAX_INTERLEAVED ? KN_COPY_ROWS : KN_COPY_TRANSPOSE;
 }
@@ -97,42 +106,68 @@ void kn_copy_prepare(kn_copy *copy, kn_nest *nest, int element_bytes) {
     choose_blocks(copy, y != 0);
 }
 
-static void transpose_block(const kn_copy *copy, char *dst, const char *src, int64_t x, int64_t y,
-                            int64_t xs, int64_t ys) {
+// The block at (x, y) in `count` planes, which are one step of the first outer loop apart.
+typedef struct block_stack {
+    char *dst;
+    const char *src;
+    int64_t x, y, xs, ys;
+    int64_t count, dst_step, src_step; // steps in bytes
+} block_stack;
+
+static void transpose_blocks(const kn_copy *copy, const block_stack *b) {
     int64_t src_rows[TRANSPOSED_LONG_SIDE], dst_rows[TRANSPOSED_LONG_SIDE];
-    kn_nest_offsets(&copy->x, SRC, x, xs, src_rows);
-    kn_nest_offsets(&copy->y, DST, y, ys, dst_rows);
-    kn_transposition block = {xs, ys, src_rows, dst_rows, copy->y.loops[0].stride[SRC]};
-    int bytes = copy->element_bytes;
-    kn_move()->transpose(dst + x * bytes, src + y * block.src_step * bytes, &block, bytes);
+    kn_nest_offsets(&copy->x, SRC, b->x, b->xs, src_rows);
+    kn_nest_offsets(&copy->y, DST, b->y, b->ys, dst_rows);
+    kn_transposition block = {b->xs, b->ys, src_rows, dst_rows, copy->y.loops[0].stride[SRC]};
+    const int bytes = copy->element_bytes;
+    for (int64_t i = 0; i < b->count; i++)
+        kn_move()->transpose(b->dst + i * b->dst_step + b->x * bytes,
+                             b->src + i * b->src_step + b->y * block.src_step * bytes, &block,
+                             bytes);
 }
 
-static void copy_block(const kn_copy *copy, char *dst, const char *src, int64_t x, int64_t y) {
-    int64_t xs = kn_min(copy->x_block, copy->x_size - x);
-    int64_t ys = kn_min(copy->y_block, copy->y_size - y);
-    if (copy->method == KN_COPY_TRANSPOSE) {
-        transpose_block(copy, dst, src, x, y, xs, ys);
-        return;
-    }
+static void copy_row_blocks(const kn_copy *copy, const block_stack *b) {
+    const kn_move_table *move = kn_move();
     const int64_t *along = copy->x.loops[0].stride, *across = copy->y.loops[0].stride;
-    dst += (x * along[DST] + y * across[DST]) * copy->element_bytes;
-    src += (x * along[SRC] + y * across[SRC]) * copy->element_bytes;
-    if (copy->method == KN_COPY_INTERLEAVE) {
-        kn_move()->interleave(dst, src, (int)xs, along[SRC], ys);
-        return;
+    char *dst = b->dst + (b->x * along[DST] + b->y * across[DST]) * copy->element_bytes;
+    const char *src = b->src + (b->x * along[SRC] + b->y * across[SRC]) * copy->element_bytes;
+    kn_row_copy rows = {b->ys, b->xs, across[DST], along[DST], across[SRC], along[SRC]};
+    for (int64_t i = 0; i < b->count; i++) {
+        if (copy->method == KN_COPY_INTERLEAVE)
+            move->interleave(dst + i * b->dst_step, src + i * b->src_step, (int)b->xs, along[SRC],
+                             b->ys);
+        else
+            move->copy_rows(dst + i * b->dst_step, src + i * b->src_step, &rows,
+                            copy->element_bytes);
     }
-    kn_row_copy rows = {ys, xs, across[DST], along[DST], across[SRC], along[SRC]};
-    kn_move()->copy_rows(dst, src, &rows, copy->element_bytes);
 }
 
 void kn_copy_blocks(const kn_copy *copy, void *dst, const void *src, int64_t begin, int64_t end) {
+    const int bytes = copy->element_bytes;
+    const kn_loop *planes = copy->outer.loops;
+    // Small planes, such as the pixels of a channel shuffle, share the cost of setting out.
+    const bool stacks = copy->x_blocks * copy->y_blocks == 1 && copy->outer.count > 0;
     int64_t x = begin % copy->x_blocks, y = begin / copy->x_blocks % copy->y_blocks;
     kn_cursor at;
     kn_cursor_seek(&at, &copy->outer, 0, begin / copy->x_blocks / copy->y_blocks);
-    for (int64_t block = begin; block < end; block++) {
-        copy_block(copy, (char *)dst + at.offset[DST] * copy->element_bytes,
-                   (const char *)src + at.offset[SRC] * copy->element_bytes, x * copy->x_block,
-                   y * copy->y_block);
+    for (int64_t block = begin; block < end;) {
+        block_stack b = {.dst = (char *)dst + at.offset[DST] * bytes,
+                         .src = (const char *)src + at.offset[SRC] * bytes,
+                         .x = x * copy->x_block,
+                         .y = y * copy->y_block,
+                         .count = 1};
+        b.xs = kn_min(copy->x_block, copy->x_size - b.x);
+        b.ys = kn_min(copy->y_block, copy->y_size - b.y);
+        if (stacks) {
+            b.count = kn_min(planes->size - at.index[0], end - block);
+            b.dst_step = planes->stride[DST] * bytes;
+            b.src_step = planes->stride[SRC] * bytes;
+            at.index[0] += b.count - 1;
+            at.offset[DST] += (b.count - 1) * planes->stride[DST];
+            at.offset[SRC] += (b.count - 1) * planes->stride[SRC];
+        }
+        (copy->method == KN_COPY_TRANSPOSE ? transpose_blocks : copy_row_blocks)(copy, &b);
+        block += b.count;
         if (++x < copy->x_blocks)
             continue;
         x = 0;
@@ -167,10 +202,14 @@ const char *kn_copy_name(const kn_copy *copy) {
     return names[copy->method];
 }
 
-void kn_copy_nest(float *dst, const float *src, kn_nest *nest) {
+void kn_copy_elements(void *dst, const void *src, kn_nest *nest, int element_bytes) {
     kn_copy copy;
-    kn_copy_prepare(&copy, nest, sizeof(float));
+    kn_copy_prepare(&copy, nest, element_bytes);
     kn_copy_blocks(&copy, dst, src, 0, copy.blocks);
+}
+
+void kn_copy_nest(float *dst, const float *src, kn_nest *nest) {
+    kn_copy_elements(dst, src, nest, sizeof(float));
 }
 
 void kn_copy_box(int rank, const int64_t *sizes, float *dst, const int64_t *dst_strides,

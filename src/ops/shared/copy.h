@@ -27,6 +27,7 @@ void kn_copy_in_parallel(const kn_copy *copy, const kn_run *run, void *dst, cons
 const char *kn_copy_name(const kn_copy *copy);
 
 // Both steps at once, on this thread.
+void kn_copy_elements(void *dst, const void *src, kn_nest *nest, int element_bytes);
 void kn_copy_nest(float *dst, const float *src, kn_nest *nest);
 // The same for a box with sizes of at least 1.
 void kn_copy_box(int rank, const int64_t *sizes, float *dst, const int64_t *dst_strides,
