@@ -19,6 +19,7 @@
 #include "post.h"
 #include "reduce.h"
 #include "reorder.h"
+#include "resample.h"
 #include "runtime.h"
 #include "status.h"
 #include "tensor.h"

@@ -28,6 +28,13 @@ bool kn_same_layout(const kilnn_tensor *a, const kilnn_tensor *b) {
     return true;
 }
 
+bool kn_steps_alike(const kilnn_tensor *part, const kilnn_tensor *whole) {
+    for (int i = 0; i < part->rank; i++)
+        if (part->shape[i] > 1 && part->strides[i] != whole->strides[i])
+            return false;
+    return true;
+}
+
 // The extent of the axes that do not step by whole periods: the rest vanish modulo the period.
 static kn_extent extent_within_period(const kilnn_tensor *tensor, int64_t period) {
     kilnn_tensor inner = *tensor;

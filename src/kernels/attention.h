@@ -1,0 +1,32 @@
+// The softmax of attention, taken a block of keys at a time.
+#ifndef KN_KERNELS_ATTENTION_H
+#define KN_KERNELS_ATTENTION_H
+
+#include "kernels/table.h"
+
+// Turns scores into the weights exp(score - max), where max is the largest of the query's scores so
+// far. Updates `max` and `sum`, and gives the factor by which the earlier weights have shrunk.
+typedef struct kn_score_block {
+    float *scores;
+    int64_t queries, keys;
+    int64_t pitch; // from one row to the next; a whole number of vectors
+    // All queries see the first `seen_by_all` keys. Past those, query i sees the first seen[i].
+    int64_t seen_by_all;
+    const float *seen;
+    float *max, *sum, *factor; // per query; max starts as -FLT_MAX, and so stays finite
+} kn_score_block;
+
+typedef struct kn_attention_table {
+    // With a query in each column, or in each row.
+    void (*weigh_columns)(const kn_score_block *block);
+    void (*weigh_rows)(const kn_score_block *block);
+    // Multiplies each column or each row by its factor. `pitch` is a whole number of vectors.
+    void (*scale_columns)(float *values, int64_t rows, int64_t pitch, const float *factors);
+    void (*scale_rows)(float *values, int64_t rows, int64_t pitch, const float *factors);
+    // 0 for true and -inf for false.
+    void (*mask_from_bools)(float *mask, const uint8_t *bools, int64_t count);
+} kn_attention_table;
+
+KN_DECLARE_KERNELS(kn_attention)
+
+#endif

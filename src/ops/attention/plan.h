@@ -1,0 +1,43 @@
+// Attention is computed for one block of queries at a time, which meets the keys a block at a time.
+//
+// The queries are the columns of every matrix in scratch space. The softmax then needs no sums
+// across lanes, and key and value are only ever broadcast, so the GEMM kernel reads them in place
+// with any strides. A few queries would leave most lanes empty: those are rows instead.
+#ifndef KN_OPS_ATTENTION_PLAN_H
+#define KN_OPS_ATTENTION_PLAN_H
+
+#include "base/plan.h"
+#include "kilnn/attention.h"
+
+enum {
+    KN_QUERY,
+    KN_KEY,
+    KN_VALUE,
+    KN_MASK,
+    KN_ATTENDED,
+    KN_LOG_SUM_EXP,
+    KN_ATTENTION_OPERANDS
+};
+
+// No panel of the GEMM kernel is wider.
+#define KN_MAX_QUERY_BLOCK 64
+
+typedef struct kn_attention_plan {
+    kilnn_plan base;
+    int outer_rank; // the axes before the last two; the last of them is the heads
+    int64_t queries, keys, depth, value_depth;
+    float scale;
+    int64_t reach;     // query i sees keys below i + reach
+    kilnn_tensor mask; // broadcast
+    bool has_rows;     // a query is a row
+    // A block is some of the queries of one head, or all those of several that share their keys.
+    int64_t sharing_heads, head_block, head_blocks, query_blocks, key_block;
+    int64_t blocks;
+    struct {
+        int64_t queries, scores, sums, bools, staged;
+    } at; // in a thread's scratch space
+} kn_attention_plan;
+
+void kn_run_attention(const kn_run *run);
+
+#endif

@@ -1,0 +1,285 @@
+// Attention for one block of queries.
+#include "kernels/attention.h"
+#include "kernels/dot.h"
+#include "kernels/gemm.h"
+#include "ops/attention/plan.h"
+#include "ops/shared/copy.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+// An operand, from the block's first head and query or from key 0 on. Null if it is empty.
+typedef struct view {
+    char *data;
+    int64_t head_step, row_step, step;
+} view;
+
+typedef struct block {
+    const kn_attention_plan *plan;
+    char *scratch;
+    int64_t heads, first_query, queries;
+    int64_t count, width; // of all the heads' queries; and that in whole vectors
+    view views[KN_ATTENTION_OPERANDS];
+    _Alignas(KN_CACHE_LINE) float max[KN_MAX_QUERY_BLOCK];
+    float sum[KN_MAX_QUERY_BLOCK], factor[KN_MAX_QUERY_BLOCK], seen[KN_MAX_QUERY_BLOCK];
+} block;
+
+// A matrix in scratch space, with `size` values for each query.
+typedef struct matrix {
+    float *data;
+    int64_t size, rows, pitch;
+} matrix;
+
+static matrix matrix_at(const block *b, int64_t offset, int64_t size) {
+    float *data = (float *)(b->scratch + offset);
+    return b->plan->has_rows ? (matrix){data, size, b->count, kn_round_up(size, kn_gemm()->lanes)}
+                             : (matrix){data, size, size, b->width};
+}
+
+// Copies a matrix out to a view, or in from element `first` of the view's rows on.
+static void transfer(const block *b, matrix m, const view *v, int64_t first, bool out, int bytes) {
+    const int64_t query_step = b->plan->has_rows ? m.pitch : 1;
+    const int64_t sizes[] = {m.size, b->queries, b->heads};
+    const int64_t ours[] = {b->plan->has_rows ? 1 : m.pitch, query_step, b->queries * query_step};
+    const int64_t theirs[] = {v->step, v->row_step, v->head_step};
+    if (!v->data)
+        return;
+    kn_nest nest;
+    kn_nest_clear(&nest);
+    for (int i = 0; i < 3; i++)
+        kn_nest_add(&nest,
+                    (kn_loop){sizes[i], {(out ? theirs : ours)[i], (out ? ours : theirs)[i]}});
+    void *outside = v->data + first * v->step * bytes;
+    kn_copy_elements(out ? outside : m.data, out ? m.data : outside, &nest, bytes);
+}
+
+static void clear(matrix m, size_t bytes) {
+    memset(m.data, 0, (size_t)(m.rows * m.pitch) * bytes);
+}
+
+static void scale_by_factors(const block *b, matrix m) {
+    const kn_attention_table *kernels = kn_attention();
+    (b->plan->has_rows ? kernels->scale_rows : kernels->scale_columns)(m.data, m.rows, m.pitch,
+                                                                       b->factor);
+}
+
+// Lanes past the matrix's end are zeroed, since the kernels compute them too.
+static void load(const block *b, matrix m, int operand, int64_t first, int bytes) {
+    if (m.pitch > (b->plan->has_rows ? m.size : b->count))
+        clear(m, (size_t)bytes);
+    transfer(b, m, &b->views[operand], first, false, bytes);
+}
+
+static void load_mask(const block *b, matrix mask, int64_t first_key) {
+    if (b->plan->mask.type == KILNN_F32) {
+        load(b, mask, KN_MASK, first_key, sizeof(float));
+        return;
+    }
+    matrix bools = mask;
+    bools.data = (float *)(b->scratch + b->plan->at.bools);
+    load(b, bools, KN_MASK, first_key, 1);
+    kn_attention()->mask_from_bools(mask.data, (const uint8_t *)bools.data, mask.rows * mask.pitch);
+}
+
+// The product that makes the scores adds the mask. One that hides padding is the same for every
+// query, and is then a bias.
+static kn_finish add_mask(const block *b, matrix scores, int64_t first_key) {
+    const view *mask = &b->views[KN_MASK];
+    if (!mask->data)
+        return (kn_finish){0};
+    if (b->plan->has_rows || mask->row_step != 0 || (b->heads > 1 && mask->head_step != 0)) {
+        load_mask(b, scores, first_key);
+        return (kn_finish){.addend = scores.data};
+    }
+    float *bias = (float *)(b->scratch + b->plan->at.staged);
+    for (int64_t key = 0; key < scores.size; key++) {
+        int64_t at = (first_key + key) * mask->step;
+        bias[key] = b->plan->mask.type == KILNN_F32 ? ((const float *)mask->data)[at]
+                    : mask->data[at]                ? 0
+                                                    : -INFINITY;
+    }
+    return (kn_finish){.bias = bias, .bias_is_per_row = true};
+}
+
+// The rows of key or value from `first` on. Against queries in rows they are loaded as vectors,
+// which takes a copy if their elements are not adjacent.
+static view rows_of(const block *b, int operand, int64_t first, int64_t rows, int64_t depth) {
+    char *staged = b->scratch + b->plan->at.staged;
+    view v = b->views[operand];
+    if (!v.data)
+        return (view){.data = staged};
+    v.data += first * v.row_step * (int64_t)sizeof(float);
+    if (!b->plan->has_rows || v.step == 1)
+        return v;
+    kn_copy_box(2, (int64_t[]){rows, depth}, (float *)staged, (int64_t[]){depth, 1},
+                (const float *)v.data, (int64_t[]){v.row_step, v.step});
+    return (view){staged, 0, depth, 1};
+}
+
+static void score(const block *b, matrix queries, matrix scores, int64_t first_key) {
+    const kn_segment terms = {0, 0, queries.size};
+    kn_product product = {.rows = scores.rows,
+                          .segments = &terms,
+                          .segment_count = 1,
+                          .c = scores.data,
+                          .c_rows.step = scores.pitch,
+                          .finish = add_mask(b, scores, first_key)};
+    const view keys = rows_of(b, KN_KEY, first_key, scores.size, queries.size);
+    if (b->plan->has_rows) {
+        product.columns = scores.size;
+        product.a = queries.data;
+        product.a_rows.step = queries.pitch;
+        product.b = (const float *)keys.data;
+        product.b_step = keys.row_step;
+        kn_dot()->multiply(&product);
+    } else {
+        product.columns = b->width;
+        product.a = (const float *)keys.data;
+        product.a_rows.step = keys.row_step;
+        product.a_step = keys.step;
+        product.b = queries.data;
+        product.b_step = queries.pitch;
+        kn_gemm()->multiply(&product);
+    }
+}
+
+static void weigh(block *b, matrix scores, int64_t first_key) {
+    const int64_t reach = b->first_query + b->plan->reach - first_key;
+    kn_score_block part = {
+        scores.data, b->count, scores.size, scores.pitch, kn_clamp(reach, 0, scores.size),
+        b->seen,     b->max,   b->sum,      b->factor};
+    for (int64_t head = 0; reach < scores.size && head < b->heads; head++)
+        for (int64_t i = 0; i < b->queries; i++)
+            b->seen[head * b->queries + i] = (float)kn_clamp(reach + i, 0, scores.size);
+    (b->plan->has_rows ? kn_attention()->weigh_rows : kn_attention()->weigh_columns)(&part);
+}
+
+static void add_values(const block *b, matrix weights, matrix sums, int64_t first_key) {
+    const kn_segment terms = {0, 0, weights.size};
+    const view values = rows_of(b, KN_VALUE, first_key, weights.size, sums.size);
+    kn_product product = {.rows = sums.rows,
+                          .segments = &terms,
+                          .segment_count = 1,
+                          .c = sums.data,
+                          .c_rows.step = sums.pitch};
+    if (first_key > 0) {
+        scale_by_factors(b, sums);
+        product.finish.addend = sums.data;
+    }
+    if (b->plan->has_rows) {
+        product.columns = sums.size;
+        product.a = weights.data;
+        product.a_rows.step = weights.pitch;
+        product.a_step = 1;
+        product.b = (const float *)values.data;
+        product.b_step = values.row_step;
+    } else {
+        product.columns = b->width;
+        product.a = (const float *)values.data;
+        product.a_rows.step = values.step;
+        product.a_step = values.row_step;
+        product.b = weights.data;
+        product.b_step = weights.pitch;
+    }
+    kn_gemm()->multiply(&product);
+}
+
+static void store_results(block *b, matrix sums) {
+    for (int64_t i = 0; i < b->width; i++)
+        b->factor[i] = 1 / (b->sum[i] == 0 ? 1 : b->sum[i]);
+    scale_by_factors(b, sums);
+    transfer(b, sums, &b->views[KN_ATTENDED], 0, true, sizeof(float));
+    if (!b->views[KN_LOG_SUM_EXP].data)
+        return;
+    for (int64_t i = 0; i < b->count; i++)
+        b->max[i] = b->sum[i] == 0 ? 0 : b->max[i] + logf(b->sum[i]);
+    transfer(b, (matrix){b->max, 1, 1, 1}, &b->views[KN_LOG_SUM_EXP], 0, true, sizeof(float));
+}
+
+static void attend(block *b) {
+    const kn_attention_plan *plan = b->plan;
+    const matrix queries = matrix_at(b, plan->at.queries, plan->depth);
+    const matrix sums = matrix_at(b, plan->at.sums, plan->value_depth);
+    const int64_t keys = kn_clamp(b->first_query + b->queries - 1 + plan->reach, 0, plan->keys);
+    for (int64_t i = 0; i < b->width; i++) {
+        b->max[i] = -FLT_MAX;
+        b->sum[i] = b->seen[i] = 0;
+        b->factor[i] = plan->scale;
+    }
+    load(b, queries, KN_QUERY, 0, sizeof(float));
+    scale_by_factors(b, queries);
+    if (keys == 0 || plan->has_rows)
+        clear(sums, sizeof(float));
+    const int64_t parts = kn_ceil_div(keys, plan->key_block);
+    for (int64_t part = 0; part < parts; part++) {
+        const int64_t first = kn_split(keys, parts, part);
+        const matrix scores =
+            matrix_at(b, plan->at.scores, kn_split(keys, parts, part + 1) - first);
+        score(b, queries, scores, first);
+        weigh(b, scores, first);
+        if (sums.size > 0)
+            add_values(b, scores, sums, first);
+    }
+    store_results(b, sums);
+}
+
+// `place` is the block's first head, as an index along each of query's outer axes.
+static view view_of(const kn_run *run, int operand, const int64_t *place, int64_t first_query) {
+    const kn_attention_plan *plan = (const kn_attention_plan *)run->plan;
+    const kilnn_tensor *tensor =
+        operand == KN_MASK ? &plan->mask : kn_plan_tensor(run->plan, operand);
+    const int64_t *sizes = kn_plan_tensor(run->plan, KN_QUERY)->shape, *strides = tensor->strides;
+    const int outer = plan->outer_rank;
+    if (!run->data[operand] || (operand == KN_MASK && plan->keys == 0))
+        return (view){0};
+    int64_t offset = operand == KN_KEY || operand == KN_VALUE ? 0 : first_query * strides[outer];
+    for (int i = 0; i < outer; i++)
+        offset +=
+            (tensor->shape[i] == sizes[i] ? place[i] : place[i] / (sizes[i] / tensor->shape[i])) *
+            strides[i];
+    return (view){(char *)run->data[operand] + offset * kn_type_bytes(tensor->type),
+                  outer ? strides[outer - 1] : 0, strides[outer],
+                  operand == KN_LOG_SUM_EXP ? 0 : strides[outer + 1]};
+}
+
+// Blocks hold equal numbers of vectors, as nearly as may be. They are taken from both ends in turn,
+// so that threads share a causal triangle evenly.
+static void choose_queries(block *b, int64_t turn) {
+    const int64_t lanes = kn_gemm()->lanes, blocks = b->plan->query_blocks;
+    const int64_t vectors = kn_ceil_div(b->plan->queries, lanes);
+    const int64_t index = turn % 2 ? blocks - 1 - turn / 2 : turn / 2;
+    b->first_query = kn_split(vectors, blocks, index) * lanes;
+    b->queries =
+        kn_min(kn_split(vectors, blocks, index + 1) * lanes, b->plan->queries) - b->first_query;
+    b->count = b->heads * b->queries;
+    b->width = kn_round_up(b->count, lanes);
+}
+
+static void attend_blocks(const kn_task_range *range, const void *context) {
+    const kn_attention_plan *plan = context;
+    const int64_t *sizes = kn_plan_tensor(&plan->base, KN_QUERY)->shape;
+    block b;
+    b.plan = plan;
+    b.scratch = range->scratch;
+    for (int64_t index = range->begin; index < range->end; index++) {
+        const int64_t heads_index = index / plan->query_blocks;
+        const int64_t in_group = heads_index % plan->head_blocks * plan->head_block;
+        int64_t head = heads_index / plan->head_blocks * plan->sharing_heads + in_group;
+        int64_t place[KILNN_MAX_RANK];
+        for (int i = plan->outer_rank - 1; i >= 0; i--) {
+            place[i] = head % sizes[i];
+            head /= sizes[i];
+        }
+        b.heads = kn_min(plan->head_block, plan->sharing_heads - in_group);
+        choose_queries(&b, index % plan->query_blocks);
+        for (int operand = 0; operand < KN_ATTENTION_OPERANDS; operand++)
+            b.views[operand] = view_of(range->run, operand, place, b.first_query);
+        attend(&b);
+    }
+}
+
+void kn_run_attention(const kn_run *run) {
+    const kn_attention_plan *plan = (const kn_attention_plan *)run->plan;
+    kn_parallel(run, plan->blocks, attend_blocks, plan);
+}
