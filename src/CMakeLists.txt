@@ -31,6 +31,9 @@ check_symbol_exists(__x86_64__ "" KILNN_X86_64)
 check_symbol_exists(__aarch64__ "" KILNN_AARCH64)
 kilnn_add_kernels(portable)
 if(KILNN_X86_64)
+  # By default gcc parks spare integers in vector registers, and fetching them takes the very
+  # ports that the multiply-adds need.
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec>)
   kilnn_add_kernels(avx2 -mavx2 -mfma)
   kilnn_add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
 elseif(KILNN_AARCH64)

@@ -38,6 +38,15 @@ static inline int64_t kn_round_up(int64_t a, int64_t multiple) {
     return kn_ceil_div(a, multiple) * multiple;
 }
 
+static inline int64_t kn_gcd(int64_t a, int64_t b) {
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 // For sizes, which are never negative: an overflow sticks at INT64_MAX, past every limit.
 static inline int64_t kn_saturating_mul(int64_t a, int64_t b) {
     int64_t product;

@@ -12,9 +12,9 @@ KN_INLINE void add_vector_of_terms(const float *const *a, const float *b, int64_
                                    int64_t at, tile_shape shape, tile_sums sums) {
     vec columns[COLUMNS];
     FOR_VECTORS (v, shape)
-        columns[v] = vec_load_if(shape.partial, b + v * b_step + at, shape.part);
+        columns[v] = vec_held(vec_load_if(shape.partial, b + v * b_step + at, shape.part));
     FOR_ROWS (r, shape) {
-        vec row = vec_load_if(shape.partial, a[r] + at, shape.part);
+        vec row = vec_held(vec_load_if(shape.partial, a[r] + at, shape.part));
         FOR_VECTORS (v, shape)
             sums[r][v] = vec_fma(row, columns[v], sums[r][v]);
     }

@@ -34,11 +34,28 @@ KN_INLINE void tile_store(tile_shape shape, float *row, int v, vec value) {
     vec_store_if(shape.partial && v == shape.vectors - 1, row + v * VEC_LANES, value, shape.part);
 }
 
+// The addresses of a tile's rows, from row `first` on.
+KN_INLINE void find_rows(const float *data, kn_rows rows, int64_t first, tile_shape shape,
+                         const float *found[MAX_TILE_ROWS]) {
+    if (rows.offsets) {
+        const int64_t *offsets = rows.offsets + first;
+        KN_OPAQUE(offsets);
+        FOR_ROWS (r, shape)
+            found[r] = data + offsets[r];
+        return;
+    }
+    data += first * rows.step;
+    FOR_ROWS (r, shape) {
+        data += r ? rows.step : 0;
+        KN_OPAQUE(data);
+        found[r] = data;
+    }
+}
+
 KN_INLINE void finish_tile(const kn_product *p, int64_t row, int64_t column, tile_shape shape,
                            tile_sums sums) {
     const kn_finish finish = p->finish;
-    const kn_rows c_rows = p->c_rows;
-    float *c = p->c + column;
+    const float *rows[MAX_TILE_ROWS];
     if (finish.bias && finish.bias_is_per_row) {
         FOR_ROWS (r, shape)
             FOR_VECTORS (v, shape)
@@ -51,22 +68,25 @@ KN_INLINE void finish_tile(const kn_product *p, int64_t row, int64_t column, til
         }
     }
     if (finish.addend) {
-        FOR_ROWS (r, shape) {
-            const float *addend = finish.addend + column + kn_row(c_rows, row + r);
+        find_rows(finish.addend + column, p->c_rows, row, shape, rows);
+        FOR_ROWS (r, shape)
             FOR_VECTORS (v, shape)
-                sums[r][v] += tile_load(shape, addend, v);
-        }
+                sums[r][v] += tile_load(shape, rows[r], v);
     }
     if (finish.clamps) {
         FOR_ROWS (r, shape)
             FOR_VECTORS (v, shape)
-                sums[r][v] = vec_clamp(sums[r][v], vec_splat(finish.low), vec_splat(finish.high));
+                sums[r][v] = vec_max(vec_splat(finish.low), sums[r][v]);
     }
-    FOR_ROWS (r, shape) {
-        float *out = c + kn_row(c_rows, row + r);
+    if (finish.clamps && finish.high < __builtin_inff()) {
+        FOR_ROWS (r, shape)
+            FOR_VECTORS (v, shape)
+                sums[r][v] = vec_min(vec_splat(finish.high), sums[r][v]);
+    }
+    find_rows(p->c + column, p->c_rows, row, shape, rows);
+    FOR_ROWS (r, shape)
         FOR_VECTORS (v, shape)
-            tile_store(shape, out, v, sums[r][v]);
-    }
+            tile_store(shape, (float *)rows[r], v, sums[r][v]);
 }
 
 #endif

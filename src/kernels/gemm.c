@@ -21,10 +21,11 @@ KN_INLINE void add_terms(const kn_product *p, const float *const *a, const float
     for (const kn_segment *s = p->segments, *end = s + p->segment_count; s < end; s++) {
         int64_t at_a = s->a, at_b = s->b;
         for (int64_t left = s->count; left > 0; left--, at_a += a_step, at_b += b_step) {
+            KN_OPAQUE(at_a);
             vec row[MAX_TILE_VECTORS];
             FOR_VECTORS (v, shape)
-                row[v] = tile_load(shape, b + at_b, v);
-            if (shape.vectors > 1) {
+                row[v] = vec_held(tile_load(shape, b + at_b, v));
+            if (shape.vectors == WIDE_VECTORS) {
                 vec_prefetch_l2(ahead->address);
                 ahead->address += ahead->step;
             }
@@ -41,16 +42,17 @@ KN_INLINE void multiply_tile(const kn_product *p, int64_t row, int64_t column, t
                              prefetcher *ahead) {
     tile_sums sums;
     const float *a[MAX_TILE_ROWS];
-    FOR_ROWS (r, shape) {
-        a[r] = p->a + kn_row(p->a_rows, row + r);
-        FOR_VECTORS (v, shape)
-            sums[r][v] = vec_zero();
-    }
     if (p->partial) {
+        find_rows(p->partial + column, (kn_rows){NULL, p->partial_step}, row, shape, a);
         FOR_ROWS (r, shape)
             FOR_VECTORS (v, shape)
-                sums[r][v] = tile_load(shape, p->partial + (row + r) * p->partial_step + column, v);
+                sums[r][v] = tile_load(shape, a[r], v);
+    } else {
+        FOR_ROWS (r, shape)
+            FOR_VECTORS (v, shape)
+                sums[r][v] = vec_zero();
     }
+    find_rows(p->a, p->a_rows, row, shape, a);
     add_terms(p, a, p->b + column, shape, sums, ahead);
     finish_tile(p, row, column, shape, sums);
 }
@@ -74,7 +76,7 @@ KN_INLINE void multiply_sized(const kn_product *p, tile_run *run, int rows, int 
     if (vectors > WIDE_VECTORS || (vectors == WIDE_VECTORS && rows > WIDE_ROWS))
         return;
     vec_part part = vec_first(run->last_lanes);
-    if (VEC_PARTS_ARE_FREE || run->last_lanes < VEC_LANES)
+    if (run->last_lanes < VEC_LANES)
         multiply_tiles(p, run, (tile_shape){rows, vectors, true, part});
     else
         multiply_tiles(p, run, (tile_shape){rows, vectors, false, part});

@@ -31,9 +31,9 @@ KN_INLINE void take_term(reduction kind, const float *const *a, int64_t at_a, co
 KN_INLINE void reduce_tile(reduction kind, const kn_product *p, int64_t row, int64_t column,
                            tile_shape shape) {
     tile_sums sums;
-    const float *a[ROWS];
+    const float *a[MAX_TILE_ROWS];
+    find_rows(p->a + column, p->a_rows, row, shape, a);
     FOR_ROWS (r, shape) {
-        a[r] = p->a + kn_row(p->a_rows, row + r) + column;
         FOR_VECTORS (v, shape)
             sums[r][v] = vec_splat(kind == MAXIMUM ? -INFINITY : 0);
     }

@@ -93,7 +93,7 @@ KN_INLINE void input_vector(int m, bool is_whole, float *planes, int64_t plane_s
         FOR_EACH (column, m + 2) {
             in[column] = vec_zero();
             if (is_whole || exists(p, row, column))
-                in[column] = vec_load_if(!is_whole, src + at, part);
+                in[column] = vec_held(vec_load_if(!is_whole, src + at, part));
             at += p.column_step;
             KN_OPAQUE(at);
             int y = probe_at(m, row), x = probe_at(m, column);
@@ -193,7 +193,7 @@ KN_INLINE void output_vector(int m, bool is_whole, float *dst, pixels p, const f
     FOR_EACH (column, m + 2) {
         vec in[MAX_POINTS];
         FOR_EACH (row, m + 2) {
-            in[row] = vec_load(planes);
+            in[row] = vec_held(vec_load(planes));
             planes += plane_step;
             KN_OPAQUE(planes);
         }

@@ -51,6 +51,15 @@ KN_INLINE void vec_store(float *to, vec value) {
     *(unaligned_vec *)to = value;
 }
 
+// Holds a loaded value in a register. Otherwise gcc loads it again in each instruction that uses
+// it.
+KN_INLINE vec vec_held(vec value) {
+#if defined(__x86_64__) && !defined(__clang__)
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
+
 // For bodies in which `partial` is a constant.
 KN_INLINE vec vec_load_if(bool partial, const float *from, vec_part part) {
     return partial ? vec_load_part(from, part) : vec_load(from);

@@ -7,7 +7,7 @@
 
 enum {
     LEAST_PIXELS = 64,
-    MOST_PIXELS = 512
+    MOST_PIXELS = 2048
 };
 
 static int64_t term_count(const kn_geometry *g) {
@@ -118,7 +118,9 @@ double kn_direct_cycles(const kn_geometry *g) {
         (g->transposed ? kn_input_pixels(g) : kn_output_pixels(g)) * (double)term_count(g);
     // A tile that is one vector wide has a load for each multiply-add.
     double arithmetic = products * share_inside(g) * (vectors > 1 ? 0.5 * vectors : 0.62);
-    return (double)g->groups * (arithmetic + kn_output_pixels(g) * (1.5 * vectors + 3) + 200) +
+    double reading_weights = 3 * (double)term_count(g) * vectors;
+    return (double)g->groups *
+               (arithmetic + reading_weights + kn_output_pixels(g) * (1.5 * vectors + 3) + 200) +
            kn_staging_cycles(g);
 }
 
@@ -135,22 +137,23 @@ void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
 
 // A tile's input stays in the second cache while each panel passes over it.
 static int64_t tile_pixels(const kn_geometry *g) {
-    double pixel_bytes = (double)(g->in_channels * (int64_t)sizeof(float)) * kn_input_pixels(g) /
-                         kn_output_pixels(g);
-    double fitting = (double)kn_process.cpu.l2_bytes / 3 / (pixel_bytes + 1);
-    int64_t pixels = fitting < MOST_PIXELS ? kn_max((int64_t)fitting, LEAST_PIXELS) : MOST_PIXELS;
+    double floats = (double)g->in_channels * kn_input_pixels(g) / kn_output_pixels(g) +
+                    (double)kn_min(g->out_channels, kn_gemm()->panel_columns);
+    double fitting = (double)kn_process.cpu.l2_bytes / 3 / sizeof(float) / floats;
+    int64_t pixels = kn_clamp((int64_t)fitting, LEAST_PIXELS, MOST_PIXELS);
     // Each phase of a transposed convolution has weights of its own, and needs its own rows.
     int64_t least = LEAST_PIXELS / 2;
     for (int a = 0; a < KN_PLACE_AXES && g->transposed; a++)
-        least = kn_min(least * g->axes[a].stride, 16 * MOST_PIXELS);
+        least = kn_min(least * g->axes[a].stride, 4 * MOST_PIXELS);
     return kn_max(pixels, least);
 }
 
 void kn_direct_plan(kn_sliding_plan *plan) {
     static const kn_sliding_method method = {NULL, kn_cells_start_tile, do_unit};
     const kn_geometry *g = &plan->geometry;
-    plan->units = g->groups * kn_panels_per_group(g);
-    plan->unit_channels = kn_min(g->out_channels, kn_gemm()->panel_columns);
+    kn_cut_channels(plan, g->groups, g->out_channels, kn_gemm()->panel_columns);
+    if (plan->tail.writes_dst)
+        kn_geometry_join_axes(&plan->geometry);
     if (kn_is_channels_last(g->src_strides))
         kn_tile_pixels(&plan->tiling, g, tile_pixels(g));
     else

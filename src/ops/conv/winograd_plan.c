@@ -18,6 +18,11 @@ static int64_t all_tiles(const kn_geometry *g, int side) {
     return tiles;
 }
 
+// Taps along the depth rely on whole slices being adjacent, so they have one kind of tile.
+static bool is_cut(const kn_geometry *g, int axis, int side, int64_t outputs) {
+    return depth_taps(g) == 1 && g->axes[axis].dilation == 1 && outputs % side != 0;
+}
+
 // Rounding errors grow with the tile, and with the root of the number of terms in a plane's sum.
 // These limits keep them to about half of the bound that the header states.
 static int64_t most_terms(int side) {
@@ -41,6 +46,15 @@ static bool shares_filters(const kn_geometry *g, int side) {
     return all_tiles(g, side) > OWN_FILTER_TILES && bytes <= 12.0 * (double)kn_process.cpu.l2_bytes;
 }
 
+// What is left of the products when the tiles at the edges skip their last planes.
+static double share_of_planes(const kn_geometry *g, int side) {
+    double share = 1;
+    for (int a = KN_HEIGHT; a <= KN_WIDTH; a++)
+        if (is_cut(g, a, side, g->axes[a].output))
+            share *= 1 - 1 / (double)((side + 2) * kn_ceil_div(g->axes[a].output, side));
+    return share;
+}
+
 // The transforms are bound by the second cache, at a few cycles for each vector of each plane.
 double kn_winograd_cycles(const kn_geometry *g, int side) {
     if (!applies(g, side))
@@ -51,7 +65,9 @@ double kn_winograd_cycles(const kn_geometry *g, int side) {
     double tiles = (double)all_tiles(g, side),
            filters = (double)(g->in_channels * depth_taps(g)) * out_vectors;
     double passes = shares_filters(g, side) ? 1 : ceil(tiles / OWN_FILTER_TILES);
-    double multiplying = filters * (tiles * (out_vectors > 1 ? 0.54 : 0.65) + 4.2 * passes);
+    double multiplying =
+        filters *
+        (tiles * share_of_planes(g, side) * (out_vectors > 1 ? 0.54 : 0.65) + 3.3 * passes);
     double transforming = tiles * (5 * in_vectors + 3.5 * out_vectors) + 60;
     // Larger tiles leave fewer rows to each product.
     double per_group =
@@ -93,8 +109,7 @@ void kn_winograd_measure(kn_winograd_block *block, const kn_sliding_plan *plan,
     int64_t cut[2], *uncut = block->uncut, *start = block->kind_start;
     for (int i = 0; i < 2; i++) {
         const int a = KN_HEIGHT + i;
-        // Taps along the depth rely on whole slices being adjacent, so they have one kind of tile.
-        cut[i] = axes[KN_DEPTH].kernel == 1 && axes[a].dilation == 1 && sizes[a] % side_of(plan);
+        cut[i] = is_cut(&plan->geometry, a, side_of(plan), sizes[a]);
         uncut[i] = tiles_along(&axes[a], side_of(plan), sizes[a]) - cut[i];
     }
     block->slice_tiles = (uncut[0] + cut[0]) * (uncut[1] + cut[1]);
@@ -141,8 +156,7 @@ static void reserve_scratch(kn_sliding_plan *plan) {
 void kn_winograd_plan(kn_sliding_plan *plan) {
     static const char *const names[] = {"winograd2", "winograd4", "winograd6"};
     const kn_geometry *g = &plan->geometry;
-    plan->units = g->groups * kn_panels_per_group(g);
-    plan->unit_channels = kn_min(g->out_channels, kn_gemm()->panel_columns);
+    kn_cut_channels(plan, g->groups, g->out_channels, kn_gemm()->panel_columns);
     choose_blocks(plan);
     reserve_scratch(plan);
     plan->method = &kn_winograd_method;

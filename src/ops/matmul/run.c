@@ -219,6 +219,7 @@ static void matmul_task(const kn_task_range *range, const void *tiling) {
 void kn_matmul_run(const kn_run *run) {
     const kn_matmul_plan *plan = (const kn_matmul_plan *)run->plan;
     kn_tiling tiling = plan->tiling;
-    kn_tiling_balance(&tiling, unit_count(plan), run->threads);
+    kn_tiling_balance(&tiling, (double)plan->columns.size / (double)plan->unit_columns,
+                      run->threads);
     kn_parallel(run, kn_tiling_count(&tiling) * unit_count(plan), matmul_task, &tiling);
 }

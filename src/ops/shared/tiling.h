@@ -27,8 +27,9 @@ void kn_tiling_add(kn_tiling *tiling, int64_t size, int64_t granule);
 // along every axis. Null means 1.
 void kn_tiling_limit(kn_tiling *tiling, int64_t limit, const int64_t *least);
 
-// Cuts further until the tiles, each of which is `units` items of work, share out evenly.
-void kn_tiling_balance(kn_tiling *tiling, int64_t units, int threads);
+// Cuts further, if the threads would otherwise get uneven shares. Each tile is `units` items of
+// work, where a fraction stands for a last item that is smaller.
+void kn_tiling_balance(kn_tiling *tiling, double units, int threads);
 
 int64_t kn_tiling_count(const kn_tiling *tiling);
 // Upper bounds on a tile's sizes, which hold after further cuts too. Returns their product.

@@ -137,7 +137,17 @@ static void list_offsets(int64_t *offsets, int64_t first, const kn_cell *cell,
     }
 }
 
-static void list_rows(const kn_cells *cells, const kn_cell *cell, const kn_sliding_work *work) {
+static bool is_one_run(const kn_cell *cell, const int64_t *steps) {
+    int64_t next = steps[KN_WIDTH];
+    for (int a = KN_WIDTH; a >= 0; a--) {
+        if (cell->spans[a]->count > 1 && steps[a] != next)
+            return false;
+        next *= cell->spans[a]->count;
+    }
+    return true;
+}
+
+static void list_rows(kn_cells *cells, const kn_cell *cell, const kn_sliding_work *work) {
     int64_t source = work->source.origin, source_steps[KN_PLACE_AXES];
     int64_t target = work->target.origin, target_steps[KN_PLACE_AXES];
     bool has_taps = true;
@@ -151,6 +161,15 @@ static void list_rows(const kn_cells *cells, const kn_cell *cell, const kn_slidi
             has_taps && moves ? cells->axes[a].input_step * work->source.strides[a] : 0;
         target += span->output * work->target.strides[a];
         target_steps[a] = moves ? cells->axes[a].output_step * work->target.strides[a] : 0;
+    }
+    cells->is_one_run = cells->is_one_run && has_taps && cell->spans[KN_WIDTH]->count > 1 &&
+                        is_one_run(cell, source_steps) && is_one_run(cell, target_steps);
+    if (cells->is_one_run) {
+        for (int i = 0; i < 2; i++) {
+            cells->source_rows[i] = source + i * source_steps[KN_WIDTH];
+            cells->target_rows[i] = target + i * target_steps[KN_WIDTH];
+        }
+        return;
     }
     list_offsets(cells->source_rows + cell->first_row, has_taps ? source : 0, cell, source_steps);
     list_offsets(cells->target_rows + cell->first_row, target, cell, target_steps);
@@ -170,6 +189,9 @@ kn_cells *kn_cells_build(const kn_sliding_work *work, const kn_box *box, const i
     cells->segments = (kn_segment *)(work->scratch + work->plan->at.segments);
     kn_cell cell;
     kn_first_cell(cells, &cell);
+    // The depthwise kernels need the whole list.
+    cells->is_one_run =
+        cell.rows == kn_volume(KN_PLACE_AXES, box->size) && work->plan->geometry.in_channels > 1;
     do
         list_rows(cells, &cell, work);
     while (kn_next_cell(cells, &cell));
@@ -210,4 +232,12 @@ void kn_cell_product(const kn_sliding_work *work, const kn_cell *cell, kn_produc
                             .c = work->target.data,
                             .c_rows = {cells->target_rows + cell->first_row, 0},
                             .finish = work->finish};
+    if (!cells->is_one_run)
+        return;
+    product->a += cells->source_rows[0];
+    product->a_rows = (kn_rows){NULL, cells->source_rows[1] - cells->source_rows[0]};
+    product->c += cells->target_rows[0];
+    product->c_rows = (kn_rows){NULL, cells->target_rows[1] - cells->target_rows[0]};
+    if (product->finish.addend)
+        product->finish.addend += cells->target_rows[0];
 }

@@ -1,4 +1,5 @@
 // Depthwise convolution and pooling, with vectors along the channels.
+#include "kernels/depthwise.h"
 #include "kernels/gemm.h"
 #include "kernels/window.h"
 #include "ops/sliding/cells.h"
@@ -8,14 +9,22 @@ enum {
     MOST_CHANNELS = 2048
 };
 
-static void convolve_cell(const kn_sliding_work *work, kn_product *product, int64_t channel) {
+static void convolve_cell(const kn_sliding_work *work, const kn_cell *cell, kn_product *product,
+                          int64_t channel) {
     kn_panel panel = kn_panel_at(work->plan, work->weights, channel, 0);
     const kn_cells *cells = kn_cells_of(work);
     for (int64_t i = 0; i < product->segment_count; i++)
         cells->segments[i].b *= panel.tap_step;
     product->b = panel.data;
     product->b_step = panel.tap_step * cells->axes[KN_WIDTH].tap_step;
-    kn_window()->multiply(product);
+    const kn_span *row = cell->spans[KN_WIDTH];
+    const int64_t pixel_step = cells->axes[KN_WIDTH].input_step,
+                  tap_step = cells->axes[KN_WIDTH].tap_input_step;
+    if (product->segment_count && row->count > 1 && row->taps >= KN_DEPTHWISE_TAPS &&
+        (pixel_step == tap_step || pixel_step == 2 * tap_step))
+        kn_depthwise()->multiply(product, row->count, pixel_step == tap_step ? 1 : 2);
+    else
+        kn_window()->multiply(product);
 }
 
 static void average_cell(const kn_cell *cell, kn_product *product) {
@@ -41,7 +50,7 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
         kn_cell_product(work, &cell, &product);
         product.columns = count;
         if (plan->reduction == KN_CONVOLVE)
-            convolve_cell(work, &product, channel);
+            convolve_cell(work, &cell, &product, channel);
         else if (plan->reduction == KN_MAXIMUM)
             kn_window()->maximum(&product);
         else
@@ -56,24 +65,24 @@ double kn_channelwise_cycles(const kn_geometry *g) {
         taps *= (double)(g->transposed ? g->axes[a].kernel
                                        : kn_min(g->axes[a].kernel, g->axes[a].input));
     double vectors = (double)kn_ceil_div(g->groups, kn_gemm()->lanes);
-    return pixels * vectors * taps * 0.7 + kn_output_pixels(g) * (2 * vectors + 2) +
-           kn_staging_cycles(g);
+    return (pixels * taps * 0.55 + kn_input_pixels(g) * 1.5) * vectors +
+           kn_output_pixels(g) * (2 * vectors + 2) + kn_staging_cycles(g);
 }
 
 void kn_channelwise_plan(kn_sliding_plan *plan) {
     static const kn_sliding_method method = {NULL, kn_cells_start_tile, do_unit};
     const kn_geometry *g = &plan->geometry;
     bool in_place = kn_is_channels_last(g->src_strides) && kn_is_channels_last(g->dst_strides);
-    // With few pixels, the threads share out the channels.
-    bool has_few_pixels = kn_output_pixels(g) < 16;
-    plan->unit_channels = kn_min(g->groups, !in_place        ? STAGED_CHANNELS
-                                            : has_few_pixels ? 256
-                                                             : MOST_CHANNELS);
-    plan->units = kn_ceil_div(g->groups, plan->unit_channels);
+    int64_t most = in_place ? MOST_CHANNELS : STAGED_CHANNELS;
+    // With few pixels, the threads share out the channels. Otherwise that is slower, since
+    // each core's prefetcher takes lines from the other's part of a pixel.
+    if (in_place && kn_output_pixels(g) < 16)
+        most = 256;
+    kn_cut_channels(plan, 1, g->groups, most);
 
-    int64_t pixels = kn_process.cpu.l2_bytes / 8 / (int64_t)sizeof(float) / plan->unit_channels;
+    int64_t pixels = kn_process.cpu.l2_bytes / 4 / (int64_t)sizeof(float) / plan->unit_channels;
     if (in_place)
-        kn_tile_pixels(&plan->tiling, g, kn_clamp(pixels, 64, 1024));
+        kn_tile_pixels(&plan->tiling, g, kn_clamp(pixels, 64, 2048));
     else
         kn_tile_pixels_with_halo(&plan->tiling, g, kn_min(pixels, 256));
     int64_t sizes[KN_PLACE_AXES];

@@ -162,13 +162,26 @@ bool kn_geometry_simplify(kn_geometry *geometry) {
     return flips;
 }
 
-int64_t kn_gcd(int64_t a, int64_t b) {
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
+void kn_geometry_join_axes(kn_geometry *geometry) {
+    kn_axis *width = &geometry->axes[KN_WIDTH];
+    int64_t *src = geometry->src_strides, *dst = geometry->dst_strides;
+    for (int a = KN_WIDTH; a >= 0; a--) {
+        kn_axis *axis = &geometry->axes[a];
+        if (axis->kernel != 1 || axis->stride != 1 || axis->before != 0 ||
+            axis->input != axis->output)
+            return;
+        if (a == KN_WIDTH || axis->input == 1)
+            continue;
+        if (width->input == 1) {
+            src[KN_WIDTH] = src[a];
+            dst[KN_WIDTH] = dst[a];
+        } else if (src[a] != src[KN_WIDTH] * width->input ||
+                   dst[a] != dst[KN_WIDTH] * width->input) {
+            return;
+        }
+        width->input = width->output = width->input * axis->input;
+        axis->input = axis->output = 1;
     }
-    return a;
 }
 
 int64_t kn_tap_count(const kn_geometry *geometry) {

@@ -57,11 +57,14 @@ void kn_image_strides(const kn_geometry *geometry, const kilnn_tensor *tensor, i
 // Restates the problem in its simplest form. Returns whether the kernel must now be flipped.
 bool kn_geometry_simplify(kn_geometry *geometry);
 
+// Where the kernel is a single point, makes the pixels one long row if their strides allow it.
+// Boxes then no longer match the tensors' axes, so this is for kernels that write straight to dst.
+void kn_geometry_join_axes(kn_geometry *geometry);
+
 static inline int64_t kn_reach(const kn_axis *axis) {
     return (axis->kernel - 1) * axis->dilation + 1;
 }
 
-int64_t kn_gcd(int64_t a, int64_t b);
 int64_t kn_tap_count(const kn_geometry *geometry);
 double kn_input_pixels(const kn_geometry *geometry);
 double kn_output_pixels(const kn_geometry *geometry);

@@ -71,9 +71,17 @@ void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
     plan->at.staged = kn_reserve(&plan->base.thread_bytes, floats, sizeof(float));
 }
 
-void kn_reserve_target(kn_sliding_plan *plan) {
+void kn_cut_channels(kn_sliding_plan *plan, int64_t groups, int64_t channels, int64_t most) {
+    plan->unit_channels = kn_min(channels, most);
+    plan->units = groups * kn_ceil_div(channels, plan->unit_channels);
+    if (groups == 1)
+        plan->last_unit_lacks =
+            (double)plan->units - (double)channels / (double)plan->unit_channels;
     kn_tail_fuse(&plan->tail, &plan->base, 1,
                  kn_is_channels_last(plan->geometry.dst_strides) || plan->unit_channels == 1);
+}
+
+void kn_reserve_target(kn_sliding_plan *plan) {
     if (plan->tail.writes_dst)
         return;
     int64_t sizes[KN_PLACE_AXES];
@@ -214,7 +222,7 @@ void kn_sliding_run(const kn_run *run) {
     }
     if (plan->method->prepare)
         plan->method->prepare(run, job.weights);
-    kn_tiling_balance(&job.tiling, plan->units, run->threads);
+    kn_tiling_balance(&job.tiling, (double)plan->units - plan->last_unit_lacks, run->threads);
     kn_parallel(run, kn_tiling_count(&job.tiling) * plan->units, sliding_task, &job);
 }
 

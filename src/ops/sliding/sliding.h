@@ -46,6 +46,7 @@ struct kn_sliding_plan {
     const kn_sliding_method *method;
     kn_tiling tiling;
     int64_t units;
+    double last_unit_lacks;  // this share of a whole unit's work
     int64_t unit_channels;   // the most output channels in a unit
     int64_t staged_channels; // 0 if src is read in place
     // Offsets in a thread's scratch space. `state` is the method's own struct.
@@ -99,7 +100,9 @@ void kn_tile_pixels(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixe
 void kn_tile_pixels_with_halo(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixels);
 // The most input positions along an axis that this many outputs read.
 int64_t kn_inputs_for(const kn_geometry *geometry, int axis, int64_t outputs);
-// For methods with vectors along the channels, once the tiling and unit_channels are set.
+// For methods with vectors along the channels. First: cut each group's channels into units of at
+// most `most`, and fuse the tail. Then, once the tiling is set, reserve the source and the target.
+void kn_cut_channels(kn_sliding_plan *plan, int64_t groups, int64_t channels, int64_t most);
 void kn_reserve_source(kn_sliding_plan *plan, int64_t channels);
 void kn_reserve_target(kn_sliding_plan *plan);
 // What those two will cost.
