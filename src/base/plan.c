@@ -101,5 +101,7 @@ const char *kilnn_plan_kernel(const kilnn_plan *plan) {
 }
 
 void kilnn_plan_destroy(kilnn_plan *plan) {
+    if (plan && plan->release)
+        plan->release(plan);
     free(plan);
 }

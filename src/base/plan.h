@@ -18,7 +18,7 @@ typedef enum kn_use {
 } kn_use;
 
 typedef struct kn_operand {
-    char name[28];
+    char name[36];
     kn_use use;
     // Unused strides are 0. The type is KILNN_NO_TYPE if the operand was left out.
     kilnn_tensor tensor;

@@ -37,7 +37,9 @@ static kilnn_status check_weights(const kilnn_matmul_args *args) {
     KN_TRY(check_not_scalar("weights", &args->weights));
     KN_TRY(kn_check_packing("matmul", "weights", &args->weights));
     if (args->weights.packing && kn_packing_of(&args->weights).form != KN_PACKED_MATRIX)
-        return KN_INVALID("matmul", "weights are packed for convolution, not for matmul");
+        return KN_INVALID("matmul", "weights are packed for %s, not for matmul",
+                          kn_packing_of(&args->weights).form == KN_PACKED_LINEAR ? "linear or rnn"
+                                                                                 : "convolution");
     return KILNN_OK;
 }
 

@@ -34,6 +34,9 @@ static bool is_possible(const kilnn_tensor *tensor) {
         return false;
     if (p.form == KN_PACKED_MATRIX)
         return tensor->rank >= 1 && (has_panels || p.width == 1);
+    if (p.form == KN_PACKED_LINEAR)
+        return tensor->rank >= 2 && (has_panels || p.width == 1) && p.groups >= 1 &&
+               tensor->shape[0] % p.groups == 0 && !p.transposed;
     if (!has_panels || tensor->rank < 3 || tensor->rank > 5 || p.groups < 1 ||
         tensor->shape[0] % p.groups != 0 || p.winograd_tile % 2 != 0 ||
         p.winograd_tile > KN_WINOGRAD_MAX_TILE)
@@ -87,8 +90,9 @@ static packed_order conv_order(const kilnn_tensor *plain, kn_packing packing) {
         order.columns = packing.groups;
         order.column_stride = kn_stride(plain, 0);
     }
-    order.width = packing.form == KN_PACKED_PANELS ? packing.width : order.columns;
-    if (packing.form == KN_PACKED_PANELS)
+    const bool has_panels = packing.form == KN_PACKED_PANELS || packing.form == KN_PACKED_LINEAR;
+    order.width = has_panels ? packing.width : order.columns;
+    if (has_panels)
         add_axis(&order, sizes[in], kn_stride(plain, in));
     for (int axis = plain->rank - 1; axis >= 2; axis--)
         add_axis(&order, plain->shape[axis], kn_stride(plain, axis));

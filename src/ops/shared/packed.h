@@ -10,7 +10,8 @@ typedef enum kn_packed_form {
     KN_PACKED_MATRIX = 1,  // batch, panel, k, column
     KN_PACKED_PANELS,      // group, panel, tap, in channel, out channel
     KN_PACKED_CHANNELWISE, // tap, group; a group has one channel in and one out
-    KN_PACKED_SCATTER      // group, in channel, tap, out channel
+    KN_PACKED_SCATTER,     // group, in channel, tap, out channel
+    KN_PACKED_LINEAR       // as KN_PACKED_PANELS, for any rank from 2; a width may be 1
 } kn_packed_form;
 
 #define KN_MAX_GROUPS (INT64_C(1) << 40)

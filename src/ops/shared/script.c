@@ -1,0 +1,179 @@
+#include "ops/shared/script.h"
+
+#include "kilnn/matmul.h"
+#include "kilnn/reorder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MATMUL_OPERANDS = 4,
+    MOST_OPERANDS = MATMUL_OPERANDS + KILNN_MAX_POST_STEPS
+};
+
+typedef struct kn_step {
+    struct kn_step *next;
+    // Either another operation's plan, whose operands' places are the context, or a function.
+    kilnn_plan *part;
+    int64_t shared_offset;
+    void (*function)(const kn_run *run, const void *context);
+    int64_t context[];
+} kn_step;
+
+static void run_part(const kn_run *run, const kn_step *step) {
+    const kn_place *places = (const kn_place *)step->context;
+    void *data[MOST_OPERANDS];
+    for (int i = 0; i < step->part->operand_count; i++)
+        data[i] = step->part->operands[i].extent.high ? kn_address(run, places[i]) : NULL;
+    kn_run part = *run;
+    part.plan = step->part;
+    part.data = data;
+    part.shared += step->shared_offset;
+    part.threads = (int)kn_min(run->threads, step->part->useful_threads);
+    step->part->run(&part);
+}
+
+static void run_steps(const kn_run *run) {
+    for (const kn_step *step = ((const kn_script *)run->plan)->first; step; step = step->next) {
+        if (step->function)
+            step->function(run, step->context);
+        else if (!step->part->is_empty)
+            run_part(run, step);
+    }
+}
+
+static void release_steps(kilnn_plan *plan) {
+    for (kn_step *step = ((kn_script *)plan)->first, *next; step; step = next) {
+        next = step->next;
+        kilnn_plan_destroy(step->part);
+        free(step);
+    }
+}
+
+kilnn_status kn_script_new(const char *operation, int operands, kn_script **script) {
+    kilnn_plan *plan;
+    KN_TRY(kn_plan_new(operation, sizeof(kn_script), operands, &plan));
+    plan->run = run_steps;
+    plan->release = release_steps;
+    plan->flushes_denormals = true;
+    *script = (kn_script *)plan;
+    return KILNN_OK;
+}
+
+kilnn_status kn_script_finish(kn_script *script, kilnn_plan **plan) {
+    // The script's own checks come first, since their messages have the caller's names.
+    const kilnn_status status = script->status;
+    kilnn_plan *finished;
+    KN_TRY(kn_plan_finish(&script->base, &finished));
+    if (status == KILNN_OK)
+        *plan = finished;
+    else
+        kilnn_plan_destroy(finished);
+    return status;
+}
+
+static int64_t reserve(kn_script *script, int64_t count, int64_t size) {
+    int64_t offset = kn_reserve(&script->used, count, size);
+    script->base.shared_bytes = kn_max(script->base.shared_bytes, script->used);
+    return offset;
+}
+
+kn_view kn_script_scratch(kn_script *script, kilnn_list shape) {
+    int64_t offset = reserve(script, kn_volume(shape.count, shape.values), sizeof(float));
+    return (kn_view){kilnn_dense(NULL, KILNN_F32, shape),
+                     {KN_IN_SCRATCH, 0, offset / (int64_t)sizeof(float)}};
+}
+
+static kn_step *add_step(kn_script *script, const void *context, size_t bytes) {
+    kn_step *step = malloc(sizeof *step + bytes);
+    if (!step) {
+        script->status = KN_NO_MEMORY(script->base.operation, "out of memory for a plan");
+        return NULL;
+    }
+    *step = (kn_step){0};
+    memcpy(step->context, context, bytes);
+    *(script->last ? &script->last->next : &script->first) = step;
+    script->last = step;
+    return step;
+}
+
+void kn_script_call(kn_script *script, void (*function)(const kn_run *run, const void *context),
+                    const void *context, size_t context_bytes) {
+    kn_step *step = add_step(script, context, context_bytes);
+    if (step)
+        step->function = function;
+}
+
+// Takes over the plan, given with the status of its making.
+static void add_part(kn_script *script, kilnn_status status, kilnn_plan *part,
+                     const kn_place *places) {
+    script->status = status;
+    kn_step *step = status == KILNN_OK
+                        ? add_step(script, places, (size_t)part->operand_count * sizeof *places)
+                        : NULL;
+    if (!step) {
+        kilnn_plan_destroy(part);
+        return;
+    }
+    step->part = part;
+    step->shared_offset = reserve(script, part->shared_bytes, 1);
+    script->used = step->shared_offset;
+    script->base.thread_bytes = kn_max(script->base.thread_bytes, part->thread_bytes);
+    script->base.cycles += part->cycles;
+}
+
+static bool skips(const kn_script *script, const kn_view *dst) {
+    return script->status != KILNN_OK || !kn_view_exists(dst);
+}
+
+void kn_script_copy(kn_script *script, kn_view dst, kn_view src) {
+    if (skips(script, &dst))
+        return;
+    if (!kn_view_exists(&src))
+        src = kn_constant_view(false, kn_shape_of(&dst.tensor));
+    kilnn_plan *part = NULL;
+    kilnn_status status = kilnn_reorder_plan(&(kilnn_reorder_args){src.tensor, dst.tensor}, &part);
+    add_part(script, status, part, (kn_place[]){src.place, dst.place});
+}
+
+kn_view kn_script_stage(kn_script *script, kn_view src) {
+    kn_view staged = kn_script_scratch(script, kn_shape_of(&src.tensor));
+    kn_script_copy(script, staged, src);
+    return staged;
+}
+
+kn_view kn_script_matrix(kn_script *script, kn_view src, int split) {
+    if (src.tensor.packing || !kn_view_make_matrix(&src, split)) {
+        src = kn_script_stage(script, src);
+        kn_view_make_matrix(&src, split);
+    }
+    return src;
+}
+
+void kn_script_matmul(kn_script *script, kn_view dst, kn_view src, kn_view weights, kn_view bias,
+                      const kilnn_post *post, int post_slot) {
+    if (skips(script, &dst))
+        return;
+    kn_place places[MOST_OPERANDS] = {src.place, weights.place, bias.place, dst.place};
+    for (int i = 0; i < post->count; i++)
+        places[MATMUL_OPERANDS + i] = (kn_place){KN_IN_OPERAND, post_slot + i, 0};
+    kilnn_matmul_args args = {.src = src.tensor,
+                              .weights = weights.tensor,
+                              .bias = bias.tensor,
+                              .dst = dst.tensor,
+                              .post = *post};
+    kilnn_plan *part = NULL;
+    kilnn_status status = kilnn_matmul_plan(&args, &part);
+    if (status == KILNN_OK)
+        script->base.kernel = part->kernel;
+    add_part(script, status, part, places);
+}
+
+void kn_script_product(kn_script *script, kn_view dst, kn_view a, kn_view b, bool adds) {
+    kn_script_matmul(script, dst, a, b, (kn_view){0}, &KILNN_POST(kilnn_post_accumulate(adds)), 0);
+}
+
+void kn_script_sum_rows(kn_script *script, kn_view dst, kn_view src, bool adds) {
+    kn_script_product(script, dst, kn_constant_view(true, KILNN_LIST(src.tensor.shape[0])), src,
+                      adds);
+}

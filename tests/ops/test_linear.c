@@ -1,0 +1,192 @@
+#include "reference/linear.h"
+#include "reference/matmul.h"
+#include "support/testing.h"
+
+static kilnn_status call_forward(const void *args) {
+    return kilnn_linear(args);
+}
+
+static kilnn_status call_backward(const void *args) {
+    return kilnn_linear_backward(args);
+}
+
+static kilnn_list joined(kilnn_list first, kilnn_list second) {
+    for (int i = 0; i < second.count; i++)
+        first = ref_append(first, second.values[i]);
+    return first;
+}
+
+static kilnn_list random_sizes(int count, int64_t most) {
+    return random_list(count, one_in(12) ? 0 : 1, count == 1 ? most : count == 2 ? 9 : 5);
+}
+
+static kilnn_linear_args random_problem(void) {
+    kilnn_list batch = random_sizes((int)random_int(0, 2), 60);
+    kilnn_list in = random_sizes((int)random_int(1, 3), 200);
+    kilnn_list out = random_sizes(1, one_in(3) ? 4 : 150);
+    kilnn_linear_args args = {.src = random_f32(joined(batch, in), ANY_INPUT, false),
+                              .weights = random_f32(joined(out, in), ANY_INPUT, false),
+                              .dst = new_tensor(KILNN_F32, joined(batch, out), ANY_OUTPUT)};
+    note_tensor("src", &args.src);
+    note_tensor("weights", &args.weights);
+    note_tensor("dst", &args.dst);
+    return args;
+}
+
+static kilnn_tensor maybe_packed(const kilnn_linear_args *args) {
+    kilnn_tensor packed;
+    assert_ok(kilnn_linear_packed(args, &packed));
+    return one_in(3) ? pack_weights(&args->weights, packed) : args->weights;
+}
+
+static void forward_problem(void) {
+    kilnn_linear_args args = random_problem();
+    ref_array src = values_of(&args.src), weights = values_of(&args.weights), bias = {0};
+    if (one_in(2)) {
+        args.bias = random_f32(KILNN_LIST(args.weights.shape[0]), ANY_INPUT, false);
+        bias = values_of(&args.bias);
+    }
+    if (one_in(2))
+        args.post = random_tail(&args.dst);
+    ref_array expected = ref_linear(&src, &weights, args.bias.rank ? &bias : NULL);
+    expect_tail(&expected, &args.post, &args.dst);
+    args.weights = maybe_packed(&args);
+
+    kilnn_list shape;
+    assert_ok(kilnn_linear_shape(&args, &shape));
+    assert_list_equal(shape, expected.shape);
+    kilnn_plan *plan;
+    assert_ok(kilnn_linear_plan(&args, &plan));
+    run_every_way(plan, call_forward, &args, &args.dst, 1);
+    assert_close(&args.dst, &expected);
+}
+
+static void random_forward_problems(void) {
+    for_each_seed(400, forward_problem);
+}
+
+static void backward_problem(void) {
+    kilnn_linear_args forward = random_problem();
+    kilnn_linear_backward_args args = {.dst_grad =
+                                           random_f32(shape_of(&forward.dst), ANY_INPUT, false)};
+    ref_array src = values_of(&forward.src), weights = values_of(&forward.weights);
+    ref_array dst_grad = values_of(&args.dst_grad);
+    ref_linear_grads grads = ref_linear_backward(&src, &weights, &dst_grad);
+
+    const int64_t wanted = random_int(1, 7);
+    const ref_array *all[] = {&grads.src, &grads.weights, &grads.bias}, *expected[3];
+    kilnn_tensor *fields[] = {&args.src_grad, &args.weights_grad, &args.bias_grad}, outputs[3];
+    int count = 0;
+    for (int i = 0; i < 3; i++)
+        if (wanted >> i & 1) {
+            outputs[count] = *fields[i] = new_tensor(KILNN_F32, all[i]->shape, ANY_OUTPUT);
+            expected[count++] = all[i];
+        }
+    if (wanted & 1)
+        args.weights = maybe_packed(&forward);
+    if (wanted & 2)
+        args.src = forward.src;
+    kilnn_plan *plan;
+    assert_ok(kilnn_linear_backward_plan(&args, &plan));
+    run_every_way(plan, call_backward, &args, outputs, count);
+    for (int i = 0; i < count; i++)
+        assert_close(&outputs[i], expected[i]);
+}
+
+static void random_backward_problems(void) {
+    for_each_seed(400, backward_problem);
+}
+
+static ref_array random_values(kilnn_list shape) {
+    kilnn_tensor tensor = random_f32(shape, DENSE, false);
+    return values_of(&tensor);
+}
+
+static void the_reference_matches_finite_differences(void) {
+    ref_array inputs[] = {random_values(KILNN_LIST(2, 3, 2, 4)), random_values(KILNN_LIST(5, 2, 4)),
+                          random_values(KILNN_LIST(5))};
+    ref_array dst_grad = random_values(KILNN_LIST(2, 3, 5));
+    ref_array before = ref_linear(&inputs[0], &inputs[1], &inputs[2]);
+    ref_linear_grads grads = ref_linear_backward(&inputs[0], &inputs[1], &dst_grad);
+    const ref_array *expected[] = {&grads.src, &grads.weights, &grads.bias};
+    for (int i = 0; i < 3; i++)
+        for (int64_t at = 0; at < inputs[i].count; at++) {
+            inputs[i].values[at] += 1;
+            ref_array after = ref_linear(&inputs[0], &inputs[1], &inputs[2]);
+            inputs[i].values[at] -= 1;
+            double slope = 0;
+            for (int64_t j = 0; j < after.count; j++)
+                slope += (after.values[j] - before.values[j]) * dst_grad.values[j];
+            assert_true(fabs(slope - expected[i]->values[at]) < 1e-9);
+        }
+}
+
+static kilnn_tensor padded_matrix(int64_t rows, int64_t columns, bool transposed, int64_t *pitch) {
+    *pitch = (transposed ? rows : columns) + random_int(0, 3);
+    kilnn_tensor whole = random_f32(KILNN_LIST(transposed ? columns : rows, *pitch), DENSE, true);
+    return kilnn_strided(whole.data, KILNN_F32, KILNN_LIST(rows, columns),
+                         transposed ? KILNN_LIST(1, *pitch) : KILNN_LIST(*pitch, 1));
+}
+
+static void sgemm_problem(void) {
+    const int64_t m = random_int(0, 40), n = random_int(0, 80), k = random_int(0, 40);
+    const float alpha = (float)random_int(-1, 2), beta = (float)random_int(-1, 2);
+    const bool a_is_transposed = one_in(2), b_is_transposed = one_in(2);
+    int64_t lda, ldb, ldc;
+    kilnn_tensor a = padded_matrix(m, k, a_is_transposed, &lda);
+    kilnn_tensor b = padded_matrix(k, n, b_is_transposed, &ldb);
+    kilnn_tensor c = padded_matrix(m, n, false, &ldc);
+    ref_array left = values_of(&a), right = values_of(&b), old = values_of(&c);
+    ref_array expected = ref_matmul(&left, &right, NULL);
+    for (int64_t i = 0; i < expected.count; i++)
+        expected.values[i] = alpha * expected.values[i] + beta * old.values[i];
+    set_errors(&expected, 0);
+    if (alpha == 0)
+        fill(&a, NAN);
+    if (beta == 0)
+        fill(&c, NAN);
+    assert_ok(kilnn_sgemm(a_is_transposed ? 'T' : 'n', b_is_transposed ? 't' : 'N', m, n, k, alpha,
+                          a.data, lda, b.data, ldb, beta, c.data, ldc));
+    assert_close(&c, &expected);
+}
+
+static void random_sgemm_problems(void) {
+    for_each_seed(200, sgemm_problem);
+}
+
+static void bad_arguments_are_named(void) {
+    const kilnn_linear_args good = {.src = random_f32(KILNN_LIST(2, 3, 4), DENSE, false),
+                                    .weights = random_f32(KILNN_LIST(5, 3, 4), DENSE, false),
+                                    .dst = new_tensor(KILNN_F32, KILNN_LIST(2, 5), DENSE)};
+    snapshot before = take_snapshot(&good.dst);
+    kilnn_linear_args args = good;
+    args.src.shape[2] = 2;
+    assert_invalid(kilnn_linear(&args), "linear", "src", "(2,3,2)", "(3,4)");
+    args = good;
+    args.bias = random_f32(KILNN_LIST(4), DENSE, false);
+    assert_invalid(kilnn_linear(&args), "bias", "(4)", "(5)");
+    args = good;
+    args.dst.strides[0] = 0;
+    assert_invalid(kilnn_linear(&args), "linear", "dst", "overlap");
+    args = good;
+    assert_ok(kilnn_matmul_packed(&(kilnn_matmul_args){.weights = good.weights}, &args.weights));
+    assert_invalid(kilnn_linear(&args), "weights", "packed");
+    kilnn_linear_backward_args backward = {.dst_grad = good.dst, .src_grad = good.src};
+    assert_invalid(kilnn_linear_backward(&backward), "linear_backward", "weights");
+    float *a = good.src.data, *c = good.dst.data;
+    assert_invalid(kilnn_sgemm('N', 'X', 2, 2, 3, 1, a, 3, a, 2, 0, c, 2), "transpose_b");
+    assert_invalid(kilnn_sgemm('N', 'N', 2, 2, 3, 1, a, 2, a, 2, 0, c, 2), "lda is 2", "3");
+    assert_invalid(kilnn_sgemm('N', 'N', 2, 2, 3, 1, c, 3, a, 2, 0, c, 2), "c overlaps a");
+    assert_matches(&before, "a refused call");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(random_forward_problems),
+        TEST(random_backward_problems),
+        TEST(the_reference_matches_finite_differences),
+        TEST(random_sgemm_problems),
+        TEST(bad_arguments_are_named),
+    };
+    return RUN_KERNEL_TESTS(tests);
+}
