@@ -1,4 +1,4 @@
-// Convolution and transposed convolution over 1, 2 or 3 spatial axes, in f32.
+// Convolution and transposed convolution over 1, 2 or 3 spatial axes, and their gradients, in f32.
 #ifndef KILNN_CONV_H
 #define KILNN_CONV_H
 
@@ -54,6 +54,51 @@ KILNN_API kilnn_status kilnn_conv_plan(const kilnn_conv_args *args, kilnn_plan *
 // image gives the same bits alone as in a batch. groups and transposed must stay the same. The
 // bytes hold no pointers and may be moved, but they are for this process and not for files.
 KILNN_API kilnn_status kilnn_conv_packed(const kilnn_conv_args *args, kilnn_tensor *packed);
+
+// The gradient of src. Shapes and the fields from stride to algorithm are those of the forward
+// call. Positions that no window reaches get 0. The tail applies to src_grad, so that
+// kilnn_post_accumulate adds to it. src_grad must not overlap dst_grad or weights.
+typedef struct kilnn_conv_backward_src_args {
+    kilnn_tensor dst_grad;
+    kilnn_tensor weights; // plain, or packed by kilnn_conv_backward_src_packed
+    kilnn_tensor src_grad;
+    kilnn_list stride, padding, dilation;
+    int64_t groups;
+    bool transposed;
+    kilnn_list output_padding;
+    kilnn_conv_algorithm algorithm;
+    kilnn_post post;
+} kilnn_conv_backward_src_args;
+
+KILNN_API kilnn_status kilnn_conv_backward_src(const kilnn_conv_backward_src_args *args);
+KILNN_API kilnn_status kilnn_conv_backward_src_plan(const kilnn_conv_backward_src_args *args,
+                                                    kilnn_plan **plan);
+// As kilnn_conv_packed, whose form does not serve here. It ignores post.
+KILNN_API kilnn_status kilnn_conv_backward_src_packed(const kilnn_conv_backward_src_args *args,
+                                                      kilnn_tensor *packed);
+
+// The gradients of the weights and the bias, summed over the batch; zeros if it is empty. Shapes
+// and the fields from stride on are those of the forward call. Outputs overlap nothing.
+//
+// Winograd's error is within 2e-5 of the largest gradient. With any method, a NaN, an infinity or a
+// huge value reaches only the gradients whose sums hold it, but padding may count as zeros in them.
+typedef struct kilnn_conv_backward_weights_args {
+    kilnn_tensor src, dst_grad;
+    kilnn_tensor weights_grad; // any strides, but not packed
+    kilnn_tensor bias_grad;    // optional
+    kilnn_list stride, padding, dilation;
+    int64_t groups;
+    bool transposed;
+    kilnn_list output_padding;
+    kilnn_conv_algorithm algorithm;
+} kilnn_conv_backward_weights_args;
+
+KILNN_API kilnn_status kilnn_conv_backward_weights(const kilnn_conv_backward_weights_args *args);
+KILNN_API kilnn_status
+kilnn_conv_backward_weights_plan(const kilnn_conv_backward_weights_args *args, kilnn_plan **plan);
+// Describes weights_grad, without data or gaps, with the order of axes that is written fastest.
+KILNN_API kilnn_status kilnn_conv_backward_weights_layout(
+    const kilnn_conv_backward_weights_args *args, kilnn_tensor *weights_grad);
 
 KILNN_END_C
 

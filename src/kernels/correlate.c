@@ -1,0 +1,227 @@
+#include "kernels/correlate.h"
+
+#include "simd/vec.h"
+
+#define FOR_EACH(i, count) \
+    KN_UNROLL              \
+    for (int i = 0; i < (count); i++)
+
+enum {
+    SUM_VECTORS = 4,
+    SUM_RUN = 16,
+    MOST_DOT_ROWS = 9,
+    MOST_DOT_COLUMNS = 4,
+    MOST_TAP_COLUMNS = 8
+};
+
+// Rows are added in short runs, which keeps the sums accurate and the additions independent.
+KN_INLINE void sum_columns(const kn_product *p, int64_t column, int vectors, bool partial,
+                           vec_part part) {
+    const int64_t step = p->b_step;
+    vec sums[SUM_VECTORS], run[SUM_VECTORS];
+    FOR_EACH (v, vectors)
+        sums[v] = vec_zero();
+    for (const kn_segment *s = p->segments, *end = s + p->segment_count; s < end; s++) {
+        for (int64_t at = s->b + column, left = s->count; left > 0; left -= SUM_RUN) {
+            FOR_EACH (v, vectors)
+                run[v] = vec_zero();
+            for (int64_t i = kn_min(left, SUM_RUN); i > 0; i--, at += step)
+                FOR_EACH (v, vectors)
+                    run[v] += vec_load_if(partial, p->b + at + v * VEC_LANES, part);
+            FOR_EACH (v, vectors)
+                sums[v] += run[v];
+        }
+    }
+    FOR_EACH (v, vectors) {
+        if (p->finish.addend)
+            sums[v] += vec_load_if(partial, p->finish.addend + column + v * VEC_LANES, part);
+        vec_store_if(partial, p->c + column + v * VEC_LANES, sums[v], part);
+    }
+}
+
+static void sum_rows(const kn_product *p) {
+    int64_t column = 0;
+    for (; column + SUM_VECTORS * VEC_LANES <= p->columns; column += SUM_VECTORS * VEC_LANES)
+        sum_columns(p, column, SUM_VECTORS, false, vec_first(0));
+    for (; column < p->columns; column += VEC_LANES)
+        sum_columns(p, column, 1, true, vec_first((int)kn_min(p->columns - column, VEC_LANES)));
+}
+
+// Dot products
+
+typedef vec dot_sums[MOST_DOT_ROWS][MOST_DOT_COLUMNS];
+
+KN_INLINE void dot_step(dot_sums sums, int rows, int columns, const float *const *a, int64_t at_a,
+                        const float *b, int64_t b_step, bool partial, vec_part part) {
+    vec from_b[MOST_DOT_COLUMNS];
+    FOR_EACH (c, columns)
+        from_b[c] = vec_load_if(partial, b + c * b_step, part);
+    FOR_EACH (r, rows) {
+        vec from_a = vec_load_if(partial, a[r] + at_a, part);
+        FOR_EACH (c, columns)
+            sums[r][c] = vec_fma(from_a, from_b[c], sums[r][c]);
+    }
+}
+
+// Rows past the last repeat it, and are dropped.
+KN_INLINE void dot_tile(const kn_product *p, int64_t row, int64_t column, int rows, int columns) {
+    dot_sums sums;
+    const float *a[MOST_DOT_ROWS];
+    const int64_t b_step = p->b_step;
+    FOR_EACH (r, rows) {
+        a[r] = p->a + kn_row(p->a_rows, kn_min(row + r, p->rows - 1));
+        FOR_EACH (c, columns)
+            sums[r][c] = vec_zero();
+    }
+    for (const kn_segment *s = p->segments, *end = s + p->segment_count; s < end; s++) {
+        const float *b = p->b + (column * b_step + s->b);
+        int64_t at = s->a, left = s->count;
+        for (; left >= VEC_LANES; left -= VEC_LANES, at += VEC_LANES, b += VEC_LANES)
+            dot_step(sums, rows, columns, a, at, b, b_step, false, vec_first(0));
+        if (left)
+            dot_step(sums, rows, columns, a, at, b, b_step, true, vec_first((int)left));
+    }
+    float totals[MOST_DOT_ROWS][MOST_DOT_COLUMNS];
+    FOR_EACH (r, rows)
+        FOR_EACH (c, columns)
+            totals[r][c] = vec_sum(sums[r][c]);
+    for (int r = 0; r < kn_min(rows, p->rows - row); r++) {
+        const int64_t at = kn_row(p->c_rows, row + r) + column;
+        for (int c = 0; c < columns; c++)
+            p->c[at + c] = totals[r][c] + (p->finish.addend ? p->finish.addend[at + c] : 0);
+    }
+}
+
+// One function per tile size, each as tall as the registers allow.
+#define DEFINE_DOT(columns)                                          \
+    static void dot_##columns(const kn_product *p, int64_t column) { \
+        enum {                                                       \
+            FITTING = (VEC_REGISTERS - 1 - columns) / columns,       \
+            ROWS = FITTING < MOST_DOT_ROWS ? FITTING : MOST_DOT_ROWS \
+        };                                                           \
+        for (int64_t row = 0; row < p->rows; row += ROWS)            \
+            dot_tile(p, row, column, ROWS, columns);                 \
+    }
+DEFINE_DOT(1)
+DEFINE_DOT(2)
+DEFINE_DOT(3)
+DEFINE_DOT(4)
+
+static void dot_rows(const kn_product *p) {
+    static void (*const by_width[])(const kn_product *, int64_t) = {dot_1, dot_2, dot_3, dot_4};
+    const int64_t tiles = kn_ceil_div(p->columns, MOST_DOT_COLUMNS);
+    for (int64_t tile = 0, column = 0; tile < tiles; tile++) {
+        const int64_t end = kn_split(p->columns, tiles, tile + 1);
+        by_width[end - column - 1](p, column);
+        column = end;
+    }
+}
+
+// Depthwise taps
+
+// All but `part` are constants where a body is inlined.
+typedef struct tap_tile {
+    int rows, columns, shift;
+    bool partial;
+    vec_part part;
+} tap_tile;
+
+typedef vec tap_vectors[KN_MOST_TAP_ROWS][MOST_TAP_COLUMNS];
+
+// A row in the padding is one vector of zeros with a step of 0.
+typedef struct fine_rows {
+    const float *data[KN_MOST_TAP_ROWS];
+    int64_t origin[KN_MOST_TAP_ROWS], step[KN_MOST_TAP_ROWS];
+} fine_rows;
+
+KN_INLINE void load_column(tap_vectors window, int t, tap_tile tile, const fine_rows *fine,
+                           int64_t column, int64_t end_column) {
+    if (__builtin_expect((uint64_t)column < (uint64_t)end_column, true)) {
+        FOR_EACH (r, tile.rows)
+            window[r][t] =
+                vec_load_if(tile.partial,
+                            fine->data[r] + (fine->origin[r] + column * fine->step[r]), tile.part);
+    } else {
+        FOR_EACH (r, tile.rows)
+            window[r][t] = vec_zero();
+    }
+}
+
+// Returns the sum of the line's coarse pixels.
+KN_INLINE vec add_line(tap_vectors sums, tap_tile tile, const kn_tap_block *b, const kn_line *line,
+                       int64_t channel) {
+    static const float zeros[VEC_LANES];
+    fine_rows fine;
+    FOR_EACH (r, tile.rows) {
+        const bool exists = line->fine[r] != KN_NO_ROW;
+        fine.data[r] = exists ? b->fine + channel : zeros;
+        fine.origin[r] = exists ? line->fine[r] : 0;
+        fine.step[r] = exists ? b->fine_step : 0;
+    }
+    const int kept = tile.columns - tile.shift;
+    tap_vectors window;
+    vec total = vec_zero();
+    int64_t column = b->first_column, at = line->coarse + channel;
+    FOR_EACH (t, kept)
+        load_column(window, t + tile.shift, tile, &fine, column + t * b->dilation, b->end_column);
+    for (int64_t left = b->pixels; left > 0; left--, column += b->stride, at += b->coarse_step) {
+        FOR_EACH (t, tile.columns) {
+            if (t >= kept)
+                load_column(window, t, tile, &fine, column + t * b->dilation, b->end_column);
+            else
+                FOR_EACH (r, tile.rows)
+                    window[r][t] = window[r][t + tile.shift];
+        }
+        const vec coarse = vec_load_if(tile.partial, b->coarse + at, tile.part);
+        FOR_EACH (r, tile.rows)
+            FOR_EACH (t, tile.columns)
+                sums[r][t] = vec_fma(window[r][t], coarse, sums[r][t]);
+        total += coarse;
+    }
+    return total;
+}
+
+KN_INLINE void store_sum(float *to, vec sum, bool adds, tap_tile tile) {
+    vec_store_if(tile.partial, to, adds ? sum + vec_load_if(tile.partial, to, tile.part) : sum,
+                 tile.part);
+}
+
+KN_INLINE void add_tap_vector(const kn_tap_block *b, tap_tile tile, int64_t channel) {
+    tap_vectors sums;
+    FOR_EACH (r, tile.rows)
+        FOR_EACH (t, tile.columns)
+            sums[r][t] = vec_zero();
+    vec total = vec_zero();
+    for (const kn_line *line = b->lines; line < b->lines + b->line_count; line++)
+        total += add_line(sums, tile, b, line, channel);
+    if (b->coarse_sums)
+        store_sum(b->coarse_sums + channel, total, b->adds, tile);
+    FOR_EACH (r, tile.rows)
+        FOR_EACH (t, tile.columns)
+            if (r < b->rows && t < b->columns)
+                store_sum(b->sums + r * b->sum_steps[0] + t * b->sum_steps[1] + channel, sums[r][t],
+                          b->adds, tile);
+}
+
+KN_INLINE void add_taps(const kn_tap_block *given, int rows, int columns, int shift) {
+    const kn_tap_block block = *given;
+    for (int64_t channel = 0; channel < block.channels; channel += VEC_LANES) {
+        const int lanes = (int)kn_min(block.channels - channel, VEC_LANES);
+        if (VEC_PARTS_ARE_FREE || lanes < VEC_LANES)
+            add_tap_vector(&block, (tap_tile){rows, columns, shift, true, vec_first(lanes)},
+                           channel);
+        else
+            add_tap_vector(&block, (tap_tile){rows, columns, shift, false, vec_first(0)}, channel);
+    }
+}
+
+#define FOR_TAP_SHAPES(X) X(3, 3, 3) X(3, 3, 1) X(3, 3, 2) X(2, 5, 1) X(2, 5, 2) X(1, 8, 1)
+#define DEFINE_SHAPE(rows, columns, shift)                                    \
+    static void add_##rows##_##columns##_##shift(const kn_tap_block *block) { \
+        add_taps(block, rows, columns, shift);                                \
+    }
+#define NAME_SHAPE(rows, columns, shift) {rows, columns, shift, add_##rows##_##columns##_##shift},
+
+FOR_TAP_SHAPES(DEFINE_SHAPE)
+
+KN_KERNELS(kn_correlate) = {sum_rows, dot_rows, {FOR_TAP_SHAPES(NAME_SHAPE)}};

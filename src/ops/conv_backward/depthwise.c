@@ -1,0 +1,138 @@
+// The weight gradient of a depthwise convolution, with vectors along the channels. The kernel is
+// cut into blocks of taps whose sums fit in registers, and each block makes a pass over the box.
+#include "kernels/correlate.h"
+#include "kernels/gemm.h"
+#include "ops/conv_backward/gradient.h"
+#include "ops/sliding/sliding.h"
+
+#include <math.h>
+
+enum {
+    UNIT_CHANNELS = 32,
+    MOST_BIAS_RUN = 128
+};
+
+// Per pixel and vector of channels.
+static double shape_cycles(const kn_geometry *g, const kn_tap_shape *shape) {
+    const kn_axis *width = &g->axes[KN_WIDTH];
+    if (shape->shift < shape->columns && width->stride != shape->shift * width->dilation)
+        return INFINITY;
+    double passes = (double)g->axes[KN_DEPTH].kernel *
+                    (double)kn_ceil_div(g->axes[KN_HEIGHT].kernel, shape->rows) *
+                    (double)kn_ceil_div(width->kernel, shape->columns);
+    return passes * (0.4 * shape->rows * (shape->columns + shape->shift) + 1);
+}
+
+static const kn_tap_shape *best_shape(const kn_geometry *g) {
+    const kn_tap_shape *shapes = kn_correlate()->shapes, *best = shapes;
+    for (int i = 1; i < KN_TAP_SHAPES; i++)
+        if (shape_cycles(g, &shapes[i]) < shape_cycles(g, best))
+            best = &shapes[i];
+    return best;
+}
+
+// Lists the box's rows for a block of taps that begins at this depth and height in the kernel.
+static void list_lines(const kn_gradient_work *work, const kn_pixels *fine, const kn_pixels *coarse,
+                       int64_t depth_tap, int64_t height_tap, kn_tap_block *block) {
+    const kn_axis *depth = &work->plan->geometry.axes[KN_DEPTH], *height = depth + 1;
+    const int64_t *start = work->box.start, *size = work->box.size;
+    kn_line *first = (kn_line *)(work->scratch + work->plan->at.state), *line = first;
+    for (int64_t slice = 0; slice < size[KN_BATCH] * size[KN_DEPTH]; slice++) {
+        int64_t at[] = {start[KN_BATCH] + slice / size[KN_DEPTH],
+                        start[KN_DEPTH] + slice % size[KN_DEPTH], 0, start[KN_WIDTH]};
+        int64_t under[] = {
+            at[KN_BATCH],
+            at[KN_DEPTH] * depth->stride - depth->before + depth_tap * depth->dilation, 0, 0};
+        if (under[KN_DEPTH] < 0 || under[KN_DEPTH] >= depth->input)
+            continue;
+        const int64_t coarse_slice = coarse->origin + kn_place_offset(at, coarse->strides);
+        const int64_t fine_slice = fine->origin + kn_place_offset(under, fine->strides);
+        for (int64_t h = start[KN_HEIGHT]; h < start[KN_HEIGHT] + size[KN_HEIGHT]; h++, line++) {
+            line->coarse = coarse_slice + h * coarse->strides[KN_HEIGHT];
+            for (int r = 0; r < KN_MOST_TAP_ROWS; r++) {
+                int64_t y =
+                    h * height->stride - height->before + (height_tap + r) * height->dilation;
+                bool exists = r < block->rows && y >= 0 && y < height->input;
+                line->fine[r] = exists ? fine_slice + y * fine->strides[KN_HEIGHT] : KN_NO_ROW;
+            }
+        }
+    }
+    block->lines = first;
+    block->line_count = line - first;
+}
+
+static void add_channels(const kn_gradient_work *work, int64_t channel, int64_t count) {
+    const kn_geometry *g = &work->plan->geometry;
+    const kn_axis *height = &g->axes[KN_HEIGHT], *width = &g->axes[KN_WIDTH];
+    const kn_tap_shape *shape = best_shape(g);
+    const kn_pixels fine = kn_open_pixels(work, KN_SLOT_FINE, channel, count);
+    const kn_pixels coarse = kn_open_pixels(work, KN_SLOT_COARSE, channel, count);
+    kn_box region;
+    kn_window_region(g, &work->box, &region);
+    kn_tap_block block = {
+        .fine = fine.data,
+        .coarse = coarse.data,
+        .channels = count,
+        .pixels = work->box.size[KN_WIDTH],
+        .fine_step = fine.strides[KN_WIDTH],
+        .coarse_step = coarse.strides[KN_WIDTH],
+        .stride = width->stride,
+        .dilation = width->dilation,
+        .end_column = kn_clamp(region.start[KN_WIDTH] + region.size[KN_WIDTH], 0, width->input),
+        .sum_steps = {width->kernel * g->groups, g->groups},
+        .adds = work->adds};
+    // The first pass sums the bias too, if it leaves out no line and they are short.
+    const bool fuses_bias =
+        work->plan->sums_bias && region.start[KN_DEPTH] >= 0 &&
+        region.start[KN_DEPTH] + region.size[KN_DEPTH] <= g->axes[KN_DEPTH].input &&
+        block.pixels <= MOST_BIAS_RUN;
+    block.coarse_sums = fuses_bias ? work->bias_sums + channel : NULL;
+    for (int64_t d = 0; d < g->axes[KN_DEPTH].kernel; d++) {
+        for (int64_t h = 0; h < height->kernel; h += shape->rows) {
+            block.rows = (int)kn_min(shape->rows, height->kernel - h);
+            list_lines(work, &fine, &coarse, d, h, &block);
+            for (int64_t w = 0; w < width->kernel; w += shape->columns) {
+                block.columns = (int)kn_min(shape->columns, width->kernel - w);
+                block.first_column = region.start[KN_WIDTH] + w * width->dilation;
+                block.sums = work->sums +
+                             ((d * height->kernel + h) * width->kernel + w) * g->groups + channel;
+                shape->add(&block);
+                block.coarse_sums = NULL;
+            }
+        }
+    }
+    if (!fuses_bias)
+        kn_add_to_bias(work, &coarse, channel, count);
+}
+
+static void add_box(kn_gradient_work *work) {
+    const kn_gradient_plan *plan = work->plan;
+    const int64_t end = kn_min(work->end_unit * UNIT_CHANNELS, plan->geometry.groups);
+    const int64_t step = plan->stages_fine || plan->stages_coarse ? UNIT_CHANNELS : end;
+    for (int64_t channel = work->first_unit * UNIT_CHANNELS; channel < end; channel += step)
+        add_channels(work, channel, kn_min(step, end - channel));
+}
+
+double kn_depthwise_gradient_cycles(const kn_geometry *g) {
+    if (g->in_channels != 1 || g->out_channels != 1)
+        return INFINITY;
+    double vectors = (double)kn_ceil_div(g->groups, kn_gemm()->lanes);
+    return kn_output_pixels(g) * vectors * (shape_cycles(g, best_shape(g)) + 1) +
+           kn_staging_cycles(g);
+}
+
+void kn_depthwise_gradient_plan(kn_gradient_plan *plan) {
+    const kn_geometry *g = &plan->geometry;
+    plan->units = kn_ceil_div(g->groups, UNIT_CHANNELS);
+    if (kn_is_channels_last(g->src_strides))
+        kn_tile_pixels(&plan->tiling, g, knob("DW", 256));
+    else
+        kn_tile_pixels_with_halo(&plan->tiling, g, 512);
+    int64_t sizes[KN_PLACE_AXES];
+    kn_gradient_cut(plan, sizes);
+    kn_reserve_channels_last(plan, sizes, UNIT_CHANNELS, UNIT_CHANNELS);
+    plan->at.state =
+        kn_reserve(&plan->base.thread_bytes, kn_volume(KN_WIDTH, sizes), sizeof(kn_line));
+    plan->add_box = add_box;
+    plan->base.kernel = "depthwise";
+}

@@ -1,0 +1,151 @@
+// The plan of a weight gradient, and the pieces of work that all its methods do.
+//
+// The window slides over the fine image and gives the coarse one. These are src and dst_grad, or
+// for a transposed convolution the other way round. A weight's gradient is the sum, over the coarse
+// pixels, of each one times the fine pixel under the weight's tap.
+//
+// The coarse pixels are cut into boxes, and the boxes into parts, by the problem alone. Each part
+// has sums of its own, which are added up at the end. Threads share out the parts, and the units of
+// channels within them.
+#ifndef KN_OPS_CONV_BACKWARD_GRADIENT_H
+#define KN_OPS_CONV_BACKWARD_GRADIENT_H
+
+#include "base/plan.h"
+#include "kernels/product.h"
+#include "ops/shared/tiling.h"
+#include "ops/sliding/geometry.h"
+
+#include <stdlib.h>
+static inline int64_t knob(const char *n, int64_t d) {
+    const char *v = getenv(n);
+    return v ? atoll(v) : d;
+}
+
+enum {
+    KN_SLOT_FINE,
+    KN_SLOT_COARSE,
+    KN_SLOT_WEIGHTS_GRAD,
+    KN_SLOT_BIAS_GRAD
+};
+
+// The sums have no gaps, and one of two orders. All groups' coarse channels are one axis.
+typedef enum kn_sums_order {
+    KN_COARSE_LAST, // tap, fine channel, coarse channel
+    KN_FINE_LAST    // coarse channel, tap, fine channel
+} kn_sums_order;
+
+typedef struct kn_gradient_work kn_gradient_work;
+typedef void kn_gradient_step(kn_gradient_work *work);
+
+typedef struct kn_gradient_plan {
+    kilnn_plan base;
+    kn_geometry geometry; // from the fine image to the coarse one
+    kn_sums_order order;
+    bool sums_bias; // the coarse image's channels are summed too; a method may decline
+
+    kn_gradient_step *add_box;
+    kn_gradient_step *end_part; // optional
+    kn_tiling tiling;
+    int64_t parts, units;
+    int64_t unit_groups; // for methods whose units are whole groups
+    bool joins_taps;     // for the GEMM
+    bool stages_fine, stages_coarse;
+    // Offsets in a thread's scratch space. `state` and `planes` are the method's own.
+    struct {
+        int64_t fine, coarse, segments, state, planes;
+    } at;
+    int64_t later_sums_at, bias_sums_at; // in shared scratch space
+} kn_gradient_plan;
+
+// One thread's place in the work.
+struct kn_gradient_work {
+    const kn_gradient_plan *plan;
+    const kn_run *run;
+    char *scratch;
+    int64_t part, first_unit, end_unit;
+    float *sums, *bias_sums; // the part's
+    kn_box box;
+    bool adds; // false for the part's first box, which overwrites the sums
+};
+
+// Channel c of pixel p is at data[origin + p . strides + c * strides[KN_CHANNEL]].
+typedef struct kn_pixels {
+    const float *data;
+    int64_t origin, strides[KN_IMAGE_AXES];
+} kn_pixels;
+
+// The methods. Each estimate is of the whole job, in cycles, and infinite if it does not apply.
+// Only the GEMM has both orders.
+double kn_gemm_gradient_cycles(const kn_geometry *geometry, kn_sums_order order);
+void kn_gemm_gradient_plan(kn_gradient_plan *plan);
+double kn_winograd_gradient_cycles(const kn_geometry *geometry);
+void kn_winograd_gradient_plan(kn_gradient_plan *plan);
+double kn_depthwise_gradient_cycles(const kn_geometry *geometry);
+void kn_depthwise_gradient_plan(kn_gradient_plan *plan);
+double kn_planar_gradient_cycles(const kn_geometry *geometry);
+void kn_planar_gradient_plan(kn_gradient_plan *plan);
+// The GEMM's add_box, for another method to fall back on. A unit is a panel of one group.
+void kn_gemm_gradient_add_box(kn_gradient_work *work);
+
+// Planning (gradient.c). Once the tiling and units are set, this chooses the parts, reserves their
+// sums and a box's segments, and gives the largest box's sizes.
+void kn_gradient_cut(kn_gradient_plan *plan, int64_t *sizes);
+
+static inline int64_t kn_coarse_channels(const kn_geometry *geometry) {
+    return geometry->groups * geometry->out_channels;
+}
+
+static inline int64_t kn_weight_count(const kn_geometry *geometry) {
+    return kn_coarse_channels(geometry) * geometry->in_channels * kn_tap_count(geometry);
+}
+
+// Running (gradient.c). The bias gradient is left at the plan's bias_sums_at.
+void kn_gradient_run(const kn_run *run, float *sums);
+void kn_for_each_box(kn_gradient_work *work, kn_gradient_step *step);
+// Adds the box's pixels to the bias's sums, if the plan has them. `coarse` starts at `channel`.
+void kn_add_to_bias(const kn_gradient_work *work, const kn_pixels *coarse, int64_t channel,
+                    int64_t count);
+
+// Reading the images (pixels.c). The result starts at `channel`.
+kn_pixels kn_pixels_in_place(const kn_gradient_work *work, int slot, int64_t channel);
+// The same with `count` adjacent channels, for the box or the fine pixels that it reads. They are
+// staged if the plan says so.
+kn_pixels kn_open_pixels(const kn_gradient_work *work, int slot, int64_t channel, int64_t count);
+// Has the plan stage an image for kn_open_pixels.
+void kn_reserve_pixels(kn_gradient_plan *plan, int slot, const int64_t *sizes, int64_t channels);
+// The same for both, if their channels are not adjacent.
+void kn_reserve_channels_last(kn_gradient_plan *plan, const int64_t *sizes, int64_t fine_channels,
+                              int64_t coarse_channels);
+
+// The fine pixels that a box reads, padding included.
+void kn_window_region(const kn_geometry *geometry, const kn_box *box, kn_box *region);
+int64_t kn_padded_pixels(const kn_geometry *geometry, const int64_t *sizes);
+bool kn_reads_padding(const kn_geometry *geometry);
+
+// Copies a region, of places and channels, to `to`, which has these strides and `floats` of room.
+// Its columns are `column_step` apart in the image, and what lies outside the image becomes zero.
+kn_pixels kn_stage_region(const kn_gradient_work *work, int slot, const kn_box *region,
+                          int64_t column_step, float *to, const int64_t *strides, int64_t floats);
+
+// A walk over a box of coarse pixels, or over the fine pixels under one of their taps.
+typedef struct kn_walk {
+    int64_t first, steps[KN_PLACE_AXES];
+} kn_walk;
+
+kn_walk kn_coarse_walk(const kn_pixels *coarse, const kn_box *box);
+// Under the first tap, which may be in the padding.
+kn_walk kn_fine_walk(const kn_geometry *geometry, const kn_pixels *fine, const kn_box *box);
+// Fills in the product's terms: the rows of a box of these sizes, joined where they follow on.
+void kn_list_rows(const kn_gradient_work *work, const int64_t *sizes, const kn_walk *a,
+                  const kn_walk *b, kn_product *product);
+
+// Where each tap, in row-major order, is from the first.
+static inline void kn_tap_place(const kn_geometry *geometry, int64_t tap, int64_t *place) {
+    for (int a = KN_WIDTH; a >= 0; a--) {
+        const kn_axis *axis = &geometry->axes[a];
+        place[a] = axis->kernel > 1 ? tap % axis->kernel * axis->dilation : 0;
+        tap = axis->kernel > 1 ? tap / axis->kernel : tap;
+    }
+}
+
+#endif

@@ -1,0 +1,161 @@
+// Reading the two images of a weight gradient, in place or staged in scratch space.
+#include "ops/conv_backward/gradient.h"
+#include "ops/sliding/sliding.h"
+
+#include <string.h>
+
+static int64_t image_size(const kn_geometry *g, int slot, int axis) {
+    return slot == KN_SLOT_FINE ? g->axes[axis].input : g->axes[axis].output;
+}
+
+static int64_t window_span(const kn_axis *axis, int64_t outputs) {
+    return (outputs - 1) * axis->stride + kn_reach(axis);
+}
+
+void kn_window_region(const kn_geometry *g, const kn_box *box, kn_box *region) {
+    for (int a = 0; a < KN_PLACE_AXES; a++) {
+        region->start[a] = box->start[a] * g->axes[a].stride - g->axes[a].before;
+        region->size[a] = window_span(&g->axes[a], box->size[a]);
+    }
+}
+
+int64_t kn_padded_pixels(const kn_geometry *g, const int64_t *sizes) {
+    int64_t pixels = 1;
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        pixels = kn_saturating_mul(pixels, window_span(&g->axes[a], sizes[a]));
+    return pixels;
+}
+
+bool kn_reads_padding(const kn_geometry *g) {
+    for (const kn_axis *axis = g->axes; axis < g->axes + KN_PLACE_AXES; axis++)
+        if (axis->before > 0 || window_span(axis, axis->output) > axis->input)
+            return true;
+    return false;
+}
+
+kn_pixels kn_pixels_in_place(const kn_gradient_work *work, int slot, int64_t channel) {
+    const kn_geometry *g = &work->plan->geometry;
+    kn_pixels pixels = {.data = work->run->data[slot]};
+    memcpy(pixels.strides, slot == KN_SLOT_FINE ? g->src_strides : g->dst_strides,
+           sizeof pixels.strides);
+    pixels.data += channel * pixels.strides[KN_CHANNEL];
+    return pixels;
+}
+
+kn_pixels kn_stage_region(const kn_gradient_work *work, int slot, const kn_box *region,
+                          int64_t column_step, float *to, const int64_t *strides, int64_t floats) {
+    kn_pixels from = kn_pixels_in_place(work, slot, region->start[KN_CHANNEL]);
+    int64_t sizes[KN_IMAGE_AXES] = {[KN_CHANNEL] = region->size[KN_CHANNEL]}, to_offset = 0;
+    bool has_padding = false;
+    for (int a = 0; a < KN_PLACE_AXES; a++) {
+        const int64_t step = a == KN_WIDTH ? column_step : 1, start = region->start[a];
+        const int64_t skipped = start < 0 ? kn_ceil_div(-start, step) : 0;
+        const int64_t end = kn_ceil_div(image_size(&work->plan->geometry, slot, a) - start, step);
+        sizes[a] = kn_max(kn_min(end, region->size[a]) - skipped, 0);
+        has_padding |= sizes[a] < region->size[a];
+        if (sizes[a] == 0)
+            break;
+        from.origin += (start + skipped * step) * from.strides[a];
+        from.strides[a] *= sizes[a] > 1 ? step : 0;
+        to_offset += skipped * strides[a];
+    }
+    if (has_padding)
+        memset(to, 0, (size_t)floats * sizeof(float));
+    if (kn_volume(KN_PLACE_AXES, sizes) > 0)
+        kn_copy_box(KN_IMAGE_AXES, sizes, to + to_offset, strides, from.data + from.origin,
+                    from.strides);
+    kn_pixels staged = {.data = to, .origin = -kn_place_offset(region->start, strides)};
+    memcpy(staged.strides, strides, sizeof staged.strides);
+    return staged;
+}
+
+// Pixels a multiple of 1 KB apart would share a few cache sets.
+static int64_t pitch_of(int64_t channels) {
+    return channels % 256 ? channels : channels + 16;
+}
+
+kn_pixels kn_open_pixels(const kn_gradient_work *work, int slot, int64_t channel, int64_t count) {
+    const kn_gradient_plan *plan = work->plan;
+    const bool is_fine = slot == KN_SLOT_FINE;
+    if (!(is_fine ? plan->stages_fine : plan->stages_coarse))
+        return kn_pixels_in_place(work, slot, channel);
+    kn_box region = work->box;
+    if (is_fine)
+        kn_window_region(&plan->geometry, &work->box, &region);
+    region.start[KN_CHANNEL] = channel;
+    region.size[KN_CHANNEL] = count;
+    int64_t strides[KN_IMAGE_AXES] = {[KN_CHANNEL] = 1}, floats = pitch_of(count);
+    for (int a = KN_WIDTH; a >= 0; a--) {
+        if (is_fine && !plan->joins_taps) {
+            int64_t limit = plan->geometry.axes[a].input, end = region.start[a] + region.size[a];
+            region.start[a] = kn_clamp(region.start[a], 0, limit);
+            region.size[a] = kn_clamp(end, 0, limit) - region.start[a];
+        }
+        strides[a] = floats;
+        floats *= region.size[a];
+    }
+    float *to = (float *)(work->scratch + (is_fine ? plan->at.fine : plan->at.coarse));
+    return kn_stage_region(work, slot, &region, 1, to, strides, floats);
+}
+
+void kn_reserve_pixels(kn_gradient_plan *plan, int slot, const int64_t *sizes, int64_t channels) {
+    const kn_geometry *g = &plan->geometry;
+    const bool is_fine = slot == KN_SLOT_FINE;
+    int64_t pixels = 1;
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        pixels *= is_fine ? kn_min(window_span(&g->axes[a], sizes[a]), g->axes[a].input) : sizes[a];
+    if (is_fine && plan->joins_taps)
+        pixels = kn_padded_pixels(g, sizes);
+    *(is_fine ? &plan->stages_fine : &plan->stages_coarse) = true;
+    *(is_fine ? &plan->at.fine : &plan->at.coarse) =
+        kn_reserve(&plan->base.thread_bytes, pixels, pitch_of(channels) * (int64_t)sizeof(float));
+}
+
+void kn_reserve_channels_last(kn_gradient_plan *plan, const int64_t *sizes, int64_t fine_channels,
+                              int64_t coarse_channels) {
+    if (!kn_is_channels_last(plan->geometry.src_strides))
+        kn_reserve_pixels(plan, KN_SLOT_FINE, sizes, fine_channels);
+    if (!kn_is_channels_last(plan->geometry.dst_strides))
+        kn_reserve_pixels(plan, KN_SLOT_COARSE, sizes, coarse_channels);
+}
+
+kn_walk kn_coarse_walk(const kn_pixels *coarse, const kn_box *box) {
+    kn_walk walk = {.first = coarse->origin + kn_place_offset(box->start, coarse->strides)};
+    memcpy(walk.steps, coarse->strides, sizeof walk.steps);
+    return walk;
+}
+
+kn_walk kn_fine_walk(const kn_geometry *g, const kn_pixels *fine, const kn_box *box) {
+    kn_walk walk = {.first = fine->origin};
+    for (int a = 0; a < KN_PLACE_AXES; a++) {
+        walk.first += (box->start[a] * g->axes[a].stride - g->axes[a].before) * fine->strides[a];
+        walk.steps[a] = box->size[a] > 1 ? g->axes[a].stride * fine->strides[a] : 0;
+    }
+    return walk;
+}
+
+void kn_list_rows(const kn_gradient_work *work, const int64_t *sizes, const kn_walk *a,
+                  const kn_walk *b, kn_product *product) {
+    kn_segment *first = (kn_segment *)(work->scratch + work->plan->at.segments), *next = first;
+    const int64_t a_step = a->steps[KN_WIDTH], b_step = b->steps[KN_WIDTH];
+    int64_t at[KN_PLACE_AXES] = {0};
+    for (at[KN_BATCH] = 0; at[KN_BATCH] < sizes[KN_BATCH] && sizes[KN_WIDTH]; at[KN_BATCH]++) {
+        for (at[KN_DEPTH] = 0; at[KN_DEPTH] < sizes[KN_DEPTH]; at[KN_DEPTH]++) {
+            kn_segment row = {a->first + kn_place_offset(at, a->steps),
+                              b->first + kn_place_offset(at, b->steps), sizes[KN_WIDTH]};
+            for (int64_t h = 0; h < sizes[KN_HEIGHT]; h++) {
+                if (next > first && row.a == next[-1].a + next[-1].count * a_step &&
+                    row.b == next[-1].b + next[-1].count * b_step)
+                    next[-1].count += row.count;
+                else
+                    *next++ = row;
+                row.a += a->steps[KN_HEIGHT];
+                row.b += b->steps[KN_HEIGHT];
+            }
+        }
+    }
+    product->segments = first;
+    product->segment_count = next - first;
+    product->a_step = a_step;
+    product->b_step = b_step;
+}

@@ -1,0 +1,188 @@
+// The gradients of a convolution's weights and bias: the checks, the choice of method, and the way
+// from its sums to the outputs.
+#include "ops/conv/problem.h"
+#include "ops/conv_backward/gradient.h"
+#include "ops/reduce/reduction.h"
+#include "ops/shared/copy.h"
+
+#include <math.h>
+
+// What reordering the sums costs per weight, in cycles.
+#define REORDER_CYCLES 0.6
+
+typedef struct weights_plan {
+    kn_gradient_plan gradient;
+    int dst_grad_slot;
+    bool has_terms;
+    bool reorders; // the sums are at sums_at, and not in weights_grad
+    int64_t sums_at;
+    kn_copy reorder;
+    kn_reduction bias_sum; // unless the method sums the bias
+} weights_plan;
+
+typedef struct method {
+    void (*plan)(kn_gradient_plan *plan);
+    kn_sums_order order;
+    double cycles;
+} method;
+
+static kilnn_tensor in_order(const kilnn_tensor *weights, kn_sums_order order) {
+    kilnn_tensor sums = kilnn_channels_last(NULL, KILNN_F32, kn_shape_of(weights));
+    if (order == KN_COARSE_LAST) {
+        for (int axis = 1; axis < sums.rank; axis++)
+            sums.strides[axis] *= kn_max(sums.shape[0], 1);
+        sums.strides[0] = 1;
+    }
+    return sums;
+}
+
+static bool has_order(const kilnn_tensor *weights, kn_sums_order order) {
+    const kilnn_tensor sums = in_order(weights, order);
+    for (int axis = 0; axis < sums.rank; axis++)
+        if (kn_stride(weights, axis) != kn_stride(&sums, axis))
+            return false;
+    return true;
+}
+
+// `weights_grad` is null if its order is free.
+static method choose_method(const kn_geometry *g, kilnn_conv_algorithm algorithm,
+                            const kilnn_tensor *weights_grad) {
+    // Winograd's method is the less accurate, so it must win clearly.
+    double winograd = algorithm == KILNN_CONV_DIRECT ? INFINITY : kn_winograd_gradient_cycles(g);
+    method methods[] = {
+        {kn_gemm_gradient_plan, KN_COARSE_LAST, kn_gemm_gradient_cycles(g, KN_COARSE_LAST)},
+        {kn_gemm_gradient_plan, KN_FINE_LAST, kn_gemm_gradient_cycles(g, KN_FINE_LAST)},
+        {kn_winograd_gradient_plan, KN_COARSE_LAST, 1.15 * winograd},
+        {kn_depthwise_gradient_plan, KN_COARSE_LAST, kn_depthwise_gradient_cycles(g)},
+        {kn_planar_gradient_plan, KN_COARSE_LAST, kn_planar_gradient_cycles(g)}};
+    if (knob("METHOD", -1) >= 0 && methods[knob("METHOD", -1)].cycles < INFINITY)
+        return methods[knob("METHOD", -1)];
+    method *best = methods;
+    for (method *m = methods; m < methods + KN_COUNT_OF(methods); m++) {
+        if (weights_grad && m->cycles < INFINITY && !has_order(weights_grad, m->order))
+            m->cycles += REORDER_CYCLES * (double)kn_weight_count(g);
+        if (m->cycles < best->cycles)
+            best = m;
+    }
+    return *best;
+}
+
+static void run_plan(const kn_run *run) {
+    const weights_plan *plan = (const weights_plan *)run->plan;
+    const kn_gradient_plan *gradient = &plan->gradient;
+    float *weights_grad = run->data[KN_SLOT_WEIGHTS_GRAD],
+          *bias_grad = run->data[KN_SLOT_BIAS_GRAD];
+    if (plan->has_terms) {
+        float *sums = plan->reorders ? (float *)(run->shared + plan->sums_at) : weights_grad;
+        kn_gradient_run(run, sums);
+        if (plan->reorders)
+            kn_copy_in_parallel(&plan->reorder, run, weights_grad, sums);
+    } else if (weights_grad) {
+        kn_copy_in_parallel(&plan->reorder, run, weights_grad, &(float){0});
+    }
+    if (gradient->sums_bias) {
+        const kilnn_tensor *bias = kn_plan_tensor(run->plan, KN_SLOT_BIAS_GRAD);
+        kn_copy_box(1, bias->shape, bias_grad, bias->strides,
+                    (const float *)(run->shared + gradient->bias_sums_at), (const int64_t[]){1});
+    } else if (bias_grad) {
+        kn_reduction_run(&plan->bias_sum, run, bias_grad, run->data[plan->dst_grad_slot]);
+    }
+}
+
+static void prepare_reorder(kn_copy *copy, const kilnn_tensor *weights, const int64_t *strides) {
+    kn_nest nest;
+    kn_nest_clear(&nest);
+    for (int axis = weights->rank - 1; axis >= 0; axis--)
+        kn_nest_add(&nest,
+                    (kn_loop){weights->shape[axis], {weights->strides[axis], strides[axis]}});
+    kn_copy_prepare(copy, &nest, sizeof(float));
+}
+
+static bool has_terms(const kilnn_conv_backward_weights_args *args) {
+    return kn_element_count(&args->src) > 0 && kn_element_count(&args->dst_grad) > 0;
+}
+
+static void plan_weights(weights_plan *plan, const kilnn_conv_backward_weights_args *args) {
+    kn_gradient_plan *gradient = &plan->gradient;
+    const kilnn_tensor *weights = kn_plan_tensor(&gradient->base, KN_SLOT_WEIGHTS_GRAD);
+    plan->has_terms = has_terms(args);
+    if (!plan->has_terms) {
+        prepare_reorder(&plan->reorder, weights, (const int64_t[KILNN_MAX_RANK]){0});
+        return;
+    }
+    const method chosen = choose_method(&gradient->geometry, args->algorithm, weights);
+    gradient->order = chosen.order;
+    gradient->base.cycles = chosen.cycles;
+    gradient->sums_bias = kn_is_given(&args->bias_grad) && !args->transposed;
+    chosen.plan(gradient);
+    plan->reorders = !has_order(weights, chosen.order);
+    if (plan->reorders) {
+        const kilnn_tensor sums = in_order(weights, chosen.order);
+        prepare_reorder(&plan->reorder, weights, sums.strides);
+        plan->sums_at =
+            kn_reserve(&gradient->base.shared_bytes, kn_element_count(weights), sizeof(float));
+    }
+}
+
+// The geometry is from the fine image to the coarse one.
+static kilnn_status check(const kilnn_conv_backward_weights_args *args, kn_geometry *g,
+                          const char **name) {
+    KN_REQUIRE_POINTER("conv_backward_weights", args);
+    const kn_conv_problem problem = KN_CONV_PROBLEM(args, "_backward_weights", src, weights_grad);
+    kilnn_list shape;
+    *name = problem.operation;
+    KN_TRY(kn_start(*name));
+    KN_TRY(kn_check_tensor(*name, "weights_grad", &args->weights_grad, KN_F32));
+    KN_TRY(kn_check_conv(&problem, g, &shape));
+    KN_TRY(kn_check_shaped(*name, "dst_grad", &args->dst_grad, KN_F32, &shape));
+    if (kn_is_given(&args->bias_grad))
+        KN_TRY(kn_check_shaped(*name, "bias_grad", &args->bias_grad, KN_F32,
+                               &KILNN_LIST(shape.values[1])));
+    kn_image_strides(g, &args->dst_grad, g->dst_strides);
+    if (args->transposed)
+        kn_reverse_conv(g);
+    kn_geometry_simplify(g);
+    return KILNN_OK;
+}
+
+kilnn_status kilnn_conv_backward_weights_layout(const kilnn_conv_backward_weights_args *args,
+                                                kilnn_tensor *weights_grad) {
+    KN_REQUIRE_POINTER("conv_backward_weights", weights_grad);
+    kn_geometry geometry;
+    const char *name;
+    KN_TRY(check(args, &geometry, &name));
+    *weights_grad = in_order(&args->weights_grad,
+                             has_terms(args) ? choose_method(&geometry, args->algorithm, NULL).order
+                                             : KN_COARSE_LAST);
+    return KILNN_OK;
+}
+
+kilnn_status kilnn_conv_backward_weights_plan(const kilnn_conv_backward_weights_args *args,
+                                              kilnn_plan **plan) {
+    KN_REQUIRE_POINTER("conv_backward_weights", plan);
+    kn_geometry geometry;
+    const char *name;
+    KN_TRY(check(args, &geometry, &name));
+    kilnn_plan *base;
+    KN_TRY(kn_plan_new(name, sizeof(weights_plan), 4, &base));
+    weights_plan *made = (weights_plan *)base;
+    made->gradient.geometry = geometry;
+    made->dst_grad_slot = args->transposed ? KN_SLOT_FINE : KN_SLOT_COARSE;
+    for (int slot = KN_SLOT_FINE; slot <= KN_SLOT_COARSE; slot++) {
+        bool is_src = slot != made->dst_grad_slot;
+        kn_plan_add(base, is_src ? "src" : "dst_grad", is_src ? &args->src : &args->dst_grad,
+                    KN_INPUT);
+    }
+    kn_plan_add(base, "weights_grad", &args->weights_grad, KN_OUTPUT);
+    kn_plan_add(base, "bias_grad", &args->bias_grad, KN_OUTPUT);
+    base->run = run_plan;
+    base->flushes_denormals = true;
+    if (kn_element_count(&args->weights_grad) > 0)
+        plan_weights(made, args);
+    if (kn_is_given(&args->bias_grad) && !made->gradient.sums_bias)
+        kn_reduction_prepare(&made->bias_sum, base, KILNN_REDUCE_SUM, &args->dst_grad, ~KN_AXIS(1),
+                             (int64_t[KILNN_MAX_RANK]){[1] = kn_stride(&args->bias_grad, 0)});
+    return kn_plan_finish(base, plan);
+}
+
+KN_DEFINE_CALL(conv_backward_weights)
