@@ -1,5 +1,6 @@
 // Depthwise convolution and pooling, with vectors along the channels.
 #include "kernels/depthwise.h"
+#include "kernels/depthwise3x3.h"
 #include "kernels/gemm.h"
 #include "kernels/window.h"
 #include "ops/sliding/cells.h"
@@ -37,25 +38,93 @@ static void average_cell(const kn_cell *cell, kn_product *product) {
     kn_window()->average(&with_divisor);
 }
 
-static void do_unit(kn_sliding_work *work, int64_t unit) {
-    const kn_sliding_plan *plan = work->plan;
-    const int64_t channel = unit * plan->unit_channels;
-    const int64_t count = kn_min(plan->unit_channels, plan->geometry.groups - channel);
-    kn_open_source(work, channel, count);
-    kn_open_target(work, channel);
+// Takes channels [first, count) of the unit that begins at `channel`.
+static void reduce_cells(kn_sliding_work *work, int64_t channel, int64_t first, int64_t count) {
     kn_cell cell;
     kn_first_cell(kn_cells_of(work), &cell);
     do {
         kn_product product;
         kn_cell_product(work, &cell, &product);
-        product.columns = count;
-        if (plan->reduction == KN_CONVOLVE)
-            convolve_cell(work, &cell, &product, channel);
-        else if (plan->reduction == KN_MAXIMUM)
+        product.columns = count - first;
+        product.a += first;
+        product.c += first;
+        product.finish.bias = product.finish.bias ? product.finish.bias + first : NULL;
+        product.finish.addend = product.finish.addend ? product.finish.addend + first : NULL;
+        if (work->plan->reduction == KN_CONVOLVE)
+            convolve_cell(work, &cell, &product, channel + first);
+        else if (work->plan->reduction == KN_MAXIMUM)
             kn_window()->maximum(&product);
         else
             average_cell(&cell, &product);
     } while (kn_next_cell(kn_cells_of(work), &cell));
+}
+
+static bool is_dense_3x3(const kn_sliding_plan *plan) {
+    const kn_geometry *g = &plan->geometry;
+    const kn_axis *depth = &g->axes[KN_DEPTH];
+    bool fits = plan->reduction == KN_CONVOLVE && !g->transposed && depth->kernel == 1 &&
+                depth->input == depth->output && depth->stride == 1 && depth->before == 0;
+    for (int a = KN_HEIGHT; a <= KN_WIDTH && fits; a++) {
+        const kn_axis *axis = &g->axes[a];
+        fits = axis->kernel == 3 && axis->dilation == 1 && axis->stride <= 2 &&
+               axis->stride == g->axes[KN_WIDTH].stride && axis->before <= 1 &&
+               (axis->output - 1) * axis->stride - axis->before + 2 <= axis->input;
+    }
+    return fits;
+}
+
+static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t count) {
+    const kn_box *box = &work->box;
+    const kn_panel panel = kn_panel_at(work->plan, work->weights, channel, 0);
+    kn_depthwise_image image = {.channels = count,
+                                .src = work->source.data,
+                                .weights = panel.data,
+                                .tap_step = panel.tap_step,
+                                .finish = work->finish};
+    int64_t input[KN_PLACE_AXES], output[KN_PLACE_AXES];
+    for (int i = 0, a = KN_HEIGHT; i < 2; i++, a++) {
+        const kn_axis *axis = &work->plan->geometry.axes[a];
+        output[a] = box->start[a];
+        input[a] = output[a] * axis->stride - axis->before;
+        image.stride = (int)axis->stride;
+        image.outputs[i] = box->size[a];
+        image.lacks_first[i] = input[a] < 0;
+        image.lacks_last[i] = input[a] + (box->size[a] - 1) * axis->stride + 2 == axis->input;
+        image.src_step[i] = work->source.strides[a];
+        image.dst_step[i] = work->target.strides[a];
+    }
+    for (int64_t slice = 0; slice < box->size[KN_BATCH] * box->size[KN_DEPTH]; slice++) {
+        input[KN_BATCH] = output[KN_BATCH] = box->start[KN_BATCH] + slice / box->size[KN_DEPTH];
+        input[KN_DEPTH] = output[KN_DEPTH] = box->start[KN_DEPTH] + slice % box->size[KN_DEPTH];
+        int64_t at = work->target.origin + kn_place_offset(output, work->target.strides);
+        image.src_origin = work->source.origin + kn_place_offset(input, work->source.strides);
+        image.dst = work->target.data + at;
+        image.finish.addend = work->finish.addend ? work->finish.addend + at : NULL;
+        kn_depthwise3x3()->multiply(&image);
+    }
+}
+
+// The 3x3 kernel takes whole vectors of channels, and leaves the rest to the cells.
+static int64_t channels_for_3x3(const kn_sliding_plan *plan, int64_t count) {
+    return is_dense_3x3(plan) ? count - count % kn_gemm()->lanes : 0;
+}
+
+static void start_tile(kn_sliding_work *work) {
+    if (channels_for_3x3(work->plan, work->plan->geometry.groups) < work->plan->geometry.groups)
+        kn_cells_start_tile(work);
+}
+
+static void do_unit(kn_sliding_work *work, int64_t unit) {
+    const kn_sliding_plan *plan = work->plan;
+    const int64_t channel = unit * plan->unit_channels;
+    const int64_t count = kn_min(plan->unit_channels, plan->geometry.groups - channel);
+    const int64_t done = channels_for_3x3(plan, count);
+    kn_open_source(work, channel, count);
+    kn_open_target(work, channel);
+    if (done)
+        convolve_3x3(work, channel, done);
+    if (done < count)
+        reduce_cells(work, channel, done, count);
     kn_close_target(work, channel, count);
 }
 
@@ -70,7 +139,7 @@ double kn_channelwise_cycles(const kn_geometry *g) {
 }
 
 void kn_channelwise_plan(kn_sliding_plan *plan) {
-    static const kn_sliding_method method = {NULL, kn_cells_start_tile, do_unit};
+    static const kn_sliding_method method = {NULL, start_tile, do_unit};
     const kn_geometry *g = &plan->geometry;
     bool in_place = kn_is_channels_last(g->src_strides) && kn_is_channels_last(g->dst_strides);
     int64_t most = in_place ? MOST_CHANNELS : STAGED_CHANNELS;

@@ -1,0 +1,30 @@
+// Depthwise convolution with a dense 3x3 kernel, which is too short to hide the general kernels'
+// loops. The result is theirs, bit for bit.
+#ifndef KN_KERNELS_DEPTHWISE3X3_H
+#define KN_KERNELS_DEPTHWISE3X3_H
+
+#include "kernels/product.h"
+
+// Each pair is for the height and the width.
+typedef struct kn_depthwise_image {
+    int stride; // 1 or 2
+    int64_t outputs[2];
+    int64_t channels; // whole vectors
+    // Whether the first or the last input that the outputs read is padding. No other is.
+    bool lacks_first[2], lacks_last[2];
+    const float *src;
+    int64_t src_origin, src_step[2]; // the origin is the offset of that first input
+    const float *weights;
+    int64_t tap_step;
+    float *dst;
+    int64_t dst_step[2];
+    kn_finish finish;
+} kn_depthwise_image;
+
+typedef struct kn_depthwise3x3_table {
+    void (*multiply)(const kn_depthwise_image *image);
+} kn_depthwise3x3_table;
+
+KN_DECLARE_KERNELS(kn_depthwise3x3)
+
+#endif
