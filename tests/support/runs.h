@@ -4,7 +4,7 @@
 
 #include <kilnn/kilnn.h>
 
-#define MAX_OUTPUTS 8
+#define MAX_OUTPUTS 40
 
 // A pool that runs its tasks on the calling thread, last first. It adds them to `*tasks`, if given.
 kilnn_thread_pool reversed_pool(int threads, int *tasks);

@@ -1,0 +1,335 @@
+// The backward pass. The steps, last first, give the gradients of the gates; those of the inputs
+// and the weights are then products over all the steps at once.
+#include "ops/rnn/track.h"
+
+typedef struct backward_track {
+    kn_rnn_track track;
+    kn_rnn_series grads, state_grads; // the second with a projection: of h, for every step
+    kn_rnn_series state_carry, memory_carry, cell_carry; // the last: of h before its projection
+    bool has_initial_grad;
+} backward_track;
+
+// The same buffers, for the products that follow the steps.
+typedef struct track_views {
+    kn_rnn_record record;
+    kn_view grads, state_grads;
+} track_views;
+
+static int64_t time_of(const backward_track *b, int64_t turn) {
+    return kn_rnn_time(&b->track, b->track.rnn.steps - 1 - turn);
+}
+
+static void run_cell(const backward_track *b, const kn_rnn_piece *piece, int phase) {
+    const kn_run *run = piece->run;
+    const kn_cell *cell = &b->track.rnn.cell;
+    const int64_t time = time_of(b, piece->turn), column = piece->column;
+    for (kn_rnn_span span = {0}; kn_rnn_next_span(piece, time, &span);) {
+        kn_cell_block block = kn_rnn_block(&b->track, piece, time, &span);
+        block.grads = kn_rnn_at(run, &b->grads, time, span.row, column);
+        block.state_carry = kn_rnn_at(run, &b->cell_carry, 0, span.row, column);
+        block.memory_carry = kn_rnn_at(run, &b->memory_carry, 0, span.row, column);
+        if (span.is_active)
+            kn_cell_kernels()->backward[cell->kind][phase](&block);
+        for (int64_t at = 0; !span.is_active && phase == 0 && at < cell->grads_width;
+             at += cell->units)
+            kn_rnn_zero_rows(block.grads + at, cell->grads_step, span.rows, piece->columns);
+    }
+}
+
+// Adds what the state gets through the weights from the step that was just done.
+static void carry_back(const void *context, const kn_rnn_piece *piece) {
+    const backward_track *b = context;
+    const int64_t time = time_of(b, piece->turn - 1);
+    const kn_rnn_piece active = kn_rnn_trim(piece, time);
+    kn_rnn_sums carry = {.data =
+                             kn_rnn_at(piece->run, &b->state_carry, 0, piece->row, piece->column),
+                         .step = b->state_carry.row_step,
+                         .adds = true};
+    kn_rnn_multiply(
+        &b->track.matrices[0], &active,
+        kn_rnn_at(piece->run, &b->grads, time, piece->row, b->track.rnn.cell.state_grads),
+        b->grads.row_step, carry);
+}
+
+// Adds dst's gradient to the state's, which a projection then takes away.
+static void collect(const backward_track *b, const kn_rnn_piece *piece, int64_t time,
+                    const kn_rnn_span *span) {
+    const kn_run *run = piece->run;
+    const int64_t step = b->state_carry.row_step, rows = span->rows, columns = piece->columns;
+    float *carry = kn_rnn_at(run, &b->state_carry, 0, span->row, piece->column);
+    float *taken = kn_rnn_at(run, &b->state_grads, time, span->row, piece->column);
+    const float *dst_grad = kn_rnn_at(run, &b->track.dst, time, span->row, piece->column);
+    if (span->is_active && dst_grad)
+        kn_cell_kernels()->move_rows(carry, step, dst_grad, b->track.dst.row_step, rows, columns,
+                                     true);
+    if (span->is_active && taken)
+        kn_cell_kernels()->move_rows(taken, step, carry, step, rows, columns, false);
+    if (taken)
+        kn_rnn_zero_rows(span->is_active ? carry : taken, step, rows, columns);
+}
+
+static void first_phase(const void *context, const kn_rnn_piece *piece) {
+    const backward_track *b = context;
+    const int64_t time = time_of(b, piece->turn);
+    if (piece->turn > 0)
+        carry_back(b, piece);
+    for (kn_rnn_span span = {0}; kn_rnn_next_span(piece, time, &span);)
+        collect(b, piece, time, &span);
+    if (!b->track.rnn.projects)
+        run_cell(b, piece, 0);
+}
+
+static void reset_phase(const void *context, const kn_rnn_piece *piece) {
+    const backward_track *b = context;
+    const int64_t time = time_of(b, piece->turn), n = KN_GATE_N * b->track.rnn.cell.units;
+    const kn_rnn_piece active = kn_rnn_trim(piece, time);
+    kn_rnn_multiply(&b->track.matrices[1], &active,
+                    kn_rnn_at(piece->run, &b->grads, time, piece->row, n), b->grads.row_step,
+                    kn_rnn_tile(piece));
+    run_cell(b, piece, 1);
+}
+
+static void projection_phase(const void *context, const kn_rnn_piece *piece) {
+    const backward_track *b = context;
+    const int64_t time = time_of(b, piece->turn);
+    const kn_rnn_piece active = kn_rnn_trim(piece, time);
+    kn_rnn_sums carry = {.data =
+                             kn_rnn_at(piece->run, &b->cell_carry, 0, piece->row, piece->column),
+                         .step = b->cell_carry.row_step};
+    kn_rnn_multiply(&b->track.matrices[1], &active,
+                    kn_rnn_at(piece->run, &b->state_grads, time, piece->row, 0),
+                    b->state_grads.row_step, carry);
+    run_cell(b, piece, 0);
+}
+
+static void run_track(const kn_run *run, const void *context) {
+    const backward_track *b = context;
+    const kn_rnn *rnn = &b->track.rnn;
+    const kn_rnn_matrix *matrices = b->track.matrices;
+    kn_rnn_sweep steps = {{{&matrices[0], first_phase}}, b, rnn->batch, 0, rnn->steps};
+    if (matrices[1].gates)
+        steps.phases[1] =
+            (kn_rnn_phase){&matrices[1], rnn->projects ? projection_phase : reset_phase};
+    kn_rnn_run_sweep(run, &steps);
+    if (b->has_initial_grad)
+        kn_rnn_run_sweep(
+            run, &(kn_rnn_sweep){
+                     {{&matrices[0], carry_back}}, b, rnn->batch, rnn->steps, rnn->steps + 1});
+}
+
+static kn_view plain_weights(kn_script *script, int index, kn_rnn_field field) {
+    kn_view weights = kn_rnn_weights(script, index, field);
+    return weights.tensor.packing ? kn_script_stage(script, weights) : weights;
+}
+
+static kn_rnn_matrix prepare_transpose(kn_script *script, const kn_rnn *rnn, kn_view weights) {
+    return kn_rnn_prepare_matrix(script, kn_view_transposed(weights), 1, rnn->steps * rnn->batch);
+}
+
+static void prepare_weights(kn_script *script, kn_rnn_track *track, int index) {
+    const kn_rnn *rnn = &track->rnn;
+    const int64_t units = rnn->cell.units;
+    kn_view state = plain_weights(script, index, KN_STATE_WEIGHTS);
+    if (rnn->projects)
+        track->matrices[1] =
+            prepare_transpose(script, rnn, plain_weights(script, index, KN_PROJECTION));
+    if (rnn->cell.kind == KILNN_GRU_RESET_FIRST) {
+        track->matrices[1] =
+            prepare_transpose(script, rnn, kn_view_slice(state, 0, KN_GATE_N * units, units));
+        state = kn_view_slice(state, 0, 0, KN_GATE_N * units);
+    }
+    track->matrices[0] = prepare_transpose(script, rnn, state);
+    track->peephole = kn_rnn_staged(script, kn_rnn_weights(script, index, KN_PEEPHOLE));
+}
+
+static kn_view as_matrix(kn_view series) {
+    if (kn_view_exists(&series))
+        kn_view_join(&series, 0, 2);
+    return series;
+}
+
+static void lay_out_grads(kn_script *script, kn_rnn_track *track, int index) {
+    kn_cell *cell = &track->rnn.cell;
+    const kn_view peephole = kn_rnn_weights(script, index, KN_PEEPHOLE);
+    const int extras = kn_view_exists(&peephole) ? 3 : track->attention.region != KN_NOWHERE;
+    cell->state_grads = cell->kind == KILNN_GRU ? track->rnn.gates * cell->units : 0;
+    cell->extra_grads = cell->state_grads + track->rnn.gates * cell->units;
+    cell->grads_width = cell->extra_grads + extras * cell->units;
+    cell->grads_step = kn_rnn_pitch(cell->grads_width);
+}
+
+// Adds the steps. Returns the cell, with the layout of the gradients that they leave in `views`.
+static kn_cell add_steps(kn_script *script, const kn_rnn *rnn, int index, kn_view dst_grad,
+                         kn_place attention, track_views *views) {
+    const kilnn_plan *plan = &script->base;
+    const int64_t steps = rnn->steps, batch = rnn->batch;
+    backward_track b = {.track = kn_rnn_track_of(rnn, index, &views->record, dst_grad),
+                        .has_initial_grad =
+                            kn_is_given(kn_plan_tensor(plan, KN_RNN_INITIAL_STATE))};
+    b.track.attention = attention;
+    lay_out_grads(script, &b.track, index);
+    views->grads = kn_script_scratch(script, KILNN_LIST(steps, batch, b.track.rnn.cell.grads_step));
+    if (rnn->projects)
+        views->state_grads = kn_script_scratch(script, KILNN_LIST(steps, batch, rnn->outputs));
+    const int64_t used = script->used;
+    const kilnn_list by_unit = KILNN_LIST(1, batch, rnn->cell.units);
+    kn_view carries[2] = {kn_script_scratch(script, KILNN_LIST(1, batch, rnn->outputs))};
+    if (rnn->cell.kind == KILNN_LSTM)
+        carries[1] = kn_script_scratch(script, by_unit);
+    b.grads = kn_rnn_series_of(views->grads);
+    b.state_grads = kn_rnn_series_of(views->state_grads);
+    b.state_carry = kn_rnn_series_of(carries[0]);
+    b.memory_carry = kn_rnn_series_of(carries[1]);
+    b.cell_carry =
+        kn_rnn_series_of(rnn->projects ? kn_script_scratch(script, by_unit) : carries[0]);
+    prepare_weights(script, &b.track, index);
+
+    for (int i = 0; i < 2; i++)
+        kn_script_copy(script, kn_view_at(carries[i], 0),
+                       kn_view_at(kn_operand_view(plan, KN_RNN_FINAL_STATE + i), index));
+    if (steps > 0 && batch > 0)
+        kn_script_call(script, run_track, &b, sizeof b);
+    for (int i = 0; i < 2; i++)
+        kn_script_copy(script, kn_view_at(kn_operand_view(plan, KN_RNN_INITIAL_STATE + i), index),
+                       kn_view_at(carries[i], 0));
+    script->used = used;
+    return b.track.rnn.cell;
+}
+
+static void add_weights_grads(kn_script *script, const kn_rnn *rnn, const kn_cell *cell, int index,
+                              const track_views *views, kn_view src, bool adds) {
+    kn_view dst[KN_RNN_FIELDS];
+    for (int field = 0; field < KN_RNN_FIELDS; field++)
+        dst[field] = kn_rnn_weights(script, rnn->tracks + index, (kn_rnn_field)field);
+    const int64_t units = cell->units, all = rnn->gates * units;
+    const kn_view grads = as_matrix(views->grads), extras = as_matrix(views->record.extras);
+    const kn_view of_x = kn_view_slice(grads, 1, 0, all);
+    const kn_view of_h = kn_view_slice(grads, 1, cell->state_grads, all);
+    const kn_view old_states = as_matrix(
+        kn_view_slice(views->record.states, 0, kn_rnn_is_reversed(rnn, index), rnn->steps));
+    kn_script_product(script, dst[KN_SRC_WEIGHTS], kn_view_transposed(of_x), src, adds);
+    // The rows before `split` met the old states, and the others r * h.
+    const int64_t split = cell->kind == KILNN_GRU_RESET_FIRST ? KN_GATE_N * units : all;
+    kn_script_product(script, kn_view_slice(dst[KN_STATE_WEIGHTS], 0, 0, split),
+                      kn_view_transposed(kn_view_slice(of_h, 1, 0, split)), old_states, adds);
+    if (split < all)
+        kn_script_product(script, kn_view_slice(dst[KN_STATE_WEIGHTS], 0, split, units),
+                          kn_view_transposed(kn_view_slice(of_h, 1, split, units)), extras, adds);
+    kn_script_product(script, dst[KN_PROJECTION], kn_view_transposed(as_matrix(views->state_grads)),
+                      extras, adds);
+    const int64_t biased = dst[KN_STATE_BIAS].tensor.shape[0];
+    kn_script_sum_rows(script, dst[KN_SRC_BIAS], of_x, adds);
+    kn_script_sum_rows(script, dst[KN_STATE_BIAS], kn_view_slice(of_h, 1, all - biased, biased),
+                       adds);
+    kn_script_sum_rows(script, dst[KN_PEEPHOLE],
+                       kn_view_slice(grads, 1, cell->extra_grads, 3 * units), adds);
+}
+
+// What a layer reads and writes besides its weights and states.
+typedef struct layer_views {
+    kn_view src, src_grad; // matrices
+    kn_view dst_grad, attention_grad;
+    kn_place attention;
+} layer_views;
+
+static void add_track(kn_script *script, const kn_rnn *rnn, int index, const layer_views *layer,
+                      bool accumulates) {
+    track_views views = {.record = kn_rnn_record_of(rnn, index)};
+    const kn_cell cell = add_steps(script, rnn, index, layer->dst_grad, layer->attention, &views);
+    const kn_view grads = as_matrix(views.grads);
+    const bool shares_src = !rnn->separate_stacks || index < rnn->directions;
+    if (kn_view_exists(&layer->src_grad))
+        kn_script_product(script, kn_rnn_inputs_of(rnn, index, layer->src_grad),
+                          kn_view_slice(grads, 1, 0, rnn->gates * cell.units),
+                          plain_weights(script, index, KN_SRC_WEIGHTS),
+                          shares_src && index % rnn->directions < rnn->directions - 1);
+    kn_script_sum_rows(script, layer->attention_grad,
+                       kn_view_transposed(kn_view_slice(grads, 1, cell.extra_grads, cell.units)),
+                       index < rnn->tracks - 1);
+    add_weights_grads(script, rnn, &cell, index, &views, kn_rnn_inputs_of(rnn, index, layer->src),
+                      accumulates);
+}
+
+static void clear_padding(const kn_run *run, const void *context) {
+    const kn_view *src = context;
+    const int64_t *shape = src->tensor.shape, *strides = src->tensor.strides;
+    for (int64_t row = 0; row < shape[1]; row++)
+        for (int64_t time = kn_rnn_length(run, row); time < shape[0]; time++)
+            kn_rnn_zero_rows(kn_rnn_offset(run, src->place, time * strides[0] + row * strides[1]),
+                             0, 1, shape[2]);
+}
+
+// What lies past a sequence's end meets only zeros, but may be NaN.
+static kn_view src_matrix(kn_script *script) {
+    kn_view src = kn_operand_view(&script->base, KN_RNN_SRC);
+    if (kn_is_given(kn_plan_tensor(&script->base, KN_RNN_LENGTHS))) {
+        src = kn_script_stage(script, src);
+        kn_script_call(script, clear_padding, &src, sizeof src);
+    }
+    return kn_script_matrix(script, src, 2);
+}
+
+// The output itself if its steps and sequences make one axis, and otherwise scratch space.
+static kn_view joinable(kn_script *script, kn_view output) {
+    kn_view joined = output;
+    return !kn_view_exists(&output) || kn_view_join(&joined, 0, 2)
+               ? output
+               : kn_script_scratch(script, kn_shape_of(&output.tensor));
+}
+
+static void add_layers(kn_script *script, const kn_rnn *rnn, bool accumulates) {
+    const kilnn_plan *plan = &script->base;
+    kn_view outputs[2], spare[2];
+    for (int i = 0; i < 2; i++)
+        outputs[i] = joinable(script, kn_operand_view(plan, KN_RNN_SRC_GRAD + i));
+    for (int i = 0; i < 2 && i < rnn->layers - 1; i++)
+        spare[i] = kn_script_scratch(script, kn_rnn_layer_shape(rnn, 0));
+    layer_views views = {.dst_grad = kn_operand_view(plan, KN_RNN_DST),
+                         .attention_grad = as_matrix(outputs[1]),
+                         .attention =
+                             kn_rnn_staged(script, kn_operand_view(plan, KN_RNN_ATTENTION))};
+    if (!kn_has_dense_rows(&views.dst_grad))
+        views.dst_grad = kn_script_stage(script, views.dst_grad);
+    for (int layer = rnn->layers - 1; layer >= 0; layer--) {
+        const kn_view src_grad = layer ? spare[(layer - 1) % 2] : outputs[0];
+        views.src = layer ? as_matrix(kn_rnn_layer_record(rnn, layer - 1)) : src_matrix(script);
+        views.src_grad = as_matrix(src_grad);
+        const int64_t used = script->used;
+        for (int side = rnn->directions - 1; side >= 0; side--, script->used = used)
+            add_track(script, rnn, layer * rnn->directions + side, &views, accumulates);
+        views.dst_grad = src_grad;
+    }
+    for (int i = 0; i < 2; i++)
+        if (outputs[i].place.region == KN_IN_SCRATCH)
+            kn_script_copy(script, kn_operand_view(plan, KN_RNN_SRC_GRAD + i), outputs[i]);
+    script->base.kernel = "gemm";
+}
+
+kilnn_status kilnn_rnn_backward_plan(const kilnn_rnn_backward_args *args, kilnn_plan **plan) {
+    static const char operation[] = "rnn_backward";
+    KN_REQUIRE_POINTER(operation, args);
+    KN_REQUIRE_POINTER(operation, plan);
+    kn_rnn rnn;
+    KN_TRY(kn_rnn_check(operation, &args->network, &args->src, &rnn));
+    KN_TRY(kn_check_tensor(operation, "workspace", &args->workspace, KN_F32));
+    const kn_rnn_tensor tensors[KN_RNN_TENSORS] = {
+        {"src", &args->src, KN_INPUT},
+        {"lengths", &args->lengths, KN_INPUT},
+        {"attention", &args->attention, KN_INPUT},
+        {"workspace", &args->workspace, KN_INPUT},
+        {"dst_grad", &args->dst_grad, KN_INPUT},
+        {"final_state_grad", &args->final_state_grad, KN_INPUT},
+        {"final_cell_grad", &args->final_cell_grad, KN_INPUT},
+        {"initial_state_grad", &args->initial_state_grad, KN_OUTPUT},
+        {"initial_cell_grad", &args->initial_cell_grad, KN_OUTPUT},
+        {"src_grad", &args->src_grad, KN_OUTPUT},
+        {"attention_grad", &args->attention_grad, KN_OUTPUT}};
+    kn_script *script;
+    KN_TRY(
+        kn_rnn_start(operation, &rnn, tensors, args->network.weights, args->weights_grad, &script));
+    if (!kn_plan_is_empty(&script->base))
+        add_layers(script, &rnn, args->accumulates);
+    return kn_script_finish(script, plan);
+}
+
+KN_DEFINE_CALL(rnn_backward)

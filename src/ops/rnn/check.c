@@ -1,0 +1,287 @@
+// Checking a recurrent network and its tensors.
+#include "kernels/gemm.h"
+#include "ops/rnn/network.h"
+#include "ops/shared/packed.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const char *const field_names[] = {"src",        "state",    "src_bias",
+                                          "state_bias", "peephole", "projection"};
+
+static const kilnn_tensor *field_of(const kilnn_rnn_weights *weights, int field) {
+    const kilnn_tensor *fields[] = {&weights->src,        &weights->state,    &weights->src_bias,
+                                    &weights->state_bias, &weights->peephole, &weights->projection};
+    return fields[field];
+}
+
+static kn_text name_of(const char *array, int track, int field) {
+    kn_text name;
+    (void)snprintf(name.text, sizeof name.text, "%s[%d].%s", array, track, field_names[field]);
+    return name;
+}
+
+static kilnn_status count_gates(const char *operation, kilnn_rnn_cell cell, int *gates) {
+    if (cell < KILNN_RNN_TANH || cell > KILNN_GRU_RESET_FIRST)
+        return KN_INVALID(operation, "cell is %d, which is not a kilnn_rnn_cell", (int)cell);
+    *gates = cell == KILNN_LSTM ? 4 : cell > KILNN_LSTM ? 3 : 1;
+    return KILNN_OK;
+}
+
+static kilnn_status check_matrix(const char *operation, const char *name,
+                                 const kilnn_tensor *matrix, int gates) {
+    KN_TRY(kn_check_tensor_or_packed(operation, name, matrix, KN_F32));
+    if (matrix->rank != 2 || matrix->shape[0] == 0 || matrix->shape[0] % gates != 0)
+        return KN_INVALID(operation,
+                          "%s has shape %s, but must have 2 axes, of which the first is a positive "
+                          "multiple of %d",
+                          name, kn_shape_text(matrix).text, gates);
+    KN_TRY(kn_check_packing(operation, name, matrix));
+    if (matrix->packing && matrix->packing != kn_rnn_packed_like(matrix, gates).packing)
+        return KN_INVALID(operation, "%s is packed for another operation or cell", name);
+    return KILNN_OK;
+}
+
+kilnn_tensor kn_rnn_packed_like(const kilnn_tensor *matrix, int gates) {
+    return kn_packed_like(
+        matrix,
+        (kn_packing){.form = KN_PACKED_LINEAR, .width = kn_gemm()->panel_columns, .groups = gates});
+}
+
+kilnn_status kilnn_rnn_packed(kilnn_rnn_cell cell, const kilnn_rnn_weights *weights,
+                              kilnn_rnn_weights *packed) {
+    KN_REQUIRE_POINTER("rnn", weights);
+    KN_REQUIRE_POINTER("rnn", packed);
+    int gates;
+    KN_TRY(count_gates("rnn", cell, &gates));
+    KN_TRY(check_matrix("rnn", "weights.src", &weights->src, gates));
+    KN_TRY(check_matrix("rnn", "weights.state", &weights->state, gates));
+    kilnn_rnn_weights result = *weights;
+    result.src = kn_rnn_packed_like(&weights->src, gates);
+    result.state = kn_rnn_packed_like(&weights->state, gates);
+    if (kn_is_given(&weights->projection)) {
+        KN_TRY(check_matrix("rnn", "weights.projection", &weights->projection, 1));
+        result.projection = kn_rnn_packed_like(&weights->projection, 1);
+    }
+    *packed = result;
+    return KILNN_OK;
+}
+
+static kilnn_list field_shape(const kn_rnn *rnn, int track, int field, const kilnn_tensor *given) {
+    const int64_t units = rnn->cell.units, rows = rnn->gates * units;
+    const int layer = track / rnn->directions;
+    const int sides = rnn->separate_stacks ? 1 : kn_rnn_sides(rnn, layer - 1);
+    switch (field) {
+    case KN_SRC_WEIGHTS:
+        return KILNN_LIST(rows, layer ? sides * rnn->outputs : rnn->inputs);
+    case KN_STATE_WEIGHTS:
+        return KILNN_LIST(rows, rnn->outputs);
+    case KN_STATE_BIAS:
+        return KILNN_LIST(rnn->cell.kind == KILNN_GRU && given->shape[0] == units ? units : rows);
+    case KN_PEEPHOLE:
+        return KILNN_LIST(3 * units);
+    case KN_PROJECTION:
+        return KILNN_LIST(rnn->outputs, units);
+    default:
+        return KILNN_LIST(rows);
+    }
+}
+
+static kilnn_status check_weights(const char *operation, const kn_rnn *rnn, int track, int field,
+                                  const kilnn_rnn_weights *weights) {
+    kilnn_tensor tensor = *field_of(weights, field);
+    const bool is_needed = field <= KN_STATE_WEIGHTS || (field == KN_PROJECTION && rnn->projects);
+    if (!is_needed && !kn_is_given(&tensor))
+        return KILNN_OK;
+    const kn_text name = name_of("weights", track, field);
+    if (field >= KN_PEEPHOLE && rnn->cell.kind != KILNN_LSTM)
+        return KN_INVALID(operation, "%s is given, but only an LSTM has one", name.text);
+    if (field == KN_PROJECTION && !rnn->projects)
+        return KN_INVALID(operation, "%s is given, but weights[0] has none", name.text);
+    if (is_needed) {
+        KN_TRY(
+            check_matrix(operation, name.text, &tensor, field == KN_PROJECTION ? 1 : rnn->gates));
+        tensor.packing = 0;
+    }
+    const kilnn_list shape = field_shape(rnn, track, field, &tensor);
+    return kn_check_shaped(operation, name.text, &tensor, KN_F32, &shape);
+}
+
+static kilnn_status check_grad(const char *operation, const kn_rnn *rnn, int track, int field,
+                               const kilnn_rnn_weights *weights, const kilnn_tensor *grad) {
+    if (!kn_is_given(grad))
+        return KILNN_OK;
+    const kn_text name = name_of("weights_grad", track, field);
+    if (field >= KN_PEEPHOLE && !kn_is_given(field_of(weights, field)))
+        return KN_INVALID(operation, "%s is given, but %s is not", name.text,
+                          name_of("weights", track, field).text);
+    const kilnn_list shape = field_shape(rnn, track, field, grad);
+    return kn_check_shaped(operation, name.text, grad, KN_F32, &shape);
+}
+
+static kilnn_status check_options(const char *operation, const kilnn_rnn_network *network) {
+    if ((unsigned)network->gate_order > KILNN_GATES_ONNX)
+        return KN_INVALID(operation, "gate_order is %d, which is not a kilnn_gate_order",
+                          (int)network->gate_order);
+    if ((unsigned)network->direction > KILNN_RNN_BOTH_SUM)
+        return KN_INVALID(operation, "direction is %d, which is not a kilnn_rnn_direction",
+                          (int)network->direction);
+    if (!(network->relu_slope >= 0))
+        return KN_INVALID(operation, "relu_slope is %g, but must be 0 or more",
+                          network->relu_slope);
+    if (network->layers < 1 || network->layers > KILNN_MAX_RNN_LAYERS)
+        return KN_INVALID(operation, "layers is %d, but must be from 1 to %d", network->layers,
+                          KILNN_MAX_RNN_LAYERS);
+    if (!network->weights)
+        return KN_INVALID(operation, "weights is null");
+    return KILNN_OK;
+}
+
+static kn_cell describe_cell(const kilnn_rnn_network *network, int gates, int64_t units) {
+    kn_cell cell = {.position = {0, 1, 2, 3}, .peephole_position = {0, 1, 2}};
+    if (gates == 4 && network->gate_order == KILNN_GATES_ONNX)
+        cell = (kn_cell){.position = {0, 2, 1, 3}, .peephole_position = {0, 2, 1}};
+    else if (gates == 4)
+        cell.position[KN_GATE_G] = 2, cell.position[KN_GATE_O] = 3;
+    else if (gates == 3 && network->gate_order != KILNN_GATES_PYTORCH)
+        cell.position[KN_GATE_Z] = 0, cell.position[KN_GATE_R] = 1;
+    cell.kind = network->cell;
+    cell.slope = network->relu_slope;
+    cell.units = units;
+    cell.gates_step = kn_rnn_pitch(gates * units);
+    return cell;
+}
+
+kilnn_status kn_rnn_check(const char *operation, const kilnn_rnn_network *network,
+                          const kilnn_tensor *src, kn_rnn *rnn) {
+    int gates;
+    KN_TRY(count_gates(operation, network->cell, &gates));
+    KN_TRY(check_options(operation, network));
+    KN_TRY(kn_check_tensor(operation, "src", src, KN_F32));
+    if (src->rank != 3)
+        return KN_INVALID(operation, "src has shape %s, but must be (steps, batch, inputs)",
+                          kn_shape_text(src).text);
+    const kilnn_rnn_weights *first = network->weights;
+    const bool projects = network->cell == KILNN_LSTM && kn_is_given(&first->projection);
+    KN_TRY(check_matrix(operation, "weights[0].state", &first->state, gates));
+    if (projects)
+        KN_TRY(check_matrix(operation, "weights[0].projection", &first->projection, 1));
+    const int64_t units = first->state.shape[0] / gates;
+    const int directions = network->direction >= KILNN_RNN_BOTH_CONCAT ? 2 : 1;
+    *rnn = (kn_rnn){.cell = describe_cell(network, gates, units),
+                    .direction = network->direction,
+                    .gates = gates,
+                    .layers = network->layers,
+                    .directions = directions,
+                    .tracks = network->layers * directions,
+                    .separate_stacks = network->separate_stacks && directions == 2,
+                    .projects = projects,
+                    .steps = src->shape[0],
+                    .batch = src->shape[1],
+                    .inputs = src->shape[2],
+                    .outputs = projects ? first->projection.shape[0] : units};
+    for (int track = 0; track < rnn->tracks; track++)
+        for (int field = 0; field < KN_RNN_FIELDS; field++)
+            KN_TRY(check_weights(operation, rnn, track, field, &network->weights[track]));
+    // This bounds the workspace and every buffer in scratch space.
+    const int64_t bound[] = {rnn->tracks, rnn->steps + 1, rnn->batch,
+                             kn_rnn_pitch(10 * kn_max(units, rnn->outputs))};
+    return kn_check_sizes(operation, "the record of all the steps", KN_COUNT_OF(bound), bound);
+}
+
+static kilnn_list shape_for(const kn_rnn *rnn, int slot, const kilnn_tensor *given) {
+    switch (slot) {
+    case KN_RNN_LENGTHS:
+        return KILNN_LIST(rnn->batch);
+    case KN_RNN_ATTENTION:
+    case KN_RNN_ATTENTION_GRAD:
+        return KILNN_LIST(rnn->steps, rnn->batch);
+    case KN_RNN_WORKSPACE:
+        return kn_rnn_workspace_shape(rnn);
+    case KN_RNN_DST:
+        return given->rank == 4 && rnn->direction == KILNN_RNN_BOTH_CONCAT
+                   ? KILNN_LIST(rnn->steps, rnn->batch, 2, rnn->outputs)
+                   : kn_rnn_layer_shape(rnn, rnn->layers - 1);
+    case KN_RNN_INITIAL_STATE:
+    case KN_RNN_FINAL_STATE:
+        return KILNN_LIST(rnn->tracks, rnn->batch, rnn->outputs);
+    case KN_RNN_INITIAL_CELL:
+    case KN_RNN_FINAL_CELL:
+        return KILNN_LIST(rnn->tracks, rnn->batch, rnn->cell.units);
+    default:
+        return KILNN_LIST(rnn->steps, rnn->batch, rnn->inputs);
+    }
+}
+
+static kilnn_status check_tensor(const char *operation, const kn_rnn *rnn,
+                                 const kn_rnn_tensor *tensors, int slot) {
+    const kilnn_tensor *tensor = tensors[slot].tensor;
+    const char *name = tensors[slot].name;
+    if (!tensor || !kn_is_given(tensor))
+        return KILNN_OK;
+    if ((slot == KN_RNN_INITIAL_CELL || slot == KN_RNN_FINAL_CELL) && rnn->cell.kind != KILNN_LSTM)
+        return KN_INVALID(operation, "%s is given, but only an LSTM has one", name);
+    if (slot == KN_RNN_ATTENTION && !kn_rnn_is_gru(rnn))
+        return KN_INVALID(operation, "attention is given, but only a GRU takes it");
+    if (slot == KN_RNN_ATTENTION_GRAD && !kn_is_given(tensors[KN_RNN_ATTENTION].tensor))
+        return KN_INVALID(operation, "attention_grad is given, but attention is not");
+    const kilnn_list shape = shape_for(rnn, slot, tensor);
+    const unsigned integers = KN_TYPE(KILNN_S32) | KN_TYPE(KILNN_S64);
+    KN_TRY(kn_check_shaped(operation, name, tensor, slot == KN_RNN_LENGTHS ? integers : KN_F32,
+                           &shape));
+    if (slot == KN_RNN_WORKSPACE && tensor->shape[0] > 1 && tensor->strides[0] != 1)
+        return KN_INVALID(operation, "workspace has stride %" PRId64 ", but must be dense",
+                          tensor->strides[0]);
+    return KILNN_OK;
+}
+
+static kilnn_status check_data(const kn_run *run) {
+    const kilnn_plan *plan = run->plan;
+    const int64_t *shape = kn_plan_tensor(plan, KN_RNN_SRC)->shape;
+    for (int64_t i = 0; run->data[KN_RNN_LENGTHS] && i < shape[1]; i++)
+        if (kn_rnn_length(run, i) < 0 || kn_rnn_length(run, i) > shape[0])
+            return KN_INVALID(plan->operation,
+                              "lengths[%" PRId64 "] is %" PRId64 ", but must be from 0 to %" PRId64
+                              ", the number of steps",
+                              i, kn_rnn_length(run, i), shape[0]);
+    for (int slot = KN_RNN_INITIAL_STATE; slot <= KN_RNN_INITIAL_CELL; slot++)
+        if (plan->operands[slot].use == KN_INPUT_IN_PLACE && run->data[slot] &&
+            run->data[slot] == run->data[KN_RNN_DST])
+            return KN_INVALID(plan->operation, "dst overlaps %s, but they must be apart",
+                              plan->operands[slot].name);
+    return KILNN_OK;
+}
+
+static void add_weights(kilnn_plan *plan, const char *array, const kilnn_rnn_weights *weights,
+                        int tracks, kn_use use) {
+    static const kilnn_tensor none;
+    for (int track = 0; track < tracks; track++)
+        for (int field = 0; field < KN_RNN_FIELDS; field++) {
+            if (weights && kn_is_given(field_of(&weights[track], field)))
+                kn_plan_add(plan, name_of(array, track, field).text,
+                            field_of(&weights[track], field), use);
+            else
+                kn_plan_add(plan, "", &none, use);
+        }
+}
+
+kilnn_status kn_rnn_start(const char *operation, const kn_rnn *rnn,
+                          const kn_rnn_tensor tensors[KN_RNN_TENSORS],
+                          const kilnn_rnn_weights *weights, const kilnn_rnn_weights *weights_grad,
+                          kn_script **script) {
+    for (int slot = 0; slot < KN_RNN_TENSORS; slot++)
+        KN_TRY(check_tensor(operation, rnn, tensors, slot));
+    for (int track = 0; weights_grad && track < rnn->tracks; track++)
+        for (int field = 0; field < KN_RNN_FIELDS; field++)
+            KN_TRY(check_grad(operation, rnn, track, field, &weights[track],
+                              field_of(&weights_grad[track], field)));
+    KN_TRY(kn_script_new(operation, KN_RNN_TENSORS + 2 * rnn->tracks * KN_RNN_FIELDS, script));
+    kilnn_plan *plan = &(*script)->base;
+    for (const kn_rnn_tensor *t = tensors; t < tensors + KN_RNN_TENSORS; t++)
+        kn_plan_add(plan, t->tensor ? t->name : "", t->tensor ? t->tensor : &(kilnn_tensor){0},
+                    t->use);
+    add_weights(plan, "weights", weights, rnn->tracks, KN_INPUT);
+    add_weights(plan, "weights_grad", weights_grad, rnn->tracks, KN_OUTPUT);
+    plan->check_data = check_data;
+    return KILNN_OK;
+}

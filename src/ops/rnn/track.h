@@ -1,0 +1,90 @@
+// One direction of one layer as it runs, forward or backward: where each step finds its data.
+#ifndef KN_OPS_RNN_TRACK_H
+#define KN_OPS_RNN_TRACK_H
+
+#include "ops/rnn/sweep.h"
+
+// Rows of floats, by slot and sequence.
+typedef struct kn_rnn_series {
+    kn_place place;
+    int64_t slot_step, row_step;
+} kn_rnn_series;
+
+typedef struct kn_rnn_track {
+    kn_rnn rnn;
+    bool is_reversed;
+    // Without a workspace, states take turns in two slots, and the gates are those of a few steps.
+    int64_t state_mask, first_time;
+    kn_rnn_series gates, states, memories, extras;
+    kn_rnn_series dst; // or its gradient
+    kn_place peephole, n_bias, attention;
+    kn_rnn_matrix matrices[2]; // by phase
+} kn_rnn_track;
+
+static inline kn_rnn_series kn_rnn_series_of(kn_view view) {
+    return (kn_rnn_series){view.place, view.tensor.strides[0], view.tensor.strides[1]};
+}
+
+static inline kn_rnn_track kn_rnn_track_of(const kn_rnn *rnn, int index,
+                                           const kn_rnn_record *record, kn_view layer) {
+    return (kn_rnn_track){.rnn = *rnn,
+                          .is_reversed = kn_rnn_is_reversed(rnn, index),
+                          .state_mask = -1,
+                          .gates = kn_rnn_series_of(record->gates),
+                          .states = kn_rnn_series_of(record->states),
+                          .memories = kn_rnn_series_of(record->memories),
+                          .extras = kn_rnn_series_of(record->extras),
+                          .dst = kn_rnn_series_of(kn_rnn_outputs_of(rnn, index, layer))};
+}
+
+// The time of the step that the forward pass takes after `turn` others.
+static inline int64_t kn_rnn_time(const kn_rnn_track *track, int64_t turn) {
+    return track->is_reversed ? track->rnn.steps - 1 - turn : turn;
+}
+
+// The step at time t lies between the states in slots t and t + 1.
+static inline int64_t kn_rnn_slot(const kn_rnn_track *track, int64_t time, bool is_after) {
+    return (time + (is_after != track->is_reversed)) & track->state_mask;
+}
+
+static inline float *kn_rnn_offset(const kn_run *run, kn_place place, int64_t offset) {
+    place.offset += offset;
+    return kn_address(run, place);
+}
+
+static inline float *kn_rnn_at(const kn_run *run, const kn_rnn_series *series, int64_t slot,
+                               int64_t row, int64_t column) {
+    return kn_rnn_offset(run, series->place,
+                         slot * series->slot_step + row * series->row_step + column);
+}
+
+// All but what only the backward pass has. The sums are in the piece's tile.
+static inline kn_cell_block kn_rnn_block(const kn_rnn_track *track, const kn_rnn_piece *piece,
+                                         int64_t time, const kn_rnn_span *span) {
+    const kn_run *run = piece->run;
+    const int64_t row = span->row, column = piece->column;
+    const int64_t before = kn_rnn_slot(track, time, false), after = kn_rnn_slot(track, time, true);
+    const kn_rnn_sums tile = kn_rnn_tile(piece);
+    kn_cell_block block = {
+        .cell = &track->rnn.cell,
+        .rows = span->rows,
+        .columns = piece->columns,
+        .sums = tile.data + (row - piece->row) * tile.step,
+        .sums_step = tile.step,
+        .sums_gate_step = tile.gate_step,
+        .gates = kn_rnn_at(run, &track->gates, time - track->first_time, row, column),
+        .old_memory = kn_rnn_at(run, &track->memories, before, row, column),
+        .memory = kn_rnn_at(run, &track->memories, after, row, column),
+        .extra = kn_rnn_at(run, &track->extras, time, row, column),
+        .peephole = kn_rnn_offset(run, track->peephole, column),
+        .n_bias = kn_rnn_offset(run, track->n_bias, column),
+        .attention = kn_rnn_offset(run, track->attention, time * track->rnn.batch + row)};
+    block.state = block.extra;
+    if (!track->rnn.projects) {
+        block.old_state = kn_rnn_at(run, &track->states, before, row, column);
+        block.state = kn_rnn_at(run, &track->states, after, row, column);
+    }
+    return block;
+}
+
+#endif
