@@ -26,6 +26,43 @@
     X("shuffle", "fwd", shuffle)                \
     X("shuffle", "bwd_d", shuffle_backward)     \
     X("attention", "fwd", attention)            \
+    X("gelu", "fwd", gelu)                      \
+    X("gelu", "bwd_d", gelu)                    \
+    X("unary", "fwd", unary)                    \
+    X("unary", "bwd_d", unary)                  \
+    X("binary", "fwd", binary)                  \
+    X("select", "fwd", select)                  \
+    X("sum", "fwd", sum)                        \
+    X("prelu", "fwd", prelu)                    \
+    X("prelu", "bwd_d", prelu)                  \
+    X("linear", "fwd", linear)                  \
+    X("linear", "bwd_d", linear)                \
+    X("linear", "bwd_w", linear)                \
+    X("rnn", "fwd", rnn)                        \
+    X("rnn", "bwd", rnn)                        \
+    X("lstm", "fwd", rnn)                       \
+    X("lstm", "bwd", rnn)                       \
+    X("gru", "fwd", rnn)                        \
+    X("gru", "bwd", rnn)                        \
+    X("lbr_gru", "fwd", rnn)                    \
+    X("lbr_gru", "bwd", rnn)                    \
+    X("batchnorm", "fwd", norm)                 \
+    X("batchnorm", "bwd_d", norm)               \
+    X("instancenorm", "fwd", norm)              \
+    X("instancenorm", "bwd_d", norm)            \
+    X("groupnorm", "fwd", norm)                 \
+    X("groupnorm", "bwd_d", norm)               \
+    X("layernorm", "fwd", norm)                 \
+    X("layernorm", "bwd_d", norm)               \
+    X("rmsnorm", "fwd", norm)                   \
+    X("rmsnorm", "bwd_d", norm)                 \
+    X("lrn", "fwd", lrn)                        \
+    X("lrn", "bwd_d", lrn)                      \
+    X("reduce", "fwd", reduce)                  \
+    X("softmax", "fwd", softmax)                \
+    X("softmax", "bwd_d", softmax)              \
+    X("logsoftmax", "fwd", softmax)             \
+    X("logsoftmax", "bwd_d", softmax)           \
     /* end of the table */
 
 #endif

@@ -25,6 +25,7 @@
 #include "resample.h"
 #include "rnn.h"
 #include "runtime.h"
+#include "softmax.h"
 #include "status.h"
 #include "tensor.h"
 

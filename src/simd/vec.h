@@ -13,6 +13,7 @@
 //   vec_min, vec_max(a, b)   NaN if b is; a must not be NaN
 //   vec_max_nan(a, b)        NaN if either is
 //   vec_sqrt, vec_round      rounding is to the nearest even integer
+//   vec_ldexp(x, n)          x * 2^n, only where VEC_HAS_LDEXP is defined
 //   vec_mask, vec_lt, vec_le, vec_eq, vec_select(mask, if_set, if_clear)
 //   vec_not_lt, vec_both     the first is set where either is NaN; the second joins two masks
 //   vec_permute(v, lanes)    lane i is v[lanes[i] mod VEC_LANES]
@@ -37,6 +38,9 @@
 // Hides a variable's value from the optimiser. Otherwise it works out every address of an unrolled
 // body before the loop, and keeps them all on the stack.
 #define KN_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
+
+// For a loop with a known bound, of which the compiler would otherwise make that many copies.
+#define KN_NO_UNROLL _Pragma("GCC unroll 1")
 
 #include KN_SIMD_HEADER
 

@@ -1,0 +1,183 @@
+// Checking and planning softmax. No cut depends on the number of threads.
+#include "kilnn/softmax.h"
+
+#include "kernels/sweep.h"
+#include "ops/softmax/plan.h"
+
+enum {
+    TILE_ELEMENTS = 2048,
+    COLUMN_LINES = 64,
+    SHORT_ROW = 32, // forward, shorter rows are quicker when transposed into columns
+    SHORT_GRADIENT_ROW = 8,
+    ROW_CHUNK = 8192,
+
+    COLUMN_CHUNK = 1024,
+    FEW_LINES = 8,
+    SMALL_TILE = 256,
+    WANTED_ITEMS = 64,
+    LEAST_PART = 16384 // elements
+};
+
+static void order_axes(kn_softmax_plan *plan, const kilnn_tensor *in) {
+    int count = 0;
+    for (int axis = 0; axis < in->rank; axis++) {
+        if (axis == plan->axis || in->shape[axis] == 1)
+            continue;
+        int place = count++;
+        for (; place > 0 && kn_abs(in->strides[plan->order[place - 1]]) < kn_abs(in->strides[axis]);
+             place--)
+            plan->order[place] = plan->order[place - 1];
+        plan->order[place] = axis;
+    }
+    for (int i = 0; i < count; i++)
+        kn_tiling_add(&plan->tiling, in->shape[plan->order[i]], 1);
+}
+
+// How many lines in a row are evenly spaced.
+static int64_t even_run(const kn_softmax_plan *plan, const kilnn_tensor *in) {
+    const int last = plan->tiling.rank - 1;
+    int64_t run = 1;
+    for (int i = last; i >= 0; i--) {
+        if (in->strides[plan->order[i]] != in->strides[plan->order[last]] * run)
+            break;
+        run *= in->shape[plan->order[i]];
+    }
+    return run;
+}
+
+static void cut_lines(kn_softmax_plan *plan, const kilnn_tensor *in) {
+    kn_tiling *tiling = &plan->tiling;
+    const int64_t run = even_run(plan, in);
+    const int64_t pitch = kn_round_up(plan->chunk, KN_SWEEP_GRANULE);
+    int64_t limit;
+    if (plan->along_rows && plan->is_backward)
+        limit = kn_max(ROW_CHUNK / pitch, 1);
+    else if (plan->along_rows)
+        limit = kn_max(TILE_ELEMENTS / pitch,
+                       kn_clamp(2 * (int64_t)TILE_ELEMENTS / pitch, 1, KN_SWEEP_GRANULE));
+    else
+        limit = kn_round_up(TILE_ELEMENTS / plan->chunk, COLUMN_LINES);
+    // A tile within one run needs no copying.
+    if (run * plan->chunk >= SMALL_TILE && (plan->along_rows || run >= FEW_LINES))
+        limit = kn_min(limit, run);
+    const int64_t row_granule = limit < KN_SWEEP_GRANULE ? 4 : KN_SWEEP_GRANULE;
+    const int64_t granule = plan->along_rows ? row_granule : COLUMN_LINES;
+    if (tiling->rank > 0 && limit >= granule && tiling->axes[tiling->rank - 1].size > limit) {
+        tiling->rank--;
+        kn_tiling_add(tiling, tiling->axes[tiling->rank].size, granule);
+        limit /= granule;
+    }
+    kn_tiling_limit(tiling, limit, NULL);
+    int64_t sizes[KILNN_MAX_RANK];
+    plan->most_lines = kn_tiling_largest(tiling, sizes);
+    plan->tiles = kn_tiling_count(tiling);
+}
+
+static void reserve(kn_softmax_plan *plan) {
+    kilnn_plan *base = &plan->base;
+    const int64_t padded_lines = kn_round_up(plan->most_lines, KN_SWEEP_GRANULE);
+    plan->stage_elements = plan->along_rows
+                               ? plan->most_lines * kn_round_up(plan->chunk, KN_SWEEP_GRANULE)
+                               : padded_lines * plan->chunk;
+    plan->stages_offset = kn_reserve(&base->thread_bytes, 2 * plan->stage_elements, sizeof(float));
+    plan->lines_offset = kn_reserve(&base->thread_bytes, 2 * padded_lines, sizeof(float));
+    if (plan->parts > 1)
+        plan->measures_offset =
+            kn_reserve(&base->shared_bytes, plan->tiles * plan->parts * plan->most_lines,
+                       sizeof(kn_line_measure));
+    else if (plan->chunks > 1)
+        plan->measures_offset =
+            kn_reserve(&base->thread_bytes, plan->most_lines, sizeof(kn_line_measure));
+    if (plan->chunks > 1 && !plan->log && !plan->is_backward)
+        plan->peaks_offset = kn_reserve(
+            &base->shared_bytes, plan->tiles * plan->chunks * plan->most_lines, sizeof(float));
+    kn_tail_reserve(&plan->tail, base, plan->stage_elements);
+}
+
+static void prepare(kn_softmax_plan *plan) {
+    kilnn_plan *base = &plan->base;
+    const kilnn_tensor *in = kn_plan_tensor(base, KN_SOFTMAX_IN);
+    const int64_t elements = kn_element_count(in);
+    plan->length = in->shape[plan->axis];
+    plan->along_rows = elements / plan->length < FEW_LINES ||
+                       (in->strides[plan->axis] == 1 &&
+                        plan->length >= (plan->is_backward ? SHORT_GRADIENT_ROW : SHORT_ROW));
+    const int64_t most = plan->along_rows ? ROW_CHUNK : COLUMN_CHUNK;
+    plan->chunk = kn_min(plan->length, most);
+    plan->chunks = kn_ceil_div(plan->length, plan->chunk);
+    order_axes(plan, in);
+    cut_lines(plan, in);
+    const int64_t worthwhile = kn_min(plan->chunks, plan->length * plan->most_lines / LEAST_PART);
+    plan->parts = kn_clamp(worthwhile, 1, kn_ceil_div(WANTED_ITEMS, plan->tiles));
+    base->cycles = (plan->is_backward ? 0.3 : 0.6) * (double)elements;
+    reserve(plan);
+    static const char *const names[2][2] = {{"columns", "chunked-columns"},
+                                            {"rows", "chunked-rows"}};
+    base->kernel = names[plan->along_rows][plan->chunks > 1];
+    base->run = kn_softmax_run;
+}
+
+static kilnn_status check_src(const kilnn_softmax_args *args, kilnn_list *shape, int *axis) {
+    KN_REQUIRE_POINTER("softmax", args);
+    KN_REQUIRE_POINTER("softmax", shape);
+    KN_TRY(kn_check_tensor("softmax", "src", &args->src, KN_F32));
+    KN_TRY(kn_check_axis("softmax", "axis", args->axis, args->src.rank, axis));
+    *shape = kn_shape_of(&args->src);
+    return KILNN_OK;
+}
+
+kilnn_status kilnn_softmax_shape(const kilnn_softmax_args *args, kilnn_list *shape) {
+    int axis;
+    return check_src(args, shape, &axis);
+}
+
+kilnn_status kilnn_softmax_plan(const kilnn_softmax_args *args, kilnn_plan **plan) {
+    kilnn_list shape;
+    int axis;
+    KN_TRY(check_src(args, &shape, &axis));
+    KN_REQUIRE_POINTER("softmax", plan);
+    KN_TRY(kn_check_shaped("softmax", "dst", &args->dst, KN_F32, &shape));
+    KN_TRY(kn_check_post("softmax", &args->post, &shape));
+    kilnn_plan *base;
+    KN_TRY(kn_plan_new("softmax", sizeof(kn_softmax_plan), 2 + args->post.count, &base));
+    kn_softmax_plan *made = (kn_softmax_plan *)base;
+    kn_plan_add(base, "src", &args->src, KN_INPUT_IN_PLACE);
+    kn_plan_add(base, "dst", &args->dst, KN_OUTPUT);
+    kn_tail_init(&made->tail, base, &args->post, KN_SOFTMAX_OUT, KN_NO_SLOT, 0);
+    made->axis = axis;
+    made->log = args->log;
+    made->masked_gives_zeros = args->masked_gives_zeros;
+    if (!kn_plan_is_empty(base))
+        prepare(made);
+    return kn_plan_finish(base, plan);
+}
+
+KN_DEFINE_CALL(softmax)
+
+kilnn_status kilnn_softmax_backward_plan(const kilnn_softmax_backward_args *args,
+                                         kilnn_plan **plan) {
+    const char *operation = "softmax_backward";
+    KN_REQUIRE_POINTER(operation, args);
+    KN_REQUIRE_POINTER(operation, plan);
+    int axis;
+    KN_TRY(kn_check_tensor(operation, "dst", &args->dst, KN_F32));
+    KN_TRY(kn_check_axis(operation, "axis", args->axis, args->dst.rank, &axis));
+    const kilnn_list shape = kn_shape_of(&args->dst);
+    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_F32, &shape));
+    KN_TRY(kn_check_shaped(operation, "src_grad", &args->src_grad, KN_F32, &shape));
+    kilnn_plan *base;
+    KN_TRY(kn_plan_new(operation, sizeof(kn_softmax_plan), 3, &base));
+    kn_softmax_plan *made = (kn_softmax_plan *)base;
+    kn_plan_add(base, "dst", &args->dst, KN_INPUT_IN_PLACE);
+    kn_plan_add(base, "src_grad", &args->src_grad, KN_OUTPUT);
+    kn_plan_add(base, "dst_grad", &args->dst_grad, KN_INPUT_IN_PLACE);
+    kn_tail_init(&made->tail, base, &(const kilnn_post){0}, KN_SOFTMAX_OUT, KN_NO_SLOT, 0);
+    made->axis = axis;
+    made->log = args->log;
+    made->is_backward = true;
+    if (!kn_plan_is_empty(base))
+        prepare(made);
+    return kn_plan_finish(base, plan);
+}
+
+KN_DEFINE_CALL(softmax_backward)
