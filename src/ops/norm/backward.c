@@ -1,0 +1,277 @@
+// With g = dst_grad * scale, x = src - mean, r = inverse_deviation, and means taken as forwards,
+// src_grad = r * (g - mean(g) - x * r^2 * mean(g * x)).
+#include "ops/norm/engine.h"
+
+#include <string.h>
+
+enum {
+    MAX_RUNS = 64,
+    LEAST_RUN = 64,  // terms in each of a run's totals, so that joining the runs costs little
+    MOST_RECENT = 64 // terms that are summed in f32
+};
+
+typedef struct backward_walk {
+    kn_norm_walk base;
+    double *totals; // shift_grad's, then scale_grad's; null if neither is wanted
+    // The sums by position that are not yet in the totals.
+    float *recent;
+    int64_t recent_terms, recent_position, recent_positions;
+} backward_walk;
+
+static int64_t scale_count(const kn_norm_plan *plan) {
+    return plan->scales_positions ? plan->positions.size : plan->channels.size;
+}
+
+static bool needs_channel_sums(const kn_norm_plan *plan) {
+    return (kn_norm_has(plan, KN_NORM_SRC_GRAD) && !plan->uses_given_statistics) ||
+           (plan->totals_count && !plan->scales_positions);
+}
+
+static kn_norm_tile read_tile(const kn_norm_walk *walk, const kn_norm_place *at) {
+    kn_norm_tile tile = kn_norm_tile_at(walk, at);
+    tile.grad = kn_norm_read(walk, KN_NORM_DST_GRAD, at);
+    if (walk->run->data[KN_NORM_DST]) {
+        kn_norm_tile relu = tile;
+        relu.x = kn_norm_read(walk, KN_NORM_DST, at);
+        relu.out = tile.grad = kn_norm_spare_sheet(walk, walk->plan->gated_offset, at);
+        kn_norm_kernels()->gate(&relu);
+    } else if (walk->run->data[KN_NORM_ADDEND_GRAD]) {
+        // src_grad may overwrite dst_grad before addend_grad is written.
+        kn_sheet copy = kn_norm_spare_sheet(walk, walk->plan->gated_offset, at);
+        for (int64_t row = 0; row < tile.rows; row++)
+            memcpy(copy.data + row * copy.step, tile.grad.data + row * tile.grad.step,
+                   (size_t)tile.columns * sizeof(float));
+        tile.grad = copy;
+    }
+    return tile;
+}
+
+static void add_channel_sums(kn_norm_walk *walk, const kn_norm_place *at, int64_t seen) {
+    (void)seen;
+    const int64_t c = at->channel - walk->channel;
+    kn_norm_tile tile = read_tile(walk, at);
+    kn_norm_kernels()->add_channel_sums(&tile, walk->ch.first + c, walk->ch.second + c);
+}
+
+static void join_parts(const kn_norm_walk *walk) {
+    for (int64_t part = 0; part < walk->plan->parts; part++) {
+        const double *kept = kn_norm_part_sums(walk, part);
+        for (int64_t c = 0; c < walk->ch.count; c++) {
+            walk->ch.first[c] += kept[c];
+            walk->ch.second[c] += kept[walk->plan->slab_channels + c];
+        }
+    }
+}
+
+static void add_channel_totals(const backward_walk *walk) {
+    const kn_norm_channels ch = walk->base.ch;
+    double *shift = walk->totals + walk->base.channel;
+    double *scale = shift + scale_count(walk->base.plan);
+    for (int64_t c = 0; c < ch.count; c++) {
+        shift[c] += ch.first[c];
+        scale[c] += ch.second[c] * ch.inverse_deviation[c];
+    }
+}
+
+// Gives each channel the scaled sum of its whole group.
+static void join_groups(const kn_norm_walk *walk, const float *scale, double *sums) {
+    const int64_t group = walk->plan->group, count = walk->ch.count;
+    for (int64_t c = 0; scale && c < count; c++)
+        sums[c] *= scale[c];
+    for (int64_t c = 0; group > 1 && c < count; c += group) {
+        double total = 0;
+        for (int64_t i = 0; i < group; i++)
+            total += sums[c + i];
+        for (int64_t i = 0; i < group; i++)
+            sums[c + i] = total;
+    }
+}
+
+static void settle_slab(backward_walk *backward, int64_t slab, bool adds_totals) {
+    kn_norm_walk *walk = &backward->base;
+    const kn_norm_plan *plan = walk->plan;
+    kn_norm_enter(walk, slab);
+    if (needs_channel_sums(plan) && plan->parts > 1)
+        join_parts(walk);
+    else if (needs_channel_sums(plan))
+        kn_norm_each_tile(walk, 0, add_channel_sums);
+    if (adds_totals && backward->totals && !plan->scales_positions)
+        add_channel_totals(backward);
+    const float *scale = kn_norm_by_channel(walk, KN_NORM_SCALE);
+    kn_norm_kernels()->settle_map(&walk->ch, scale, NULL);
+    if (plan->uses_given_statistics) {
+        memset(walk->ch.slope, 0, (size_t)walk->ch.count * sizeof(float));
+        return;
+    }
+    join_groups(walk, scale, walk->ch.first);
+    join_groups(walk, scale, walk->ch.second);
+    kn_norm_kernels()->settle_gradient(&walk->ch, plan->kind != KILNN_NORM_RMS,
+                                       plan->group * kn_norm_depth(plan));
+}
+
+static void flush_recent(backward_walk *walk) {
+    const kn_norm_plan *plan = walk->base.plan;
+    for (int i = 0; i < 2 && walk->recent_terms; i++) {
+        double *totals = walk->totals + i * scale_count(plan) + walk->recent_position;
+        const float *recent = walk->recent + i * plan->positions.block;
+        for (int64_t p = 0; p < walk->recent_positions; p++)
+            totals[p] += recent[p];
+    }
+    walk->recent_terms = 0;
+}
+
+static void add_position_totals(backward_walk *walk, const kn_norm_place *at,
+                                const kn_norm_tile *tile) {
+    const int64_t block = walk->base.plan->positions.block;
+    if (walk->recent_terms >= MOST_RECENT || walk->recent_position != at->position)
+        flush_recent(walk);
+    if (!walk->recent_terms)
+        memset(walk->recent, 0, 2 * (size_t)block * sizeof(float));
+    walk->recent_terms += kn_ceil_div(at->channels, 8);
+    walk->recent_position = at->position;
+    walk->recent_positions = at->positions;
+    kn_norm_kernels()->add_position_sums(tile, tile->gain, walk->recent, walk->recent + block);
+}
+
+static void write_src_grad(const kn_norm_walk *walk, const kn_norm_place *at, kn_norm_tile *tile) {
+    tile->out = kn_norm_sheet(walk, KN_NORM_SRC_GRAD, at);
+    if (walk->plan->uses_given_statistics) {
+        // The gradient is only scaled, even where src is not finite. The slope is zero.
+        tile->x = tile->grad;
+        tile->centre = tile->offset = tile->slope;
+        kn_norm_kernels()->normalize(tile);
+    } else {
+        kn_norm_kernels()->backpropagate(tile);
+    }
+    kn_norm_write(walk, KN_NORM_SRC_GRAD, at, tile->out);
+}
+
+static void backpropagate(kn_norm_walk *walk, const kn_norm_place *at, int64_t seen) {
+    (void)seen;
+    backward_walk *backward = (backward_walk *)walk;
+    kn_norm_tile tile = read_tile(walk, at);
+    if (backward->totals && walk->plan->scales_positions)
+        add_position_totals(backward, at, &tile);
+    if (walk->run->data[KN_NORM_SRC_GRAD])
+        write_src_grad(walk, at, &tile);
+    if (walk->run->data[KN_NORM_ADDEND_GRAD])
+        kn_norm_write(walk, KN_NORM_ADDEND_GRAD, at, tile.grad);
+}
+
+// An item is one part of each slab in a run. If there are several parts, a run is one slab.
+static void backpropagate_runs(const kn_task_range *range, const void *context) {
+    (void)context;
+    backward_walk walk = {.base = kn_norm_start(range)};
+    const kn_norm_plan *plan = walk.base.plan;
+    double *totals = (double *)(range->run->shared + plan->totals_offset);
+    walk.recent = (float *)(range->scratch + plan->recent_offset);
+    for (int64_t item = range->begin; item < range->end; item++) {
+        const int64_t run = item / plan->parts, part = item % plan->parts;
+        if (plan->totals_count)
+            walk.totals = totals + run % plan->totals_count * 2 * scale_count(plan);
+        const int64_t end = kn_split(plan->slabs, plan->runs, run + 1);
+        for (int64_t slab = kn_split(plan->slabs, plan->runs, run); slab < end; slab++) {
+            if (slab != walk.base.slab)
+                settle_slab(&walk, slab, part == 0);
+            kn_norm_each_tile(&walk.base, part, backpropagate);
+        }
+        flush_recent(&walk);
+    }
+}
+
+static void write_totals(const kn_run *run, kn_norm_slot slot, double *totals) {
+    const kn_norm_plan *plan = (const kn_norm_plan *)run->plan;
+    const int64_t count = scale_count(plan);
+    float *gradient = kn_norm_array(run, slot);
+    if (!gradient)
+        return;
+    for (int64_t other = 1; other < plan->totals_count; other++)
+        for (int64_t i = 0; i < count; i++)
+            totals[i] += totals[other * 2 * count + i];
+    for (int64_t i = 0; i < count; i++)
+        gradient[i] = (float)totals[i];
+}
+
+static void run_backward(const kn_run *run) {
+    const kn_norm_plan *plan = (const kn_norm_plan *)run->plan;
+    if (!run->data[KN_NORM_SRC]) {
+        kn_norm_fill(run, KN_NORM_SCALE_GRAD, 0);
+        kn_norm_fill(run, KN_NORM_SHIFT_GRAD, 0);
+        return;
+    }
+    double *totals = (double *)(run->shared + plan->totals_offset);
+    memset(totals, 0, (size_t)(plan->totals_count * 2 * scale_count(plan)) * sizeof(double));
+    kn_norm_gather_arrays(run);
+    if (plan->parts > 1 && needs_channel_sums(plan))
+        kn_norm_sum_parts(run, add_channel_sums);
+    kn_parallel(run, plan->runs * plan->parts, backpropagate_runs, NULL);
+    if (plan->totals_count) {
+        write_totals(run, KN_NORM_SHIFT_GRAD, totals);
+        write_totals(run, KN_NORM_SCALE_GRAD, totals + scale_count(plan));
+    }
+    kn_norm_scatter_arrays(run);
+}
+
+static void plan_totals(kn_norm_plan *plan) {
+    const int64_t count = scale_count(plan);
+    const int64_t terms = kn_element_count(kn_plan_tensor(&plan->base, KN_NORM_SRC)) / count;
+    // Slabs of the same samples have channels of their own, and so can share their totals.
+    const bool shares_totals = !plan->scales_positions && plan->slab_samples == plan->samples.size;
+    if (!shares_totals && plan->parts == 1) {
+        int64_t runs = 2;
+        while (2 * runs <= kn_min(terms / LEAST_RUN, MAX_RUNS))
+            runs *= 2;
+        plan->runs = kn_min(runs, plan->slabs);
+    }
+    plan->totals_count = shares_totals ? 1 : plan->runs;
+    plan->totals_offset =
+        kn_reserve(&plan->base.shared_bytes, plan->totals_count * count, 2 * sizeof(double));
+    if (plan->scales_positions)
+        plan->recent_offset =
+            kn_reserve(&plan->base.thread_bytes, plan->positions.block, 2 * sizeof(float));
+}
+
+static void plan_work(kn_norm_plan *plan, const kn_norm_problem *problem) {
+    const bool gates = kn_norm_has(plan, KN_NORM_DST) || kn_norm_has(plan, KN_NORM_ADDEND_GRAD);
+    kn_norm_choose_blocks(plan, problem, gates);
+    if (gates)
+        plan->gated_offset = kn_norm_reserve_tile(plan);
+    plan->runs = plan->slabs;
+    if (kn_norm_has(plan, KN_NORM_SCALE_GRAD) || kn_norm_has(plan, KN_NORM_SHIFT_GRAD))
+        plan_totals(plan);
+}
+
+kilnn_status kilnn_norm_backward_plan(const kilnn_norm_backward_args *args, kilnn_plan **plan) {
+    KN_REQUIRE_POINTER("norm_backward", args);
+    KN_REQUIRE_POINTER("norm_backward", plan);
+    kn_norm_problem problem = {.operation = "norm_backward",
+                               .kind = args->kind,
+                               .inner_axes = args->inner_axes,
+                               .groups = args->groups,
+                               .epsilon = args->epsilon,
+                               .is_backward = true,
+                               .uses_given_statistics = args->uses_given_statistics,
+                               .tensors = {
+                                   [KN_NORM_SRC] = &args->src,
+                                   [KN_NORM_DST] = &args->dst,
+                                   [KN_NORM_DST_GRAD] = &args->dst_grad,
+                                   [KN_NORM_SRC_GRAD] = &args->src_grad,
+                                   [KN_NORM_ADDEND_GRAD] = &args->addend_grad,
+                                   [KN_NORM_MEAN] = &args->mean,
+                                   [KN_NORM_VARIANCE] = &args->variance,
+                                   [KN_NORM_INVERSE_DEVIATION] = &args->inverse_deviation,
+                                   [KN_NORM_SCALE] = &args->scale,
+                                   [KN_NORM_SCALE_GRAD] = &args->scale_grad,
+                                   [KN_NORM_SHIFT_GRAD] = &args->shift_grad,
+                               }};
+    KN_TRY(kn_norm_check_src(&problem));
+    KN_TRY(kn_norm_check_operands(&problem));
+    kn_norm_plan *norm;
+    KN_TRY(kn_norm_new(&problem, 0, &norm));
+    norm->base.run = run_backward;
+    if (kn_element_count(&args->src))
+        plan_work(norm, &problem);
+    return kn_plan_finish(&norm->base, plan);
+}
+
+KN_DEFINE_CALL(norm_backward)

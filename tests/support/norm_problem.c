@@ -1,0 +1,99 @@
+#include "support/norm_problem.h"
+
+#include "support/testing.h"
+
+kilnn_list random_norm_shape(bool is_large) {
+    if (!is_large) {
+        kilnn_list shape = random_list((int)random_int(2, 5), one_in(15) ? 0 : 1, 5);
+        shape.values[random_int(0, shape.count - 1)] = random_int(1, 90);
+        return shape;
+    }
+    const kilnn_list shapes[] = {KILNN_LIST(2, 3, 100, 110), KILNN_LIST(70, 1100),
+                                 KILNN_LIST(3, 36, 20, 24),  KILNN_LIST(90, 40, 3, 5),
+                                 KILNN_LIST(1, 2, 35000),    KILNN_LIST(2, 5000, 2, 3)};
+    kilnn_list shape = shapes[random_int(0, COUNT_OF(shapes) - 1)];
+    for (int i = 0; i < shape.count; i++)
+        shape.values[i] += random_int(0, shape.values[i] / 8);
+    return shape;
+}
+
+static ref_array optional_input(kilnn_tensor *tensor, kilnn_list shape, double otherwise) {
+    kilnn_tensor made = random_f32(shape, one_in(2) ? DENSE : ANY_INPUT, false);
+    if (one_in(4))
+        fill(&made, otherwise);
+    else
+        *tensor = made;
+    return values_of(&made);
+}
+
+static int64_t random_divisor(int64_t number) {
+    int64_t divisor = one_in(4) ? 1 : random_int(1, number ? number : 3);
+    while (number % divisor)
+        divisor--;
+    return divisor;
+}
+
+norm_problem random_norm(kilnn_norm_kind kind, kilnn_list shape) {
+    norm_problem p = {.args = {.kind = kind, .epsilon = one_in(2) ? 1e-5F : 0.1F}};
+    p.input = p.output = one_in(2) ? DENSE : CHANNELS_LAST;
+    if (one_in(2)) {
+        p.input = ANY_INPUT;
+        p.output = ANY_OUTPUT;
+    }
+    if (kind == KILNN_NORM_GROUP)
+        p.args.groups = random_divisor(shape.values[1]);
+    if (kind >= KILNN_NORM_LAYER)
+        p.args.inner_axes = (int32_t)random_int(0, shape.count);
+    p.args.src = random_f32(shape, p.input, false);
+    if (one_in(4))
+        fill_uniform(&p.args.src, 1e4 - 1, 1e4 + 1);
+    p.reference = (ref_norm){.kind = kind,
+                             .inner_axes = p.args.inner_axes ? p.args.inner_axes : 1,
+                             .groups = p.args.groups,
+                             .epsilon = p.args.epsilon};
+    kilnn_list scale_shape = ref_norm_scale_shape(&p.reference, shape);
+    p.reference.scale = optional_input(&p.args.scale, scale_shape, 1);
+    p.reference.shift = optional_input(&p.args.shift, scale_shape, 0);
+    update_reference(&p);
+    note("kind %d, inner_axes %d, groups %d", kind, p.args.inner_axes, (int)p.args.groups);
+    note_tensor("src", &p.args.src);
+    return p;
+}
+
+void update_reference(norm_problem *p) {
+    p->reference.src = values_of(&p->args.src);
+    ref_norm_statistics(&p->reference);
+}
+
+// The values rounded to f32, in place too.
+static kilnn_tensor tensor_of(ref_array *array) {
+    kilnn_tensor tensor = new_tensor(KILNN_F32, array->shape, one_in(2) ? DENSE : ANY_OUTPUT);
+    for (cursor c = first_of(&tensor); c.index < c.count; advance(&c))
+        store(&c, array->values[c.index]);
+    *array = values_of(&tensor);
+    return tensor;
+}
+
+void give_statistics(norm_problem *p) {
+    ref_norm *reference = &p->reference;
+    for (int64_t i = 0; i < reference->variance.count && reference->constant_statistics; i++)
+        reference->variance.values[i] += 0.5;
+    if (p->args.kind != KILNN_NORM_RMS)
+        p->args.mean = tensor_of(&reference->mean);
+    ref_array inverse = ref_inverse_deviation(reference);
+    if (one_in(2))
+        p->args.variance = tensor_of(&reference->variance);
+    else
+        p->args.inverse_deviation = tensor_of(&inverse);
+}
+
+kilnn_tensor optional_output(norm_problem *p, kilnn_list shape, layout order) {
+    if (one_in(3))
+        return (kilnn_tensor){0};
+    return p->outputs[p->output_count++] = new_tensor(KILNN_F32, shape, order);
+}
+
+void assert_close_if_given(const kilnn_tensor *actual, const ref_array *expected) {
+    if (actual->type != KILNN_NO_TYPE)
+        assert_close(actual, expected);
+}
