@@ -25,6 +25,12 @@ typedef struct kn_map_kernels_table {
     void (*binary)(kilnn_binary_function function, const kn_map *map);
     // dst = a + alpha * b
     void (*add_scaled)(const kn_map *map);
+    // dst = alpha * a + beta * b
+    void (*add_both_scaled)(const kn_map *map);
+    // dst = clamp(a + b, alpha, beta)
+    void (*add_clamped)(const kn_map *map);
+    // dst = condition != 0 ? a : b. Here dst has a step of 1, and the inputs of 1 or 0.
+    void (*select)(const kn_map *map, const uint8_t *condition, int64_t row_step, int64_t step);
 } kn_map_kernels_table;
 
 KN_DECLARE_KERNELS(kn_map_kernels)

@@ -23,22 +23,34 @@ KN_INLINE vec vec_power_of_two(vec rounded) {
     return (vec)(((ivec)rounded & 255) << 23);
 }
 
-// Splits x into n * ln(2) + r, and returns exp(r) - 1.
-KN_INLINE vec vec_reduce_exponent(vec x, vec *n) {
+// exp(r) - 1 for |r| <= ln(2) / 2.
+KN_INLINE vec vec_expm1_small(vec r) {
     static const float series[] = {0.5F, 0.166665435F, 0.0416662842F, 0.00836669281F,
                                    0.00139465719F};
-    *n = vec_round(x * 1.44269504F);
-    vec r = vec_fma(*n, vec_splat(2.12194440e-4F), vec_fma(*n, vec_splat(-0.693359375F), x));
     return vec_fma(VEC_POLYNOMIAL(r, series), r * r, r);
+}
+
+// Splits x into n * ln(2) + r, and returns exp(r) - 1.
+KN_INLINE vec vec_reduce_exponent(vec x, vec *n) {
+    *n = vec_round(x * 1.44269504F);
+    return vec_expm1_small(
+        vec_fma(*n, vec_splat(2.12194440e-4F), vec_fma(*n, vec_splat(-0.693359375F), x)));
+}
+
+// x * 2^n for a whole n in [-250, 250]. The result may overflow or be denormal.
+KN_INLINE vec vec_times_two_to(vec x, vec n) {
+#ifdef VEC_HAS_LDEXP
+    return vec_ldexp(x, n);
+#else
+    vec half = vec_fma(n, vec_splat(0.5F), vec_splat(VEC_EXPONENT_ROUNDER));
+    vec rest = n - (half - VEC_EXPONENT_ROUNDER) + VEC_EXPONENT_ROUNDER;
+    return x * vec_power_of_two(half) * vec_power_of_two(rest);
+#endif
 }
 
 KN_INLINE vec vec_exp(vec x) {
     vec n, fraction = vec_reduce_exponent(vec_clamp(x, vec_splat(-105), vec_splat(89)), &n);
-    // Two factors, so that the result can overflow or be denormal.
-    vec half = vec_fma(n, vec_splat(0.5F), vec_splat(VEC_EXPONENT_ROUNDER));
-    vec first = vec_power_of_two(half);
-    vec second = vec_power_of_two(n - (half - VEC_EXPONENT_ROUNDER) + VEC_EXPONENT_ROUNDER);
-    return vec_fma(fraction, first, first) * second;
+    return vec_times_two_to(fraction + 1, n);
 }
 
 // exp(x) - 1 for x <= 80.
@@ -61,31 +73,6 @@ KN_INLINE vec vec_sigmoid(vec x) {
 // x * gate, which is 0 where the gate is, even for an infinite x.
 KN_INLINE vec vec_gated(vec x, vec gate) {
     return vec_select(vec_eq(gate, vec_zero()), gate, x * gate);
-}
-
-// max(x, 0) - |x| * Phi(-|x|), where log2 of the normal distribution's tail is a polynomial.
-KN_INLINE vec vec_gelu(vec x) {
-    static const float log_tail[] = {-1,
-                                     -1.15112281F,
-                                     -0.459039032F,
-                                     -0.0530138426F,
-                                     0.00777481543F,
-                                     -0.000636405079F,
-                                     -6.89543185e-07F,
-                                     4.74961325e-06F,
-                                     -2.73143826e-07F};
-    static const float exp2_series[] = {
-        1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
-    vec size = vec_abs(x);
-    size = vec_select(vec_lt(size, vec_splat(7)), size, vec_zero());
-    vec exponent = VEC_POLYNOMIAL(size, log_tail), rounded = exponent + VEC_EXPONENT_ROUNDER;
-    vec fraction = VEC_POLYNOMIAL(exponent - (rounded - VEC_EXPONENT_ROUNDER), exp2_series);
-    return vec_fma(-size * vec_power_of_two(rounded), fraction, vec_max(vec_zero(), x));
-}
-
-KN_INLINE vec vec_gelu_tanh(vec x) {
-    vec twice_argument = x * vec_fma(x * x, vec_splat(0.0713548163F), vec_splat(1.59576912F));
-    return vec_gated(x, vec_sigmoid(twice_argument));
 }
 
 #endif

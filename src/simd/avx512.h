@@ -22,6 +22,9 @@ KN_INLINE vec vec_load_part(const float *from, vec_part part) {
 KN_INLINE void vec_store_part(float *to, vec value, vec_part part) {
     _mm512_mask_storeu_ps(to, part, value);
 }
+KN_INLINE ivec vec_widen_bytes(const uint8_t *from) {
+    return (ivec)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+}
 KN_INLINE vec vec_splat(float value) {
     return _mm512_set1_ps(value);
 }
@@ -42,6 +45,10 @@ KN_INLINE vec vec_sqrt(vec value) {
 }
 KN_INLINE vec vec_round(vec value) {
     return _mm512_roundscale_ps(value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+#define VEC_HAS_LDEXP
+KN_INLINE vec vec_ldexp(vec value, vec exponent) {
+    return _mm512_scalef_ps(value, exponent);
 }
 KN_INLINE vec_mask vec_lt(vec a, vec b) {
     return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);

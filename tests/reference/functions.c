@@ -1,44 +1,12 @@
 #include "reference/functions.h"
 
+#include "reference/elementwise.h"
+
 #include <float.h>
 #include <math.h>
 
-static double clamp(double x, double low, double high) {
-    return isnan(x) ? x : fmin(fmax(x, low), high);
-}
-
-static double sigmoid(double x) {
-    return 1 / (1 + exp(-x));
-}
-
 static double unary(kilnn_unary_function function, double x, double alpha, double beta) {
-    switch (function) {
-    case KILNN_RELU:
-        if (alpha == 0)
-            return clamp(x, 0, INFINITY);
-        return x > 0 ? x : alpha * x;
-    case KILNN_CLAMP:
-        return clamp(x, alpha, beta);
-    case KILNN_LINEAR:
-        return alpha * x + beta;
-    case KILNN_GELU:
-        return x / 2 * (1 + erf(x / sqrt(2)));
-    case KILNN_GELU_TANH:
-        return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
-    case KILNN_SIGMOID:
-        return sigmoid(x);
-    case KILNN_TANH:
-        return tanh(x);
-    case KILNN_SWISH:
-        return x * sigmoid(alpha * x);
-    case KILNN_HARD_SIGMOID:
-        return clamp(alpha * x + beta, 0, 1);
-    case KILNN_HARD_SWISH:
-        return x * clamp(alpha * x + beta, 0, 1);
-    case KILNN_ELU:
-        return x > 0 ? x : alpha * expm1(x);
-    }
-    return NAN;
+    return ref_unary_value((ref_function){function, alpha, beta}, x);
 }
 
 // What rounding and approximation may add when the result is y.
@@ -80,6 +48,9 @@ void ref_binary(ref_array *x, kilnn_binary_function function, const ref_array *o
             x->values[i] = a * b;
             x->errors[i] = x->errors[i] * fabs(b) + operand->errors[j] * fabs(a);
             break;
+        default: // for exact operands only
+            x->values[i] = ref_binary_value(function, a, b);
+            x->errors[i] = ref_binary_bound(function, x->values[i]);
         }
         x->errors[i] += FLT_EPSILON * fabs(x->values[i]);
     }

@@ -4,6 +4,8 @@
 
 #include "reference/array.h"
 
+// Up to these the functions are continuous and bounded in growth, so that any chain of them is
+// fair.
 #define REF_LAST_UNARY KILNN_ELU
 #define REF_LAST_BINARY KILNN_MULTIPLY
 

@@ -1,28 +1,23 @@
 // Checking and planning a tail.
 #include "ops/shared/tail.h"
 
+#include "ops/shared/functions.h"
+
 #include <math.h>
 #include <stdio.h>
 
-static kilnn_status check_unary(const char *operation, int index, const kilnn_post_step *step) {
-    if (step->function < KILNN_RELU || step->function > KILNN_ELU)
-        return KN_INVALID(operation,
-                          "post[%d] has function %d, which is not a "
-                          "kilnn_unary_function",
-                          index, step->function);
-    if (step->function == KILNN_CLAMP && !(step->alpha <= step->beta))
-        return KN_INVALID(operation, "post[%d] clamps to [%g, %g], but the bounds must be in order",
-                          index, step->alpha, step->beta);
-    return KILNN_OK;
-}
+// Ready-made, since formatting a name would take longer than the rest of a small plan.
+#define STEP_NAMES(tens)                                                                           \
+    "post[" tens "0]", "post[" tens "1]", "post[" tens "2]", "post[" tens "3]", "post[" tens "4]", \
+        "post[" tens "5]", "post[" tens "6]", "post[" tens "7]", "post[" tens "8]",                \
+        "post[" tens "9]"
+static const char step_names[][9] = {STEP_NAMES(""), STEP_NAMES("1"), STEP_NAMES("2"),
+                                     STEP_NAMES("3")};
+_Static_assert(KN_COUNT_OF(step_names) >= KILNN_MAX_POST_STEPS, "every step needs a name");
 
 static kilnn_status check_binary(const char *operation, int index, const kilnn_post_step *step,
                                  const kilnn_list *dst_shape) {
-    if (step->function < KILNN_ADD || step->function > KILNN_MULTIPLY)
-        return KN_INVALID(operation,
-                          "post[%d] has function %d, which is not a "
-                          "kilnn_binary_function",
-                          index, step->function);
+    KN_TRY(kn_check_binary(operation, step_names[index], step->function));
     char name[32];
     (void)snprintf(name, sizeof name, "post[%d]'s operand", index);
     if (!step->operand)
@@ -40,7 +35,8 @@ kilnn_status kn_check_post(const char *operation, const kilnn_post *post,
     for (int i = 0; i < post->count; i++) {
         const kilnn_post_step *step = &post->steps[i];
         if (step->kind == KILNN_POST_UNARY)
-            KN_TRY(check_unary(operation, i, step));
+            KN_TRY(
+                kn_check_unary(operation, step_names[i], step->function, step->alpha, step->beta));
         else if (step->kind == KILNN_POST_BINARY)
             KN_TRY(check_binary(operation, i, step, dst_shape));
         else if (step->kind != KILNN_POST_ACCUMULATE)

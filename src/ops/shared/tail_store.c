@@ -1,6 +1,6 @@
 // The steps of a tail that the kernels left, and the copy from a tile to dst.
-#include "kernels/map.h"
 #include "ops/shared/copy.h"
+#include "ops/shared/functions.h"
 #include "ops/shared/tail.h"
 
 // A box's elements in one tensor.
@@ -64,12 +64,7 @@ static void apply_step(const kn_tail_step *step, const kn_run *run, int rank, co
                       {other->data + at.offset[2], across[2], along[2]},
                       step->alpha,
                       step->beta};
-        if (step->kind == KILNN_POST_UNARY)
-            kn_map_kernels()->unary((kilnn_unary_function)step->function, &map);
-        else if (step->kind == KILNN_POST_BINARY)
-            kn_map_kernels()->binary((kilnn_binary_function)step->function, &map);
-        else
-            kn_map_kernels()->add_scaled(&map);
+        kn_apply_step(step->kind, step->function, &map);
     } while (kn_cursor_next(&at, &nest, 2));
 }
 

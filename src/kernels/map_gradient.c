@@ -1,0 +1,213 @@
+#include "kernels/map_gradient.h"
+
+#include "kernels/map_loop.h"
+#include "kernels/vecmath_activations.h"
+
+KN_INLINE vec squared(vec x) {
+    return x * x;
+}
+
+KN_INLINE vec if_positive(vec x, vec value, vec otherwise) {
+    return vec_select(vec_lt(vec_zero(), x), value, otherwise);
+}
+
+KN_INLINE vec if_between(vec x, vec low, vec high, vec value) {
+    return vec_select(vec_lt(low, x), vec_select(vec_lt(x, high), value, vec_zero()), vec_zero());
+}
+
+// Phi(x) + x * phi(x), whose values at x and -x add up to 1.
+KN_INLINE vec gelu_slope(vec x) {
+    vec size = vec_min(vec_splat(15), vec_abs(x));
+    vec tail = vec_normal_tail(vec_min(vec_splat(VEC_NORMAL_END), size));
+    vec left = vec_fma(size * -0.398942280F, vec_exp(size * size * -0.5F), tail);
+    return if_positive(x, 1 - left, left);
+}
+
+KN_INLINE vec sigmoid_slope(vec x) {
+    vec small = vec_exp(-vec_abs(x));
+    return small / squared(1 + small);
+}
+
+// sigmoid(z) + factor * sigmoid'(z), for a factor of z's sign. It has GELU's symmetry.
+KN_INLINE vec gate_slope(vec z, vec factor) {
+    vec small = vec_exp(-vec_abs(z)), large_gate = 1 / (1 + small);
+    vec left = vec_gated(vec_fma(-vec_abs(factor), large_gate, vec_splat(1)), small * large_gate);
+    return if_positive(z, 1 - left, left);
+}
+
+KN_INLINE vec swish_slope(vec z) {
+    return gate_slope(z, z);
+}
+
+KN_INLINE vec gelu_tanh_slope(vec x) {
+    return gate_slope(vec_gelu_tanh_argument(x, 1), vec_gelu_tanh_argument(x, 3));
+}
+
+KN_INLINE vec hard_swish_slope(vec x, vec alpha, vec beta) {
+    vec gate = vec_fma(x, alpha, beta);
+    vec inside = if_positive(gate, vec_fma(x, alpha, gate), vec_zero());
+    return vec_select(vec_lt(gate, vec_splat(1)), inside, vec_splat(1));
+}
+
+KN_INLINE vec elu_slope(vec x, vec alpha) {
+    return if_positive(x, vec_splat(1), alpha * vec_exp(x));
+}
+
+KN_INLINE vec mish_slope(vec x) {
+    x = vec_clamp(x, vec_splat(-200), vec_splat(20));
+    vec e = vec_exp(x), n = e * (e + 2), reciprocal = 1 / (n + 2);
+    return vec_fma(4 * x * reciprocal, vec_fma(e, e, e), n) * reciprocal;
+}
+
+KN_INLINE vec rsqrt_slope(vec y) {
+    return -0.5F * y * y * y;
+}
+
+// Derivatives, where x is the function's argument.
+#define FROM_SRC(X)                                                                       \
+    X(RELU, if_positive(x, vec_splat(1), alpha))                                          \
+    X(CLAMP, if_between(x, alpha, beta, vec_splat(1)))                                    \
+    X(LINEAR, alpha)                                                                      \
+    X(GELU, gelu_slope(x))                                                                \
+    X(GELU_TANH, gelu_tanh_slope(x))                                                      \
+    X(SIGMOID, sigmoid_slope(x))                                                          \
+    X(TANH, 4 * sigmoid_slope(x + x))                                                     \
+    X(SWISH, swish_slope((x * alpha)))                                                    \
+    X(HARD_SIGMOID, if_between(vec_fma(x, alpha, beta), vec_zero(), vec_splat(1), alpha)) \
+    X(HARD_SWISH, hard_swish_slope(x, alpha, beta))                                       \
+    X(ELU, elu_slope(x, alpha))                                                           \
+    X(SELU, elu_slope(x, alpha) * beta)                                                   \
+    X(SOFTPLUS, vec_sigmoid((x * alpha)))                                                 \
+    X(SOFTSIGN, squared(1 / (1 + vec_abs(x))))                                            \
+    X(MISH, mish_slope(x))                                                                \
+    X(EXP, vec_exp(x))                                                                    \
+    X(EXPM1, vec_exp(x))                                                                  \
+    X(LOG, 1 / x)                                                                         \
+    X(LOG1P, 1 / (1 + x))                                                                 \
+    X(POW, vec_gated(vec_pow_uniform(x, beta - 1), (alpha * beta)))                       \
+    X(SQRT, 0.5F / vec_sqrt(x))                                                           \
+    X(RSQRT, rsqrt_slope(1 / vec_sqrt(x)))                                                \
+    X(RECIPROCAL, -squared(1 / x))                                                        \
+    X(ERF, vec_exp(-squared(x)) * (float)M_2_SQRTPI)                                      \
+    X(SIN, vec_sine_and_cosine(x).cosine)                                                 \
+    X(COS, -vec_sine_and_cosine(x).sine)                                                  \
+    X(TAN, 1 + squared(vec_tan(x)))                                                       \
+    X(THRESHOLD, vec_truth(vec_lt(alpha, x)))                                             \
+    X(SQUARE, x + x)                                                                      \
+    X(ABS, vec_signum(x))                                                                 \
+    X(NEGATE, vec_splat(-1))
+
+// The same, where x is its result.
+#define FROM_DST(X)                                    \
+    X(RELU, if_positive(x, vec_splat(1), alpha))       \
+    X(CLAMP, if_between(x, alpha, beta, vec_splat(1))) \
+    X(SIGMOID, (1 - x) * x)                            \
+    X(TANH, (1 - x) * (1 + x))                         \
+    X(ELU, if_positive(x, vec_splat(1), x + alpha))    \
+    X(EXP, x)                                          \
+    X(SQRT, 0.5F / x)                                  \
+    X(RSQRT, rsqrt_slope(x))                           \
+    X(RECIPROCAL, -squared(x))
+
+#define DEFINE_GRADIENT(name, slope) DEFINE_MAP(name, 2, vec_pass_nan(x, vec_gated(y, slope)))
+#define DEFINE_FROM_SRC(function, slope) DEFINE_GRADIENT(from_src_##function, slope)
+#define DEFINE_FROM_DST(function, slope) DEFINE_GRADIENT(from_dst_##function, slope)
+#define SRC_ENTRY(function, slope) [KILNN_##function] = from_src_##function,
+#define DST_ENTRY(function, slope) [KILNN_##function] = from_dst_##function,
+
+FROM_SRC(DEFINE_FROM_SRC)
+FROM_DST(DEFINE_FROM_DST)
+DEFINE_GRADIENT(flat, vec_zero())
+DEFINE_MAP(prelu_src, 3, vec_pass_nan(x, if_positive(x, y, (y * z))))
+
+static void from_src(kilnn_unary_function function, const kn_map *map) {
+    static map_loop *const loops[] = {FROM_SRC(SRC_ENTRY)};
+    ((int)function < KN_COUNT_OF(loops) ? loops[function] : flat)(map, NULL);
+}
+
+static void from_dst(kilnn_unary_function function, const kn_map *map) {
+    static map_loop *const loops[] = {FROM_DST(DST_ENTRY)};
+    loops[function](map, NULL);
+}
+
+// The most values that are added one after another.
+enum {
+    SUM_BLOCK = 32 * VEC_LANES
+};
+
+// Stores a vector of the source's gradient, if that is wanted, and returns the slopes' terms.
+KN_INLINE vec prelu_vector(const kn_map *m, const kn_lines *slopes, int64_t row, int64_t i,
+                           bool partial, vec_part part) {
+    vec x = map_load(&m->a, row, i, partial, part), grad = map_load(&m->b, row, i, partial, part);
+    vec slope = map_load(slopes, row, i, partial, part);
+    if (m->dst.data)
+        vec_store_if(partial, m->dst.data + row * m->dst.row_step + i,
+                     prelu_src_formula(x, grad, slope, x, x), part);
+    return if_positive(x, vec_zero(), x * grad);
+}
+
+static void prelu_both(const kn_map *map, const kn_lines *given_slopes, const kn_lines *terms) {
+    const kn_map m = *map;
+    const kn_lines slopes = *given_slopes, to = *terms;
+    const int64_t whole = m.count & -VEC_LANES;
+    const vec_part rest = vec_first((int)(m.count - whole));
+    const vec_mask is_in_rest =
+        vec_lt(vec_from_ints(vec_lane_numbers()), vec_splat((float)(m.count - whole)));
+    for (int64_t row = 0; row < m.rows; row++) {
+        float *out = to.data + row * to.row_step;
+        const bool adds = row > 0 && to.row_step == 0;
+        vec sum = vec_zero(), earlier = sum;
+        for (int64_t i = 0; i < whole; i += VEC_LANES) {
+            vec term = prelu_vector(&m, &slopes, row, i, false, rest);
+            if (to.step)
+                vec_store(out + i, adds ? vec_load(out + i) + term : term);
+            else
+                sum += term;
+            if ((i & (SUM_BLOCK - 1)) == 0) {
+                earlier += sum;
+                sum = vec_zero();
+            }
+        }
+        vec term = vec_zero();
+        if (whole < m.count)
+            term = vec_select(is_in_rest, prelu_vector(&m, &slopes, row, whole, true, rest), term);
+        if (!to.step)
+            *out = vec_sum(earlier + (sum + term));
+        else if (whole < m.count)
+            vec_store_part(out + whole, adds ? vec_load_part(out + whole, rest) + term : term,
+                           rest);
+    }
+}
+
+// Adds the last `half` of each run of `size` values to its first.
+static void fold_halves(float *values, int64_t runs, int64_t run_step, int64_t size, int64_t half) {
+    kn_lines first = {values, run_step, 1}, last = {values + size - half, run_step, 1};
+    kn_map_kernels()->binary(KILNN_ADD, &(kn_map){runs, half, first, first, last, 0, 0});
+}
+
+static float sum_of(const float *values, int64_t count) {
+    vec sum = vec_zero();
+    int64_t i = 0;
+    for (; i + VEC_LANES <= count; i += VEC_LANES)
+        sum += vec_load(values + i);
+    return vec_sum(sum + vec_load_part(values + i, vec_first((int)(count - i))));
+}
+
+static void fold(float *values, int64_t outer, int64_t size, int64_t inner) {
+    const int64_t run_step = size * inner, few = inner == 1 ? SUM_BLOCK : 1;
+    for (; size > few; size -= size / 2)
+        fold_halves(values, outer, run_step, size * inner, size / 2 * inner);
+    for (int64_t i = 0; i < outer; i++) {
+        if (inner == 1)
+            values[i] = sum_of(values + i * run_step, size);
+        else
+            memmove(values + i * inner, values + i * run_step, (size_t)inner * sizeof(float));
+    }
+}
+
+static void accumulate(double *restrict totals, const float *restrict values, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        totals[i] += values[i];
+}
+
+KN_KERNELS(kn_gradient_kernels) = {from_src, from_dst, prelu_src, prelu_both, fold, accumulate};

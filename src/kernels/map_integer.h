@@ -1,0 +1,26 @@
+// The elementwise functions of integers, and conversions to and from the two types that work is
+// done in, f32 and s64. All arrays are dense.
+#ifndef KN_KERNELS_MAP_INTEGER_H
+#define KN_KERNELS_MAP_INTEGER_H
+
+#include "kernels/table.h"
+#include "kilnn/functions.h"
+#include "kilnn/tensor.h"
+
+// dst may be an input.
+typedef struct kn_integer_kernels_table {
+    // `low` and `high` are the bounds of KILNN_CLAMP.
+    void (*unary)(kilnn_unary_function function, int64_t *dst, const int64_t *src, int64_t count,
+                  int64_t low, int64_t high);
+    void (*binary)(kilnn_binary_function function, int64_t *dst, const int64_t *a, const int64_t *b,
+                   int64_t count);
+    void (*select)(int64_t *dst, const uint8_t *condition, const int64_t *a, const int64_t *b,
+                   int64_t count);
+    // The arrays are apart. Only the conversions that elementwise.h describes are here.
+    void (*convert)(void *dst, kilnn_type dst_type, const void *src, kilnn_type src_type,
+                    int64_t count);
+} kn_integer_kernels_table;
+
+KN_DECLARE_KERNELS(kn_integer_kernels)
+
+#endif

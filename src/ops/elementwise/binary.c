@@ -1,0 +1,106 @@
+#include "kernels/map_integer.h"
+#include "kilnn/elementwise.h"
+#include "ops/elementwise/rules.h"
+#include "ops/elementwise/tiles.h"
+#include "ops/shared/functions.h"
+#include "ops/shared/tail.h"
+
+enum {
+    A,
+    B,
+    DST,
+    OPERANDS
+};
+
+typedef struct binary_plan {
+    kn_elementwise walk;
+    kilnn_binary_function function;
+    kn_tail tail;
+} binary_plan;
+
+// Only the last step writes dst, since any step may read it.
+static void compute_floats(kn_tile *tile) {
+    const binary_plan *plan = (const binary_plan *)tile->plan;
+    const kn_lines dst = kn_tile_target(tile, DST);
+    const kn_tail *tail = &plan->tail;
+    kn_map map = {tile->rows,
+                  tile->count,
+                  plan->walk.needs_spare ? kn_tile_spare(tile) : dst,
+                  kn_tile_read(tile, A),
+                  kn_tile_read(tile, B),
+                  tail->low,
+                  tail->high};
+    if (tail->clamps)
+        kn_map_kernels()->add_clamped(&map);
+    else
+        kn_map_kernels()->binary(plan->function, &map);
+    for (int i = tail->fused_count; i < tail->count; i++) {
+        const kn_tail_step *step = &tail->steps[i];
+        map.a = map.dst;
+        if (step->slot != KN_NO_SLOT)
+            map.b = kn_tile_read(tile, step->slot);
+        if (i == tail->count - 1)
+            map.dst = dst;
+        map.alpha = step->alpha;
+        map.beta = step->beta;
+        kn_apply_step(step->kind, step->function, &map);
+    }
+}
+
+static void compute_integers(kn_tile *tile) {
+    const binary_plan *plan = (const binary_plan *)tile->plan;
+    kn_integer_kernels()->binary(plan->function, kn_integers(kn_tile_target(tile, DST)),
+                                 kn_integers(kn_tile_read(tile, A)),
+                                 kn_integers(kn_tile_read(tile, B)), tile->count);
+}
+
+kilnn_status kilnn_binary_shape(const kilnn_binary_args *args, kilnn_list *shape) {
+    KN_REQUIRE_POINTER("binary", args);
+    KN_REQUIRE_POINTER("binary", shape);
+    KN_TRY(kn_check_binary("binary", "args", (int32_t)args->function));
+    kilnn_list joined = {0};
+    KN_TRY(kn_join_shape("binary", "a", &args->a, KN_NUMBER_TYPES, &joined));
+    KN_TRY(kn_join_shape("binary", "b", &args->b, KN_NUMBER_TYPES, &joined));
+    *shape = joined;
+    return KILNN_OK;
+}
+
+static kilnn_status check(const kilnn_binary_args *args, kilnn_type *work) {
+    kilnn_list shape;
+    KN_TRY(kilnn_binary_shape(args, &shape));
+    KN_TRY(kn_check_shaped("binary", "dst", &args->dst, KN_NUMBER_TYPES, &shape));
+    KN_TRY(kn_check_post("binary", &args->post, &shape));
+    KN_TRY(kn_choose_work_type("binary", KN_TYPE(args->a.type) | KN_TYPE(args->b.type),
+                               args->dst.type, args->function >= KILNN_EQUAL, work));
+    if (args->post.count && (*work != KILNN_F32 || args->dst.type != KILNN_F32))
+        return KN_UNSUPPORTED(
+            "binary",
+            "post needs f32 work and an f32 dst, but a, b and dst have types %s, %s and %s",
+            kilnn_type_name(args->a.type), kilnn_type_name(args->b.type),
+            kilnn_type_name(args->dst.type));
+    return KILNN_OK;
+}
+
+kilnn_status kilnn_binary_plan(const kilnn_binary_args *args, kilnn_plan **plan) {
+    kilnn_type work;
+    KN_TRY(check(args, &work));
+    KN_REQUIRE_POINTER("binary", plan);
+    kn_elementwise *walk;
+    KN_TRY(kn_elementwise_new("binary", sizeof(binary_plan), OPERANDS + args->post.count, &walk));
+    binary_plan *made = (binary_plan *)walk;
+    made->function = args->function;
+    kn_plan_add(&walk->base, "a", &args->a, KN_INPUT_IN_PLACE);
+    kn_plan_add(&walk->base, "b", &args->b, KN_INPUT_IN_PLACE);
+    walk->lead = kn_plan_add(&walk->base, "dst", &args->dst, KN_OUTPUT);
+    kn_tail_init(&made->tail, &walk->base, &args->post, DST, KN_NO_SLOT, 0);
+    // A skip connection and its ReLU take one pass.
+    if (args->function == KILNN_ADD)
+        kn_tail_fuse(&made->tail, &walk->base, -1, false);
+    walk->work_type = work;
+    walk->needs_spare = made->tail.count > made->tail.fused_count;
+    walk->compute = work == KILNN_F32 ? compute_floats : compute_integers;
+    return kn_elementwise_finish(walk, kn_binary_cycles(args->function) + 0.25 * made->tail.count,
+                                 plan);
+}
+
+KN_DEFINE_CALL(binary)

@@ -1,0 +1,86 @@
+#include "kilnn/elementwise.h"
+#include "ops/elementwise/rules.h"
+#include "ops/elementwise/tiles.h"
+
+#include <stdio.h>
+
+enum {
+    DST,
+    FIRST_TERM
+};
+
+typedef struct sum_plan {
+    kn_elementwise walk;
+    int count;
+    float scales[];
+} sum_plan;
+
+static void scale_one(kn_tile *tile) {
+    const sum_plan *plan = (const sum_plan *)tile->plan;
+    // Adding -0 changes nothing, not even the sign of a zero.
+    kn_map map = {tile->rows,
+                  tile->count,
+                  kn_tile_target(tile, DST),
+                  kn_tile_read(tile, FIRST_TERM),
+                  {0},
+                  plan->scales[0],
+                  -0.0F};
+    kn_map_kernels()->unary(KILNN_LINEAR, &map);
+}
+
+// Only the last addition writes dst, since any term may be dst.
+static void add_terms(kn_tile *tile) {
+    const sum_plan *plan = (const sum_plan *)tile->plan;
+    kn_map map = {.rows = tile->rows,
+                  .count = tile->count,
+                  .a = kn_tile_read(tile, FIRST_TERM),
+                  .alpha = plan->scales[0]};
+    for (int i = 1; i < plan->count; i++) {
+        map.dst = i == plan->count - 1 ? kn_tile_target(tile, DST) : kn_tile_spare(tile);
+        map.b = kn_tile_read(tile, FIRST_TERM + i);
+        map.beta = plan->scales[i];
+        kn_map_kernels()->add_both_scaled(&map);
+        map.a = map.dst;
+        map.alpha = 1;
+    }
+}
+
+kilnn_status kilnn_sum_shape(const kilnn_sum_args *args, kilnn_list *shape) {
+    KN_REQUIRE_POINTER("sum", args);
+    KN_REQUIRE_POINTER("sum", shape);
+    if (args->count < 1 || args->count > KILNN_MAX_SUM_TERMS)
+        return KN_INVALID("sum", "count is %d, but must be 1 to %d", args->count,
+                          KILNN_MAX_SUM_TERMS);
+    if (!args->src)
+        return KN_INVALID("sum", "src is null");
+    kilnn_list joined = {0};
+    for (int i = 0; i < args->count; i++) {
+        char name[24];
+        (void)snprintf(name, sizeof name, "src[%d]", i);
+        KN_TRY(kn_join_shape("sum", name, &args->src[i], KN_F32, &joined));
+    }
+    *shape = joined;
+    return KILNN_OK;
+}
+
+kilnn_status kilnn_sum_plan(const kilnn_sum_args *args, kilnn_plan **plan) {
+    kilnn_list shape;
+    KN_TRY(kilnn_sum_shape(args, &shape));
+    KN_REQUIRE_POINTER("sum", plan);
+    KN_TRY(kn_check_shaped("sum", "dst", &args->dst, KN_F32, &shape));
+    kn_elementwise *walk;
+    KN_TRY(kn_elementwise_new("sum", sizeof(sum_plan) + (size_t)args->count * sizeof(float),
+                              FIRST_TERM + args->count, &walk));
+    sum_plan *made = (sum_plan *)walk;
+    made->count = args->count;
+    walk->lead = kn_plan_add(&walk->base, "dst", &args->dst, KN_OUTPUT);
+    for (int i = 0; i < args->count; i++) {
+        kn_plan_add_element(&walk->base, "src", i, &args->src[i], KN_INPUT_IN_PLACE);
+        made->scales[i] = args->scales ? args->scales[i] : 1;
+    }
+    walk->needs_spare = args->count > 2;
+    walk->compute = args->count == 1 ? scale_one : add_terms;
+    return kn_elementwise_finish(walk, 0.15 * args->count, plan);
+}
+
+KN_DEFINE_CALL(sum)

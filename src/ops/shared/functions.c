@@ -1,0 +1,32 @@
+#include "ops/shared/functions.h"
+
+kilnn_status kn_check_unary(const char *operation, const char *owner, int32_t function, float alpha,
+                            float beta) {
+    if (function < KILNN_RELU || function > KILNN_IS_INFINITE)
+        return KN_INVALID(operation, "%s has function %d, which is not a kilnn_unary_function",
+                          owner, function);
+    if (function == KILNN_CLAMP && !(alpha <= beta))
+        return KN_INVALID(operation, "%s clamps to [%g, %g], but the bounds must be in order",
+                          owner, alpha, beta);
+    if (function == KILNN_SOFTPLUS && alpha == 0)
+        return KN_INVALID(
+            operation, "%s has alpha 0, but softplus divides by it: the usual value is 1", owner);
+    return KILNN_OK;
+}
+
+kilnn_status kn_check_binary(const char *operation, const char *owner, int32_t function) {
+    if (function < KILNN_ADD || function > KILNN_XOR)
+        return KN_INVALID(operation, "%s has function %d, which is not a kilnn_binary_function",
+                          owner, function);
+    return KILNN_OK;
+}
+
+double kn_unary_cycles(kilnn_unary_function function) {
+    const bool is_simple = function <= KILNN_LINEAR || function >= KILNN_THRESHOLD ||
+                           function == KILNN_HARD_SIGMOID || function == KILNN_HARD_SWISH;
+    return is_simple ? 0.25 : 0.6;
+}
+
+double kn_binary_cycles(kilnn_binary_function function) {
+    return function >= KILNN_POWER && function <= KILNN_FMOD ? 2 : 0.3;
+}
