@@ -1,8 +1,20 @@
-// The softmax of attention, taken a block of keys at a time.
+// The parts of attention that the GEMM kernel cannot do, taken a block of keys at a time.
 #ifndef KN_KERNELS_ATTENTION_H
 #define KN_KERNELS_ATTENTION_H
 
 #include "kernels/table.h"
+
+// Adds the dot products of a few queries with the keys to their rows of scores. Those rows and the
+// queries' are padded to whole vectors, the latter with zeros.
+typedef struct kn_row_scoring {
+    int64_t queries, keys, depth;
+    const float *query, *key;
+    float *scores;
+    int64_t query_pitch, key_pitch, score_pitch;
+    // Rows that are needed next. They are fetched along with the keys.
+    const void *value;
+    int64_t value_pitch;
+} kn_row_scoring;
 
 // Turns scores into the weights exp(score - max), where max is the largest of the query's scores so
 // far. Updates `max` and `sum`, and gives the factor by which the earlier weights have shrunk.
@@ -17,6 +29,7 @@ typedef struct kn_score_block {
 } kn_score_block;
 
 typedef struct kn_attention_table {
+    void (*score_rows)(const kn_row_scoring *scoring);
     // With a query in each column, or in each row.
     void (*weigh_columns)(const kn_score_block *block);
     void (*weigh_rows)(const kn_score_block *block);

@@ -9,6 +9,9 @@
 #include <math.h>
 #include <string.h>
 
+// For more queries than this, transposing the keys costs less than summing across lanes.
+enum { MOST_ROWS_FOR_DOTS = 2 };
+
 // An operand, from the block's first head and query or from key 0 on. Null if it is empty.
 typedef struct view {
     char *data;
@@ -102,45 +105,56 @@ static kn_finish add_mask(const block *b, matrix scores, int64_t first_key) {
     return (kn_finish){.bias = bias, .bias_is_per_row = true};
 }
 
-// The rows of key or value from `first` on. Against queries in rows they are loaded as vectors,
-// which takes a copy if their elements are not adjacent.
-static view rows_of(const block *b, int operand, int64_t first, int64_t rows, int64_t depth) {
-    char *staged = b->scratch + b->plan->at.staged;
+// The rows of key or value from `first` on.
+static view rows_of(const block *b, int operand, int64_t first) {
     view v = b->views[operand];
-    if (!v.data)
-        return (view){.data = staged};
-    v.data += first * v.row_step * (int64_t)sizeof(float);
-    if (!b->plan->has_rows || v.step == 1)
+    v.data = v.data ? v.data + first * v.row_step * (int64_t)sizeof(float) : b->scratch;
+    return v;
+}
+
+static view transposed(view v) {
+    return (view){v.data, v.head_step, v.step, v.row_step};
+}
+
+// Against queries in rows, key and value are loaded as vectors, and so may need a copy.
+static view with_adjacent_columns(const block *b, view v, int64_t rows, int64_t columns) {
+    if (v.step == 1 || columns <= 1)
         return v;
-    kn_copy_box(2, (int64_t[]){rows, depth}, (float *)staged, (int64_t[]){depth, 1},
-                (const float *)v.data, (int64_t[]){v.row_step, v.step});
-    return (view){staged, 0, depth, 1};
+    view staged = {b->scratch + b->plan->at.staged, 0, kn_round_up(columns, kn_gemm()->lanes), 1};
+    kn_copy_box(2, (int64_t[]){rows, columns}, (float *)staged.data, (int64_t[]){staged.row_step, 1}, (const float *)v.data, (int64_t[]){v.row_step, v.step});
+    return staged;
+}
+
+static view as_view(matrix m) {
+    return (view){(char *)m.data, 0, m.pitch, 1};
+}
+
+// result = left @ right, and then `finish`. The dot kernel takes `right` transposed.
+static void multiply(const block *b, void (*kernel)(const kn_product *), matrix result, view left, view right, int64_t depth, kn_finish finish) {
+    const kn_segment terms = {0, 0, depth};
+    const kn_product product = {.rows = result.rows, .columns = b->plan->has_rows ? result.size : b->width, .a = (const float *)left.data, .a_rows.step = left.row_step, .a_step = left.step, .b = (const float *)right.data, .b_step = right.row_step, .segments = &terms, .segment_count = 1, .c = result.data, .c_rows.step = result.pitch, .finish = finish};
+    kernel(&product);
+}
+
+static void score_rows(const block *b, matrix queries, matrix scores, view keys, view values) {
+    const kn_row_scoring scoring = {.queries = b->count, .keys = scores.size, .depth = queries.size, .query = queries.data, .key = (const float *)keys.data, .scores = scores.data, .query_pitch = queries.pitch, .key_pitch = keys.row_step, .score_pitch = scores.pitch, .value = values.data, .value_pitch = values.row_step};
+    kn_attention()->score_rows(&scoring);
 }
 
 static void score(const block *b, matrix queries, matrix scores, int64_t first_key) {
-    const kn_segment terms = {0, 0, queries.size};
-    kn_product product = {.rows = scores.rows,
-                          .segments = &terms,
-                          .segment_count = 1,
-                          .c = scores.data,
-                          .c_rows.step = scores.pitch,
-                          .finish = add_mask(b, scores, first_key)};
-    const view keys = rows_of(b, KN_KEY, first_key, scores.size, queries.size);
-    if (b->plan->has_rows) {
-        product.columns = scores.size;
-        product.a = queries.data;
-        product.a_rows.step = queries.pitch;
-        product.b = (const float *)keys.data;
-        product.b_step = keys.row_step;
-        kn_dot()->multiply(&product);
+    const kn_finish mask = add_mask(b, scores, first_key);
+    const view keys = rows_of(b, KN_KEY, first_key), ours = as_view(queries);
+    const int64_t depth = queries.size;
+    if (!b->plan->has_rows) {
+        multiply(b, kn_gemm()->multiply, scores, keys, ours, depth, mask);
+    } else if (keys.row_step == 1) {
+        multiply(b, kn_gemm()->multiply, scores, ours, transposed(keys), depth, mask);
+    } else if (b->count <= MOST_ROWS_FOR_DOTS) {
+        multiply(b, kn_dot()->multiply, scores, ours, with_adjacent_columns(b, keys, scores.size, depth), depth, mask);
     } else {
-        product.columns = b->width;
-        product.a = (const float *)keys.data;
-        product.a_rows.step = keys.row_step;
-        product.a_step = keys.step;
-        product.b = queries.data;
-        product.b_step = queries.pitch;
-        kn_gemm()->multiply(&product);
+        if (!mask.addend)
+            clear(scores, sizeof(float));
+        score_rows(b, queries, scores, with_adjacent_columns(b, keys, scores.size, depth), rows_of(b, KN_VALUE, first_key));
     }
 }
 
@@ -156,33 +170,15 @@ static void weigh(block *b, matrix scores, int64_t first_key) {
 }
 
 static void add_values(const block *b, matrix weights, matrix sums, int64_t first_key) {
-    const kn_segment terms = {0, 0, weights.size};
-    const view values = rows_of(b, KN_VALUE, first_key, weights.size, sums.size);
-    kn_product product = {.rows = sums.rows,
-                          .segments = &terms,
-                          .segment_count = 1,
-                          .c = sums.data,
-                          .c_rows.step = sums.pitch};
-    if (first_key > 0) {
+    const view values = rows_of(b, KN_VALUE, first_key), ours = as_view(weights);
+    const kn_finish earlier = {.addend = first_key > 0 ? sums.data : NULL};
+    const int64_t keys = weights.size;
+    if (first_key > 0)
         scale_by_factors(b, sums);
-        product.finish.addend = sums.data;
-    }
-    if (b->plan->has_rows) {
-        product.columns = sums.size;
-        product.a = weights.data;
-        product.a_rows.step = weights.pitch;
-        product.a_step = 1;
-        product.b = (const float *)values.data;
-        product.b_step = values.row_step;
-    } else {
-        product.columns = b->width;
-        product.a = (const float *)values.data;
-        product.a_rows.step = values.step;
-        product.a_step = values.row_step;
-        product.b = weights.data;
-        product.b_step = weights.pitch;
-    }
-    kn_gemm()->multiply(&product);
+    if (b->plan->has_rows)
+        multiply(b, kn_gemm()->multiply, sums, ours, with_adjacent_columns(b, values, keys, sums.size), keys, earlier);
+    else
+        multiply(b, kn_gemm()->multiply, sums, transposed(values), ours, keys, earlier);
 }
 
 static void store_results(block *b, matrix sums) {
@@ -211,11 +207,8 @@ static void attend(block *b) {
     scale_by_factors(b, queries);
     if (keys == 0 || plan->has_rows)
         clear(sums, sizeof(float));
-    const int64_t parts = kn_ceil_div(keys, plan->key_block);
-    for (int64_t part = 0; part < parts; part++) {
-        const int64_t first = kn_split(keys, parts, part);
-        const matrix scores =
-            matrix_at(b, plan->at.scores, kn_split(keys, parts, part + 1) - first);
+    for (int64_t first = 0; first < keys; first += plan->key_block) {
+        const matrix scores = matrix_at(b, plan->at.scores, kn_min(plan->key_block, keys - first));
         score(b, queries, scores, first);
         weigh(b, scores, first);
         if (sums.size > 0)

@@ -6,7 +6,7 @@ enum {
     DST,
     SRC
 };
-// In elements. A block of a transposition, read and written, stays within the first cache.
+// In elements. A transposition has long sides, since memory is fastest in long runs.
 enum {
     BLOCK = 4096,
     TRANSPOSED_SIDE = 64,
@@ -71,10 +71,8 @@ static void choose_blocks(kn_copy *copy, bool rows_share_lines) {
     copy->x_size = kn_nest_volume(&copy->x, 0);
     copy->y_size = kn_nest_volume(&copy->y, 0);
     if (copy->method == KN_COPY_TRANSPOSE) {
-        bool y_is_short = copy->y_size <= TRANSPOSED_SIDE / 2;
-        copy->x_block = kn_min(copy->x_size, y_is_short ? TRANSPOSED_LONG_SIDE : TRANSPOSED_SIDE);
-        copy->y_block =
-            copy->x_block <= TRANSPOSED_SIDE / 2 ? TRANSPOSED_LONG_SIDE : TRANSPOSED_SIDE;
+        copy->x_block = kn_min(copy->x_size, TRANSPOSED_LONG_SIDE);
+        copy->y_block = TRANSPOSED_LONG_SIDE / (copy->x_block > TRANSPOSED_LONG_SIDE / 2 ? 2 : 1);
     } else {
         copy->x_block = kn_min(copy->x_size, rows_share_lines ? BLOCK / 8 : BLOCK);
         copy->y_block = kn_round_up(BLOCK / copy->x_block, copy->x_block < BLOCK / 16 ? 16 : 1);
