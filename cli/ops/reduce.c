@@ -17,11 +17,11 @@ static kilnn_reduce_kind kind_of(const struct problem *problem) {
 }
 
 // Row-major unless `layout` says otherwise.
-static kilnn_tensor add(struct job *job, const char *name, enum role role, kilnn_list shape) {
+static struct operand *add(struct job *job, const char *name, enum role role, kilnn_list shape) {
     struct operand *operand = job_add(job, name, role, shape);
     if (problem_has(job->problem, "layout", "nhwc") && shape.count > 2)
         operand->tensor = kilnn_channels_last(NULL, KILNN_F32, shape);
-    return operand->tensor;
+    return operand;
 }
 
 static bool describe(struct job *job) {
@@ -31,11 +31,15 @@ static bool describe(struct job *job) {
     args->axes = problem_list(job->problem, "axes");
     args->keep_axes = true;
     args->p = 2;
-    args->src = add(job, "src", ROLE_INPUT, shape);
+    struct operand *src = add(job, "src", ROLE_INPUT, shape);
+    args->src = src->tensor;
     if (!succeeded(kilnn_reduce_shape(args, &shape)))
         return false;
     add(job, "dst", ROLE_OUTPUT, shape);
     job->flops = element_count(&args->src);
+    // The check takes outputs to be of unit scale.
+    if (args->kind == KILNN_REDUCE_SUM)
+        src->spread = (float)sqrt(product_of(shape.values, shape.count) / job->flops);
     job->memory_bound = true;
     return true;
 }

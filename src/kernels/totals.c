@@ -74,8 +74,8 @@ DEFINE_CONVERTER(real_to_f32, float, double)
 
 DEFINE_MERGE(real_sum, double, a + b)
 DEFINE_MERGE(real_product, double, (a * b))
-DEFINE_MERGE(real_min, double, (a < b) | (a != a) ? a : b)
-DEFINE_MERGE(real_max, double, (a > b) | (a != a) ? a : b)
+DEFINE_MERGE(real_min, double, a < b || isnan(a) ? a : b)
+DEFINE_MERGE(real_max, double, a > b || isnan(a) ? a : b)
 DEFINE_PLACE_MERGE(merge_real_places, double, isnan)
 
 DEFINE_INTEGER_FOLD(integer_sum, 0, (int64_t)((uint64_t)a + (uint64_t)b))

@@ -141,7 +141,8 @@ static void integers_keep_every_bit_and_wrap(void) {
                                 [KILNN_REDUCE_ARGMIN] = 2, [KILNN_REDUCE_ARGMAX] = 1};
     for (args.kind = KILNN_REDUCE_SUM; args.kind <= KILNN_REDUCE_ARGMAX; args.kind++)
         if (args.kind != KILNN_REDUCE_MEAN)
-            assert_int_equal(*(int64_t *)reduced(args, KILNN_S64).data, expected[args.kind]);
+            assert_memory_equal(reduced(args, KILNN_S64).data, &expected[args.kind],
+                                sizeof(int64_t));
     args.kind = KILNN_REDUCE_MEAN;
     assert_true(fabs(first_value(reduced(args, KILNN_F32)) / (0x1p64 / 3) - 1) < 1e-6);
 }
