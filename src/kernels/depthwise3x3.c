@@ -18,8 +18,7 @@ KN_INLINE int reader(int i, int t, int stride, int count) {
 KN_INLINE void take_line(const kn_depthwise_image *p, int64_t at, int y, int stride, int lines,
                          const vec *weights, tile_shape shape, tile_sums sums[LINES]) {
     const int last = (shape.rows - 1) * stride + TAPS - 1;
-    KN_UNROLL
-    for (int x = 0; x <= last; x++) {
+    FOR_UP_TO (x, last + 1, 2 * MOST_PIXELS + 1) {
         if (!(x == 0 && p->lacks_first[1]) && !(x == last && p->lacks_last[1])) {
             vec value = vec_held(tile_load(shape, p->src + at, 0));
             KN_UNROLL
@@ -50,15 +49,13 @@ KN_INLINE void multiply_vector(const kn_depthwise_image *p, int64_t channel, int
         sums[0][r][0] = sums[1][r][0] = vec_zero();
     const int last = (lines - 1) * stride + TAPS - 1;
     at = p->src_origin + channel;
-    KN_UNROLL
-    for (int y = 0; y <= last; y++) {
+    FOR_UP_TO (y, last + 1, 2 * LINES + 1) {
         if (!(y == 0 && p->lacks_first[0]) && !(y == last && p->lacks_last[0]))
             take_line(p, at, y, stride, lines, weights, shape, sums);
         at += p->src_step[0];
         KN_OPAQUE(at);
     }
-    KN_UNROLL
-    for (int line = 0; line < lines; line++) {
+    FOR_UP_TO (line, lines, LINES) {
         kn_product out = {.c = p->dst + line * p->dst_step[0],
                           .c_rows = {NULL, p->dst_step[1]},
                           .finish = p->finish};

@@ -19,12 +19,8 @@ typedef struct tile_shape {
 
 typedef vec tile_sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
 
-#define FOR_ROWS(r, shape) \
-    KN_UNROLL              \
-    for (int r = 0; r < (shape).rows; r++)
-#define FOR_VECTORS(v, shape) \
-    KN_UNROLL                 \
-    for (int v = 0; v < (shape).vectors; v++)
+#define FOR_ROWS(r, shape) FOR_UP_TO (r, (shape).rows, MAX_TILE_ROWS)
+#define FOR_VECTORS(v, shape) FOR_UP_TO (v, (shape).vectors, MAX_TILE_VECTORS)
 
 KN_INLINE vec tile_load(tile_shape shape, const float *row, int v) {
     return vec_load_if(shape.partial && v == shape.vectors - 1, row + v * VEC_LANES, shape.part);

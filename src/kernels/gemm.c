@@ -10,6 +10,19 @@ enum {
     PANEL_COLUMNS = WIDE_VECTORS * VEC_LANES,
 };
 
+// A single row takes this many panels at once, to have enough sums in flight.
+enum {
+    ROW_PANELS = 8 / WIDE_VECTORS
+};
+
+KN_INLINE int64_t panel_step(const kn_product *p) {
+    return p->b_panel_step ? p->b_panel_step : PANEL_COLUMNS;
+}
+
+KN_INLINE const float *panel_at(const kn_product *p, int64_t column) {
+    return p->b + (int64_t)((uint64_t)column / PANEL_COLUMNS) * panel_step(p);
+}
+
 // Walks through the memory that is needed next, a little with each term.
 typedef struct prefetcher {
     uintptr_t address, step;
@@ -38,23 +51,50 @@ KN_INLINE void add_terms(const kn_product *p, const float *const *a, const float
     }
 }
 
-KN_INLINE void multiply_tile(const kn_product *p, int64_t row, int64_t column, tile_shape shape,
-                             prefetcher *ahead) {
-    tile_sums sums;
-    const float *a[MAX_TILE_ROWS];
+KN_INLINE void start_sums(const kn_product *p, int64_t row, int64_t column, tile_shape shape,
+                          tile_sums sums) {
     if (p->partial) {
-        find_rows(p->partial + column, (kn_rows){NULL, p->partial_step}, row, shape, a);
+        const float *rows[MAX_TILE_ROWS];
+        find_rows(p->partial + column, (kn_rows){NULL, p->partial_step}, row, shape, rows);
         FOR_ROWS (r, shape)
             FOR_VECTORS (v, shape)
-                sums[r][v] = tile_load(shape, a[r], v);
+                sums[r][v] = tile_load(shape, rows[r], v);
     } else {
         FOR_ROWS (r, shape)
             FOR_VECTORS (v, shape)
                 sums[r][v] = vec_zero();
     }
+}
+
+KN_INLINE void multiply_tile(const kn_product *p, int64_t row, int64_t column, tile_shape shape,
+                             prefetcher *ahead) {
+    tile_sums sums;
+    const float *a[MAX_TILE_ROWS];
+    start_sums(p, row, column, shape, sums);
     find_rows(p->a, p->a_rows, row, shape, a);
-    add_terms(p, a, p->b + column, shape, sums, ahead);
+    add_terms(p, a, panel_at(p, column), shape, sums, ahead);
     finish_tile(p, row, column, shape, sums);
+}
+
+static void multiply_row(const kn_product *p, int64_t column) {
+    const tile_shape shape = {1, WIDE_VECTORS, false, vec_first(0)};
+    const float *a = p->a + kn_row(p->a_rows, 0), *b = panel_at(p, column);
+    const int64_t a_step = p->a_step, b_step = p->b_step, apart = panel_step(p);
+    tile_sums sums[ROW_PANELS];
+    FOR_UP_TO (i, ROW_PANELS, ROW_PANELS)
+        start_sums(p, 0, column + i * PANEL_COLUMNS, shape, sums[i]);
+    for (const kn_segment *s = p->segments, *end = s + p->segment_count; s < end; s++) {
+        int64_t at_a = s->a, at_b = s->b;
+        for (int64_t left = s->count; left > 0; left--, at_a += a_step, at_b += b_step) {
+            vec value = vec_splat(a[at_a]);
+            FOR_UP_TO (i, ROW_PANELS, ROW_PANELS)
+                FOR_VECTORS (v, shape)
+                    sums[i][0][v] =
+                        vec_fma(value, tile_load(shape, b + i * apart + at_b, v), sums[i][0][v]);
+        }
+    }
+    FOR_UP_TO (i, ROW_PANELS, ROW_PANELS)
+        finish_tile(p, 0, column + i * PANEL_COLUMNS, shape, sums[i]);
 }
 
 // Tiles of one shape that cover rows [row, end_row) and columns [column, end_column).
@@ -129,8 +169,12 @@ static void multiply_columns(const kn_product *p, int64_t column, int64_t end_co
 
 static void multiply(const kn_product *p) {
     int rest = (int)(p->columns % PANEL_COLUMNS);
-    if (p->columns > rest)
-        multiply_columns(p, 0, p->columns - rest, PANEL_COLUMNS);
+    int64_t column = 0;
+    for (; p->rows == 1 && column + ROW_PANELS * PANEL_COLUMNS <= p->columns;
+         column += ROW_PANELS * PANEL_COLUMNS)
+        multiply_row(p, column);
+    if (column < p->columns - rest)
+        multiply_columns(p, column, p->columns - rest, PANEL_COLUMNS);
     if (rest)
         multiply_columns(p, p->columns - rest, p->columns, rest);
 }

@@ -42,7 +42,9 @@ typedef struct kn_product {
     float *c;
     kn_rows c_rows;
     kn_finish finish;
-    // GEMM only, and optional: the sums to go on from, and memory that is needed next.
+    // GEMM only, and optional: the step between b's panels if they are not side by side, the sums
+    // to go on from, and memory that is needed next.
+    int64_t b_panel_step;
     const float *partial;
     int64_t partial_step;
     const void *prefetch;

@@ -36,6 +36,13 @@
 #define KN_UNROLL _Pragma("GCC unroll 64")
 #endif
 
+// An unrolled loop with a count that is constant only once its body is inlined. The fixed bound
+// lets clang unroll it before that, which is in time to keep arrays out of memory.
+#define FOR_UP_TO(i, count, most)    \
+    KN_UNROLL                        \
+    for (int i = 0; i < (most); i++) \
+        if (i < (count))
+
 // Hides a variable's value from the optimiser. Otherwise it works out every address of an unrolled
 // body before the loop, and keeps them all on the stack.
 #define KN_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))

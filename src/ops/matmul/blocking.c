@@ -11,7 +11,8 @@ enum {
 enum {
     LEAST_ROWS = 64,
     MOST_ROWS = 512,
-    FEW_ROWS = 12,       // too few to repay a copy of b
+    FEW_ROWS = 12,       // so few that the time goes into reading b
+    COPYING_ROWS = 128,  // up to these, b is read where it is: a copy would not be repaid
     NEARBY_FLOATS = 8192 // an operand within this span stays in cache, whatever its strides
 };
 
@@ -74,20 +75,31 @@ static void block_dots(kn_matmul_plan *plan, bool is_packed) {
     plan->chunk = plan->terms.size;
 }
 
+// A transposed a gives each tile a few neighbours from many lines, which the next tiles use too,
+// unless those lines fall into the same cache sets.
+static bool suits_tiles(const kn_matmul_plan *plan, int64_t rows) {
+    return rows > 1 && plan->axes[plan->tiling.rank - 1].strides[A] == 1 &&
+           plan->terms.strides[A] % 512 != 0;
+}
+
 static void block_gemm(kn_matmul_plan *plan, bool is_packed, int64_t rows) {
     const int64_t width = kn_gemm()->panel_columns, terms = plan->terms.size;
     const bool is_row_major =
         plan->columns.strides[B] == 1 || plan->columns.size == 1 || terms == 0;
     const bool is_wide = is_spread_out(plan, B) && kn_abs(plan->terms.strides[B]) > width;
-    plan->b_source = is_packed                                       ? KN_B_PACKED
-                     : is_row_major && !(is_wide && rows > FEW_ROWS) ? KN_B_IN_PLACE
-                                                                     : KN_B_COPIED;
-    plan->copies_a = kn_abs(plan->terms.strides[A]) > 1 && is_spread_out(plan, A);
-    plan->unit_columns = plan->copies_a || !is_spread_out(plan, B) ? 4 * width : width;
+    plan->copies_a =
+        kn_abs(plan->terms.strides[A]) > 1 && is_spread_out(plan, A) && !suits_tiles(plan, rows);
+    const bool repays_copy = is_wide && rows > (plan->copies_a ? FEW_ROWS : COPYING_ROWS);
+    plan->b_source = is_packed                      ? KN_B_PACKED
+                     : is_row_major && !repays_copy ? KN_B_IN_PLACE
+                                                    : KN_B_COPIED;
+    plan->unit_columns = plan->copies_a || rows == 1 || !is_spread_out(plan, B) ? 4 * width : width;
     int64_t chunk = kn_process.cpu.l2_bytes / 4 / (width * (int64_t)sizeof(float));
     if (plan->copies_a)
         chunk = 256;
-    if (plan->b_source == KN_B_IN_PLACE && is_wide) {
+    if (plan->b_source == KN_B_IN_PLACE && is_wide && rows > FEW_ROWS) {
+        chunk = kn_min(chunk, 512);
+    } else if (plan->b_source == KN_B_IN_PLACE && is_wide) {
         // A few long rows at a time, which is what the hardware's prefetchers follow.
         plan->unit_columns = 512;
         chunk = 16;

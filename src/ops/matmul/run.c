@@ -108,10 +108,12 @@ static void find_b(work *w, kn_product *product, int64_t matrix, int64_t column,
                    int64_t terms) {
     const kn_matmul_plan *plan = w->plan;
     if (plan->b_source == KN_B_PACKED) {
-        int64_t at = column * plan->terms.size + term * product->columns;
-        int64_t floats = terms * product->columns, total = plan->terms.size * plan->columns.size;
+        int64_t width = kn_min(product->columns, kn_gemm()->panel_columns);
+        int64_t at = column * plan->terms.size + term * width;
+        int64_t floats = terms * width, total = plan->terms.size * plan->columns.size;
         product->b = operand_at(w, B, matrix + at);
-        product->b_step = product->columns;
+        product->b_step = width;
+        product->b_panel_step = width * plan->terms.size;
         if (product->rows > kn_gemm()->tile_rows &&
             total * (int64_t)sizeof(float) > kn_process.cpu.l2_bytes / 4) {
             product->prefetch = operand_at(w, B, matrix + (at + floats) % total);
@@ -143,19 +145,25 @@ static void find_c(const work *w, kn_product *product, int64_t matrix, int64_t c
     product->finish = kn_tail_finish(&plan->tail, w->run, matrix + column, column);
 }
 
+static int64_t columns_at_once(const work *w, int64_t left) {
+    const int64_t width = kn_gemm()->panel_columns;
+    if (w->plan->b_source == KN_B_IN_PLACE || left <= width)
+        return left;
+    return w->plan->b_source == KN_B_PACKED && w->block.rows == 1 ? left - left % width : width;
+}
+
 static void multiply_one(work *w, kn_product *product, kn_segment *segment,
                          const int64_t *offsets) {
     const kn_matmul_plan *plan = w->plan;
     const int64_t all_terms = plan->terms.size, end = w->column + w->columns;
-    const int64_t width = plan->b_source == KN_B_IN_PLACE ? w->columns : kn_gemm()->panel_columns;
     int64_t term = 0;
     do {
         segment->count = kn_min(plan->chunk, all_terms - term);
         product->a = operand_at(w, A, offsets[A] + term * plan->terms.strides[A]);
         if (plan->copies_a)
             product->a = copy_a(w, product->a, segment->count);
-        for (int64_t column = w->column; column < end; column += width) {
-            product->columns = kn_min(width, end - column);
+        for (int64_t column = w->column; column < end; column += product->columns) {
+            product->columns = columns_at_once(w, end - column);
             find_b(w, product, offsets[B], column, term, segment->count);
             find_c(w, product, offsets[C], column, term == 0, term + segment->count == all_terms);
             (plan->uses_dots ? kn_dot()->multiply : kn_gemm()->multiply)(product);
