@@ -15,23 +15,28 @@ KN_INLINE vec if_between(vec x, vec low, vec high, vec value) {
     return vec_select(vec_lt(low, x), vec_select(vec_lt(x, high), value, vec_zero()), vec_zero());
 }
 
-// Phi(x) + x * phi(x), whose values at x and -x add up to 1.
+// Phi(x) + x * phi(x), whose values at x and -x add up to 1. On the left it is close to a Gaussian
+// times a polynomial.
 KN_INLINE vec gelu_slope(vec x) {
+    static const float factor[] = {0.499999935F,     -0.797878806F,   0.249916866F,
+                                   -0.13251402F,     0.061155254F,    -0.0243142918F,
+                                   0.00793961033F,   -0.00197471032F, 0.000339757344F,
+                                   -3.52101577e-05F, 1.63181588e-06F};
     vec size = vec_min(vec_splat(15), vec_abs(x));
-    vec tail = vec_normal_tail(vec_min(vec_splat(VEC_NORMAL_END), size));
-    vec left = vec_fma(size * -0.398942280F, vec_exp(size * size * -0.5F), tail);
+    vec left = vec_exp_normal(size * size * -0.5F) * VEC_POLYNOMIAL(size, factor);
     return if_positive(x, 1 - left, left);
 }
 
 KN_INLINE vec sigmoid_slope(vec x) {
-    vec small = vec_exp(-vec_abs(x));
+    vec small = vec_exp_normal(-vec_abs(x));
     return small / squared(1 + small);
 }
 
 // sigmoid(z) + factor * sigmoid'(z), for a factor of z's sign. It has GELU's symmetry.
 KN_INLINE vec gate_slope(vec z, vec factor) {
-    vec small = vec_exp(-vec_abs(z)), large_gate = 1 / (1 + small);
-    vec left = vec_gated(vec_fma(-vec_abs(factor), large_gate, vec_splat(1)), small * large_gate);
+    vec small = vec_exp_normal(-vec_abs(z)), large_gate = 1 / (1 + small);
+    vec finite = vec_min(vec_splat(1e30F), vec_abs(factor));
+    vec left = vec_fma(-finite, large_gate, vec_splat(1)) * (small * large_gate);
     return if_positive(z, 1 - left, left);
 }
 
@@ -50,12 +55,12 @@ KN_INLINE vec hard_swish_slope(vec x, vec alpha, vec beta) {
 }
 
 KN_INLINE vec elu_slope(vec x, vec alpha) {
-    return if_positive(x, vec_splat(1), alpha * vec_exp(x));
+    return if_positive(x, vec_splat(1), alpha * vec_exp_normal(x));
 }
 
 KN_INLINE vec mish_slope(vec x) {
     x = vec_clamp(x, vec_splat(-200), vec_splat(20));
-    vec e = vec_exp(x), n = e * (e + 2), reciprocal = 1 / (n + 2);
+    vec e = vec_exp_normal(x), n = e * (e + 2), reciprocal = 1 / (n + 2);
     return vec_fma(4 * x * reciprocal, vec_fma(e, e, e), n) * reciprocal;
 }
 
@@ -77,7 +82,7 @@ KN_INLINE vec rsqrt_slope(vec y) {
     X(HARD_SWISH, hard_swish_slope(x, alpha, beta))                                       \
     X(ELU, elu_slope(x, alpha))                                                           \
     X(SELU, elu_slope(x, alpha) * beta)                                                   \
-    X(SOFTPLUS, vec_sigmoid((x * alpha)))                                                 \
+    X(SOFTPLUS, 1 / (1 + vec_exp_normal(-alpha * x)))                                     \
     X(SOFTSIGN, squared(1 / (1 + vec_abs(x))))                                            \
     X(MISH, mish_slope(x))                                                                \
     X(EXP, vec_exp(x))                                                                    \
@@ -88,7 +93,7 @@ KN_INLINE vec rsqrt_slope(vec y) {
     X(SQRT, 0.5F / vec_sqrt(x))                                                           \
     X(RSQRT, rsqrt_slope(1 / vec_sqrt(x)))                                                \
     X(RECIPROCAL, -squared(1 / x))                                                        \
-    X(ERF, vec_exp(-squared(x)) * (float)M_2_SQRTPI)                                      \
+    X(ERF, vec_exp_normal(-squared(x)) * (float)M_2_SQRTPI)                               \
     X(SIN, vec_sine_and_cosine(x).cosine)                                                 \
     X(COS, -vec_sine_and_cosine(x).sine)                                                  \
     X(TAN, 1 + squared(vec_tan(x)))                                                       \
@@ -146,6 +151,28 @@ KN_INLINE vec prelu_vector(const kn_map *m, const kn_lines *slopes, int64_t row,
     return if_positive(x, vec_zero(), x * grad);
 }
 
+// Stores the terms of a row's whole vectors, or adds them to those of the rows before.
+KN_INLINE void prelu_spread(const kn_map *m, const kn_lines *slopes, int64_t row, int64_t whole,
+                            float *terms, bool adds) {
+    for (int64_t i = 0; i < whole; i += VEC_LANES) {
+        vec term = prelu_vector(m, slopes, row, i, false, vec_first(0));
+        vec_store(terms + i, adds ? vec_load(terms + i) + term : term);
+    }
+}
+
+// The same vectors' sum, for a row that has one slope.
+KN_INLINE vec prelu_summed(const kn_map *m, const kn_lines *slopes, int64_t row, int64_t whole) {
+    const kn_lines slope = {&(float){slopes->data[row * slopes->row_step]}, 0, 0};
+    vec total = vec_zero();
+    for (int64_t i = 0; i < whole;) {
+        vec sum = vec_zero();
+        for (const int64_t end = kn_min(whole, i + SUM_BLOCK); i < end; i += VEC_LANES)
+            sum += prelu_vector(m, &slope, row, i, false, vec_first(0));
+        total += sum;
+    }
+    return total;
+}
+
 static void prelu_both(const kn_map *map, const kn_lines *given_slopes, const kn_lines *terms) {
     const kn_map m = *map;
     const kn_lines slopes = *given_slopes, to = *terms;
@@ -156,25 +183,16 @@ static void prelu_both(const kn_map *map, const kn_lines *given_slopes, const kn
     for (int64_t row = 0; row < m.rows; row++) {
         float *out = to.data + row * to.row_step;
         const bool adds = row > 0 && to.row_step == 0;
-        vec sum = vec_zero(), earlier = sum;
-        for (int64_t i = 0; i < whole; i += VEC_LANES) {
-            vec term = prelu_vector(&m, &slopes, row, i, false, rest);
-            if (to.step)
-                vec_store(out + i, adds ? vec_load(out + i) + term : term);
-            else
-                sum += term;
-            if ((i & (SUM_BLOCK - 1)) == 0) {
-                earlier += sum;
-                sum = vec_zero();
-            }
-        }
-        vec term = vec_zero();
+        vec last = vec_zero();
+        if (to.step)
+            prelu_spread(&m, &slopes, row, whole, out, adds);
+        const vec sum = to.step ? last : prelu_summed(&m, &slopes, row, whole);
         if (whole < m.count)
-            term = vec_select(is_in_rest, prelu_vector(&m, &slopes, row, whole, true, rest), term);
+            last = vec_select(is_in_rest, prelu_vector(&m, &slopes, row, whole, true, rest), last);
         if (!to.step)
-            *out = vec_sum(earlier + (sum + term));
+            *out = vec_sum(sum + last);
         else if (whole < m.count)
-            vec_store_part(out + whole, adds ? vec_load_part(out + whole, rest) + term : term,
+            vec_store_part(out + whole, adds ? vec_load_part(out + whole, rest) + last : last,
                            rest);
     }
 }

@@ -50,7 +50,7 @@ static int64_t power(int64_t base, int64_t exponent) {
 static void unary(kilnn_unary_function function, int64_t *dst, const int64_t *src, int64_t count,
                   int64_t low, int64_t high) {
     switch (function) {
-        UNARY_CASE(RELU, kn_max(x, 0));
+
         UNARY_CASE(CLAMP, kn_clamp(x, low, high));
         UNARY_CASE(SQUARE, wrapped_product(x, x));
         UNARY_CASE(ABS, x < 0 ? wrapped_negative(x) : x);

@@ -9,7 +9,7 @@
 
 // dst may be an input.
 typedef struct kn_integer_kernels_table {
-    // `low` and `high` are the bounds of KILNN_CLAMP.
+    // `low` and `high` are the bounds of KILNN_CLAMP, which also stands for ReLU.
     void (*unary)(kilnn_unary_function function, int64_t *dst, const int64_t *src, int64_t count,
                   int64_t low, int64_t high);
     void (*binary)(kilnn_binary_function function, int64_t *dst, const int64_t *a, const int64_t *b,

@@ -18,9 +18,11 @@ KN_INLINE vec vec_polynomial(vec x, const float *c, int count) {
 // Adding this rounds a small number to a whole one, and leaves that plus 127 in the low bits.
 #define VEC_EXPONENT_ROUNDER (0x1.8p23F + 127)
 
-// 2^n, given n + VEC_EXPONENT_ROUNDER for n in [-126, 127].
+// 2^n, given n + VEC_EXPONENT_ROUNDER for n in [-126, 127]. The next n at either end gives 0 or
+// infinity.
 KN_INLINE vec vec_power_of_two(vec rounded) {
-    return (vec)(((ivec)rounded & 255) << 23);
+    typedef uint32_t bits __attribute__((vector_size(sizeof(vec))));
+    return (vec)((bits)rounded << 23);
 }
 
 // exp(r) - 1 for |r| <= ln(2) / 2.
@@ -51,6 +53,16 @@ KN_INLINE vec vec_times_two_to(vec x, vec n) {
 KN_INLINE vec vec_exp(vec x) {
     vec n, fraction = vec_reduce_exponent(vec_clamp(x, vec_splat(-105), vec_splat(89)), &n);
     return vec_times_two_to(fraction + 1, n);
+}
+
+// A cheaper exp, whose results may be 0 below 2^-126 and infinite above 2^127.
+KN_INLINE vec vec_exp_normal(vec x) {
+#ifdef VEC_HAS_LDEXP
+    return vec_exp(x);
+#else
+    vec n, fraction = vec_reduce_exponent(vec_clamp(x, vec_splat(-88), vec_splat(89)), &n);
+    return (fraction + 1) * vec_power_of_two(n + VEC_EXPONENT_ROUNDER);
+#endif
 }
 
 // exp(x) - 1 for x <= 80.

@@ -1,4 +1,4 @@
-// Activations of a vector, and what their derivatives share with them. For kernel files only.
+// Activations of a vector. For kernel files only.
 #ifndef KN_KERNELS_VECMATH_ACTIVATIONS_H
 #define KN_KERNELS_VECMATH_ACTIVATIONS_H
 
@@ -63,7 +63,7 @@ KN_INLINE vec vec_gelu(vec x) {
 
 // x * sigmoid(z), given -z. It is 0 once exp(-z) overflows, even for an infinite x.
 KN_INLINE vec vec_swish(vec x, vec minus_z) {
-    vec divisor = 1 + vec_exp(minus_z);
+    vec divisor = 1 + vec_exp_normal(minus_z);
     return vec_select(vec_eq(divisor, vec_splat(INFINITY)), vec_zero(), x / divisor);
 }
 
@@ -100,7 +100,7 @@ KN_INLINE vec vec_softplus(vec x, vec alpha) {
 
 // tanh(log(1 + e)) is n / (n + 2) for n = e * (e + 2), and rounds to 1 long before e overflows.
 KN_INLINE vec vec_mish(vec x) {
-    vec e = vec_exp(vec_min(vec_splat(20), x)), n = e * (e + 2);
+    vec e = vec_exp_normal(vec_min(vec_splat(20), x)), n = e * (e + 2);
     return vec_gated(x, n / (n + 2));
 }
 

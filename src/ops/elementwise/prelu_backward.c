@@ -26,8 +26,9 @@ enum {
 typedef struct backward_plan {
     kn_elementwise walk;
     int64_t blocks, tiles_per_block, chunks; // chunks are per block
-    int kernel_axis;                         // the one that the kernel sums over, or -1
-    int64_t totals_bytes;                    // of a chunk
+    bool sums;             // whether slopes are shared, and their gradient is wanted
+    int kernel_axis;       // the one that the kernel sums over, or -1
+    int64_t totals_bytes;  // of a chunk
     int64_t totals_offset; // in shared scratch for several chunks, or else in the thread's
 } backward_plan;
 
@@ -67,12 +68,16 @@ static void compute(const backward_plan *plan, kn_tile *tile, double *totals) {
     const kn_lines slopes = kn_tile_read(tile, WEIGHTS);
     if (tile->run->data[SRC_GRAD])
         map.dst = kn_tile_target(tile, SRC_GRAD);
-    if (tile->run->data[WEIGHTS_GRAD]) {
+    if (plan->sums) {
         kn_lines terms = kn_tile_spare(tile);
         if (plan->kernel_axis >= 0)
             terms = (kn_lines){terms.data, plan->kernel_axis == 0, plan->kernel_axis != 0};
         kn_gradient_kernels()->prelu_both(&map, &slopes, &terms);
         add_to_totals(plan, tile, terms.data, totals);
+    } else if (tile->run->data[WEIGHTS_GRAD]) {
+        const kn_lines own = kn_tile_target(tile, WEIGHTS_GRAD);
+        kn_gradient_kernels()->prelu_both(&map, &slopes, &own);
+        kn_tile_commit(tile, WEIGHTS_GRAD);
     } else {
         kn_gradient_kernels()->prelu_src(&map, &slopes);
     }
@@ -120,7 +125,7 @@ static void compute_chunks(const kn_task_range *range, const void *context) {
             seek(&tile, item / plan->chunks, i);
             compute(plan, &tile, totals);
         }
-        if (plan->chunks == 1 && range->run->data[WEIGHTS_GRAD])
+        if (plan->chunks == 1 && plan->sums)
             store_block(plan, &tile, totals);
     }
 }
@@ -128,7 +133,7 @@ static void compute_chunks(const kn_task_range *range, const void *context) {
 static void run_backward(const kn_run *run) {
     const backward_plan *plan = (const backward_plan *)run->plan;
     kn_parallel(run, plan->blocks * plan->chunks, compute_chunks, plan);
-    if (plan->chunks == 1 || !run->data[WEIGHTS_GRAD])
+    if (plan->chunks == 1 || !plan->sums)
         return;
     const kn_task_range range = {run, 0, plan->blocks, run->per_thread};
     kn_tile tile;
@@ -161,7 +166,9 @@ static void prepare(backward_plan *plan) {
     // Reserved here, since too little of it is used to call for smaller tiles.
     walk->spare_offset = kn_reserve(&walk->base.thread_bytes, walk->tile_elements, sizeof(float));
     plan->kernel_axis = choose_kernel_axis(walk);
-    int64_t slopes = 1;
+    const kilnn_tensor *grad = kn_plan_tensor(&walk->base, WEIGHTS_GRAD);
+    plan->sums = kn_is_given(grad) && kn_element_count(grad) < kn_volume(walk->rank, walk->size);
+    int64_t slopes = plan->sums;
     plan->blocks = 1;
     for (int axis = 0; axis < walk->rank; axis++) {
         plan->blocks *= is_summed(walk, axis) ? 1 : walk->parts[axis];

@@ -57,7 +57,7 @@ kilnn_status kilnn_select_plan(const kilnn_select_args *args, kilnn_plan **plan)
     walk->work_type = work;
     walk->operands[CONDITION].tile_type = args->condition.type;
     walk->compute = compute;
-    return kn_elementwise_finish(walk, 0.3, plan);
+    return kn_elementwise_finish(walk, 0.4, plan);
 }
 
 KN_DEFINE_CALL(select)

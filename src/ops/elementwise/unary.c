@@ -76,6 +76,10 @@ kilnn_status kilnn_unary_plan(const kilnn_unary_args *args, kilnn_plan **plan) {
     made->function = args->function;
     made->alpha = args->alpha;
     made->beta = args->beta;
+    if (args->function == KILNN_RELU && args->alpha == 0) { // a clamp takes fewer instructions
+        made->function = KILNN_CLAMP;
+        made->beta = INFINITY;
+    }
     kn_plan_add(&walk->base, "src", &args->src, KN_INPUT_IN_PLACE);
     walk->lead = kn_plan_add(&walk->base, "dst", &args->dst, KN_OUTPUT);
     walk->work_type = work;

@@ -22,11 +22,13 @@ kilnn_status kn_check_binary(const char *operation, const char *owner, int32_t f
 }
 
 double kn_unary_cycles(kilnn_unary_function function) {
+    if (function == KILNN_POW || (function >= KILNN_SIN && function <= KILNN_TAN))
+        return 3;
     const bool is_simple = function <= KILNN_LINEAR || function >= KILNN_THRESHOLD ||
                            function == KILNN_HARD_SIGMOID || function == KILNN_HARD_SWISH;
-    return is_simple ? 0.25 : 0.6;
+    return is_simple ? 0.25 : 1;
 }
 
 double kn_binary_cycles(kilnn_binary_function function) {
-    return function >= KILNN_POWER && function <= KILNN_FMOD ? 2 : 0.3;
+    return function >= KILNN_POWER && function <= KILNN_FMOD ? 4 : 0.3;
 }
