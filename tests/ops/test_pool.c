@@ -1,21 +1,7 @@
 // Pooling against the reference, and against values worked out by hand.
 #include "reference/pool.h"
-#include "reference/window.h"
 #include "support/pool_problem.h"
 #include "support/testing.h"
-
-static kilnn_pool_args random_windows(int axes) {
-    kilnn_pool_args args = {.kind = (kilnn_pool_kind)random_int(1, KILNN_POOL_AVERAGE_PADDED)};
-    args.kernel = random_list(axes, 1, axes == 3 ? 3 : 5);
-    if (!one_in(4))
-        args.stride = random_list(axes, 1, 3);
-    if (!one_in(3))
-        args.padding = random_list(one_in(2) ? axes : 2 * axes, 0, one_in(4) ? 3 : 1);
-    if (one_in(4))
-        args.dilation = random_list(axes, 1, 3);
-    args.round_up = one_in(3);
-    return args;
-}
 
 static bool has_infinite_result(const kilnn_pool_args *args) {
     ref_array src = values_of(&args->src), dst = ref_pool(args, &src);
@@ -26,21 +12,10 @@ static bool has_infinite_result(const kilnn_pool_args *args) {
 }
 
 static void check_random(int64_t channels, int64_t width, layout src, layout dst) {
-    int axes = (int)random_int(1, 3);
-    kilnn_pool_args args = random_windows(axes);
-    kilnn_list size = random_list(axes, 1, axes == 3 ? 4 : 10);
-    kilnn_list shape = KILNN_LIST(random_int(1, 2), channels);
-    size.values[axes - 1] = width;
-    for (int axis = 0; axis < axes; axis++) {
-        ref_window w =
-            ref_window_of(axis, size, args.kernel, args.stride, args.padding, args.dilation);
-        int64_t least = w.reach - w.before - w.after;
-        shape = ref_append(shape, w.input > least ? w.input : least);
-    }
-    args.src = random_f32(shape, src, false);
+    kilnn_pool_args args = random_pool(channels, width, src);
     args.dst = new_pool_dst(&args, dst);
     if (one_in(4))
-        *f32_at(&args.src, ref_coordinates(shape, random_int(0, INT32_MAX))) = NAN;
+        *f32_at(&args.src, ref_coordinates(shape_of(&args.src), random_int(0, INT32_MAX))) = NAN;
     // Some steps leave their result for -inf open.
     if (one_in(2) && !has_infinite_result(&args))
         args.post = random_tail(&args.dst);
@@ -69,7 +44,7 @@ static void every_row_length(void) {
         check_random(random_int(1, 3), width, DENSE, DENSE);
         end_problem();
     }
-    assert_reached("planar");
+    assert_reached("taps_picks");
 }
 
 static void large_and_global_windows(void) {

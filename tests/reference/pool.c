@@ -8,7 +8,8 @@
 // The input pixels under one window.
 typedef struct footprint {
     int64_t *pixels;
-    int64_t real, with_padding;
+    int64_t real;
+    double divisor;
 } footprint;
 
 static ref_window window_of(const kilnn_pool_args *args, kilnn_list src, int axis) {
@@ -19,6 +20,8 @@ static ref_window window_of(const kilnn_pool_args *args, kilnn_list src, int axi
 
 kilnn_list ref_pool_shape(const kilnn_pool_args *args, kilnn_list src) {
     kilnn_list shape = src;
+    for (int axis = 2; axis < src.count && !args->kernel.count; axis++)
+        shape.values[axis] = ref_value_or(args->output_size, axis - 2, 1);
     for (int axis = 0; axis < args->kernel.count; axis++) {
         ref_window w = window_of(args, src, axis);
         int64_t room = w.input + w.before + w.after - w.reach;
@@ -30,9 +33,24 @@ kilnn_list ref_pool_shape(const kilnn_pool_args *args, kilnn_list src) {
     return shape;
 }
 
-static void find_footprint(const ref_window *windows, kilnn_list kernel, kilnn_list output,
-                           footprint *f) {
-    f->real = f->with_padding = 0;
+// An adaptive window, as a sliding one whose every output starts at the same place.
+static ref_window adaptive_window(int64_t input, int64_t outputs, int64_t output) {
+    int64_t first = output * input / outputs, end = ((output + 1) * input + outputs - 1) / outputs;
+    return (ref_window){.input = input, .kernel = end - first, .dilation = 1, .before = -first};
+}
+
+static void find_footprint(const kilnn_pool_args *args, kilnn_list src, kilnn_list outputs,
+                           int64_t number, footprint *f) {
+    kilnn_list output = ref_coordinates(outputs, number), kernel = {.count = outputs.count};
+    ref_window windows[3] = {0};
+    for (int axis = 0; axis < kernel.count; axis++) {
+        windows[axis] =
+            args->kernel.count
+                ? window_of(args, src, axis)
+                : adaptive_window(src.values[2 + axis], outputs.values[axis], output.values[axis]);
+        kernel.values[axis] = windows[axis].kernel;
+    }
+    int64_t with_padding = f->real = 0;
     for (int64_t i = 0; i < ref_count(kernel); i++) {
         kilnn_list tap = ref_coordinates(kernel, i);
         bool real = true, padded = true;
@@ -45,46 +63,77 @@ static void find_footprint(const ref_window *windows, kilnn_list kernel, kilnn_l
             padded = padded && at < w->input + w->after;
             pixel = pixel * w->input + at;
         }
-        f->with_padding += padded;
+        with_padding += padded;
         if (real)
             f->pixels[f->real++] = pixel;
     }
+    f->divisor = (double)(args->divisor                      ? args->divisor
+                          : args->kind == KILNN_POOL_AVERAGE ? f->real
+                                                             : with_padding);
 }
 
-static double reduce(kilnn_pool_kind kind, const double *plane, const footprint *f, double *error) {
-    double largest = -INFINITY, sum = 0, magnitude = 0;
-    for (int64_t i = 0; i < f->real; i++) {
-        double x = plane[f->pixels[i]];
-        if (isnan(x) || x > largest)
-            largest = x;
-        sum += x;
-        magnitude += fabs(x);
+static int64_t place_of_maximum(const double *plane, const footprint *f) {
+    int64_t best = -1;
+    for (int64_t i = 0; i < f->real; i++)
+        if (best < 0 || isnan(plane[f->pixels[i]]) || plane[f->pixels[i]] > plane[best])
+            best = f->pixels[i];
+    return best;
+}
+
+static void add_term(ref_array *sums, int64_t i, double term) {
+    sums->values[i] += term;
+    sums->errors[i] += REF_SUM_ERROR * fabs(term);
+}
+
+typedef struct results {
+    ref_array dst, indices, src_grad;
+} results;
+
+// The output `at` reads the plane that starts at `first`. `gradient` may be null.
+static void pool_window(kilnn_pool_kind kind, const ref_array *src, int64_t first,
+                        const footprint *f, int64_t at, const ref_array *gradient, results *r) {
+    const double *plane = src->values + first;
+    if (kind == KILNN_POOL_MAX) {
+        int64_t best = place_of_maximum(plane, f);
+        r->dst.values[at] = best < 0 ? -INFINITY : plane[best];
+        r->indices.values[at] = (double)best;
+        if (gradient && best >= 0)
+            add_term(&r->src_grad, first + best, gradient->values[at]);
+        return;
     }
-    if (kind == KILNN_POOL_MAX)
-        return largest;
-    if (!f->real)
-        return 0;
-    double divisor = (double)(kind == KILNN_POOL_AVERAGE ? f->real : f->with_padding);
-    *error = REF_SUM_ERROR * magnitude / divisor;
-    return sum / divisor;
+    for (int64_t i = 0; i < f->real; i++) {
+        add_term(&r->dst, at, plane[f->pixels[i]] / f->divisor);
+        if (gradient)
+            add_term(&r->src_grad, first + f->pixels[i], gradient->values[at] / f->divisor);
+    }
+}
+
+static results pool_all(const kilnn_pool_args *args, const ref_array *src,
+                        const ref_array *gradient) {
+    kilnn_list shape = ref_pool_shape(args, src->shape), outputs = ref_axes(shape, 2, shape.count);
+    results r = {ref_zeros(shape), ref_zeros(shape),
+                 ref_zeros(gradient ? src->shape : KILNN_EMPTY_LIST)};
+    int64_t pixels = ref_count(outputs);
+    int64_t src_pixels = ref_count(ref_axes(src->shape, 2, src->shape.count));
+    footprint f = {.pixels = zeroed_memory((size_t)src_pixels * sizeof(int64_t))};
+    for (int64_t pixel = 0; pixel < pixels && r.dst.count; pixel++) {
+        find_footprint(args, src->shape, outputs, pixel, &f);
+        for (int64_t plane = 0; plane < r.dst.count / pixels; plane++)
+            pool_window(args->kind, src, plane * src_pixels, &f, plane * pixels + pixel, gradient,
+                        &r);
+    }
+    return r;
 }
 
 ref_array ref_pool(const kilnn_pool_args *args, const ref_array *src) {
-    ref_array dst = ref_zeros(ref_pool_shape(args, src->shape));
-    kilnn_list output = ref_axes(dst.shape, 2, dst.shape.count);
-    int64_t pixels = ref_count(output);
-    int64_t src_pixels = ref_count(ref_axes(src->shape, 2, src->shape.count));
-    ref_window windows[3] = {0};
-    for (int axis = 0; axis < output.count; axis++)
-        windows[axis] = window_of(args, src->shape, axis);
-    footprint f = {.pixels = zeroed_memory((size_t)ref_count(args->kernel) * sizeof(int64_t))};
-    for (int64_t pixel = 0; pixel < pixels; pixel++) {
-        find_footprint(windows, args->kernel, ref_coordinates(output, pixel), &f);
-        for (int64_t plane = 0; plane < dst.count / pixels; plane++) {
-            int64_t i = plane * pixels + pixel;
-            dst.values[i] =
-                reduce(args->kind, src->values + plane * src_pixels, &f, &dst.errors[i]);
-        }
-    }
-    return dst;
+    return pool_all(args, src, NULL).dst;
+}
+
+ref_array ref_pool_indices(const kilnn_pool_args *args, const ref_array *src) {
+    return pool_all(args, src, NULL).indices;
+}
+
+ref_array ref_pool_backward(const kilnn_pool_args *args, const ref_array *src,
+                            const ref_array *dst_grad) {
+    return pool_all(args, src, dst_grad).src_grad;
 }

@@ -1,6 +1,7 @@
 #include "support/pool_problem.h"
 
 #include "reference/pool.h"
+#include "reference/window.h"
 #include "support/testing.h"
 
 kilnn_tensor new_pool_dst(const kilnn_pool_args *args, layout order) {
@@ -12,13 +13,16 @@ static kilnn_status call_pool(const void *args) {
 }
 
 void check_pool(const kilnn_pool_args *args) {
-    note("\n  pool kind=%d round_up=%d", (int)args->kind, args->round_up);
+    note("\n  pool kind=%d round_up=%d global=%d divisor=%d", (int)args->kind, args->round_up,
+         args->global, (int)args->divisor);
+    note_list("output_size", args->output_size);
     note_list("kernel", args->kernel);
     note_list("stride", args->stride);
     note_list("padding", args->padding);
     note_list("dilation", args->dilation);
     note_tensor("src", &args->src);
     note_tensor("dst", &args->dst);
+    note_tensor("indices", &args->indices);
     ref_array src = values_of(&args->src), expected = ref_pool(args, &src);
     expect_tail(&expected, &args->post, &args->dst);
 
@@ -27,6 +31,36 @@ void check_pool(const kilnn_pool_args *args) {
     assert_list_equal(shape, expected.shape);
     kilnn_plan *plan;
     assert_ok(kilnn_pool_plan(args, &plan));
-    run_every_way(plan, call_pool, args, &args->dst, 1);
+    const bool has_indices = args->indices.type != KILNN_NO_TYPE;
+    run_every_way(plan, call_pool, args, (kilnn_tensor[]){args->dst, args->indices},
+                  1 + has_indices);
     assert_close(&args->dst, &expected);
+    if (has_indices) {
+        expected = ref_pool_indices(args, &src);
+        assert_close(&args->indices, &expected);
+    }
+}
+
+kilnn_pool_args random_pool(int64_t channels, int64_t width, layout order) {
+    const int axes = (int)random_int(1, 3);
+    kilnn_pool_args args = {.kind = (kilnn_pool_kind)random_int(1, KILNN_POOL_AVERAGE_PADDED)};
+    args.kernel = random_list(axes, 1, axes == 3 ? 3 : 5);
+    if (!one_in(4))
+        args.stride = random_list(axes, 1, 3);
+    if (!one_in(3))
+        args.padding = random_list(one_in(2) ? axes : 2 * axes, 0, one_in(4) ? 3 : 1);
+    if (one_in(4))
+        args.dilation = random_list(axes, 1, 3);
+    args.round_up = one_in(3);
+    kilnn_list size = random_list(axes, 1, axes == 3 ? 4 : 10);
+    kilnn_list shape = KILNN_LIST(random_int(1, 2), channels);
+    size.values[axes - 1] = width;
+    for (int axis = 0; axis < axes; axis++) {
+        ref_window w =
+            ref_window_of(axis, size, args.kernel, args.stride, args.padding, args.dilation);
+        int64_t least = w.reach - w.before - w.after;
+        shape = ref_append(shape, w.input > least ? w.input : least);
+    }
+    args.src = random_f32(shape, order, false);
+    return args;
 }

@@ -4,6 +4,8 @@
 
 #include "support/tensors.h"
 
+// Sliding windows of any kind and rank, and a src that is at least this wide.
+kilnn_pool_args random_pool(int64_t channels, int64_t width, layout order);
 // An unwritten dst for `args`.
 kilnn_tensor new_pool_dst(const kilnn_pool_args *args, layout order);
 // Runs it every way, and compares.

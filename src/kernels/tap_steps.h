@@ -1,0 +1,168 @@
+// The steps that the three kernels of taps.h share.
+#ifndef KN_KERNELS_TAP_STEPS_H
+#define KN_KERNELS_TAP_STEPS_H
+
+#include "kernels/taps.h"
+#include "simd/vec.h"
+
+#include <math.h>
+
+#define FOR_EACH(i, count) \
+    KN_UNROLL              \
+    for (int i = 0; i < (count); i++)
+
+// A row of outputs.
+typedef struct tap_line {
+    const float *src;
+    float *dst;
+    int64_t index_offset; // of the line if indices are written, and of the plane if they are read
+    int64_t rows, place;
+    float divisor;
+} tap_line;
+
+KN_INLINE bool is_sum(kn_tap_kind kind) {
+    return kind != KN_TAP_MAX && kind != KN_TAP_ARGMAX;
+}
+
+KN_INLINE int64_t line_offset(const kn_tap_strides *strides, int64_t z, int64_t y) {
+    return z * strides->axes[0] + y * strides->axes[1];
+}
+
+// Lists the line's rows too.
+KN_INLINE tap_line start_line(kn_tap_kind kind, const kn_tap_block *b, int64_t plane, int64_t z,
+                              int64_t y) {
+    const kn_tap_axis *depth = &b->axes[0], *height = &b->axes[1];
+    const kn_taps deep = depth->taps[b->start[0] + z], high = height->taps[b->start[1] + y];
+    kn_tap_row *row = b->rows;
+    for (int64_t i = 0; i < deep.count; i++) {
+        for (int64_t j = 0; j < high.count; j++, row++) {
+            int64_t d = deep.first + i * depth->step, h = high.first + j * height->step;
+            row->offset = line_offset(&b->src_strides, d, h);
+            if (kind == KN_TAP_ROUTE)
+                row->index_offset = line_offset(&b->index_strides, d, h);
+            else if (kind == KN_TAP_ARGMAX)
+                row->place = (int32_t)(d * depth->pitch + h * height->pitch);
+            else if (is_sum(kind))
+                row->weight =
+                    deep.weights[i * depth->weight_step] * high.weights[j * height->weight_step];
+        }
+    }
+    return (tap_line){
+        .src = b->src + plane * b->src_strides.plane,
+        .dst = b->dst + plane * b->dst_strides.plane + line_offset(&b->dst_strides, z, y),
+        .index_offset = plane * b->index_strides.plane +
+                        (kind == KN_TAP_ARGMAX ? line_offset(&b->index_strides, z, y) : 0),
+        .rows = deep.count * high.count,
+        .place = (b->start[0] + z) * depth->pitch + (b->start[1] + y) * height->pitch,
+        .divisor = deep.divisor * high.divisor};
+}
+
+typedef struct tap_result {
+    vec value;
+    ivec place;
+} tap_result;
+
+KN_INLINE tap_result no_taps(kn_tap_kind kind, const kn_tap_block *b) {
+    return (tap_result){vec_splat(is_sum(kind) ? b->zero : -INFINITY), (ivec){0} - 1};
+}
+
+// The kernels first take a line in haste, as if it held no NaN, and add up all they read in a
+// probe. If that shows a NaN, they do the line again with this, which takes twice as long.
+//
+// Maxima take their taps last first, so that a tie goes to the newcomer, as even -inf must, and a
+// NaN keeps its place. The running maximum waits for no comparison, since those are slow.
+KN_INLINE tap_result take_larger(kn_tap_kind kind, tap_result best, vec value, ivec place) {
+    vec_mask takes = vec_both(vec_eq(best.value, best.value), vec_not_lt(value, best.value));
+    if (kind == KN_TAP_ARGMAX)
+        best.place = (ivec)vec_select(takes, (vec)place, (vec)best.place);
+    return (tap_result){vec_max_nan(value, best.value), best.place};
+}
+
+KN_INLINE tap_result select_result(vec_mask mask, tap_result if_set, tap_result if_clear) {
+    return (tap_result){vec_select(mask, if_set.value, if_clear.value),
+                        (ivec)vec_select(mask, (vec)if_set.place, (vec)if_clear.place)};
+}
+
+// A long sum moves into one of these every KN_SHORT_SUM terms.
+typedef struct tap_total {
+    double lanes[VEC_LANES];
+} tap_total;
+
+// Returns the new total.
+static __attribute__((noinline, unused)) vec add_to_total(tap_total *total, bool is_first,
+                                                          vec sum) {
+    if (is_first)
+        *total = (tap_total){{0}};
+    float lanes[VEC_LANES];
+    vec_store(lanes, sum);
+    for (int i = 0; i < VEC_LANES; i++)
+        lanes[i] = (float)(total->lanes[i] += lanes[i]);
+    return vec_load(lanes);
+}
+
+// Counts a term of each sum, and empties them into their totals when that is due.
+KN_INLINE void count_term(uint64_t *terms, tap_total *totals, tap_result *sums, int count) {
+    if (__builtin_expect(++*terms % KN_SHORT_SUM != 0, true))
+        return;
+    FOR_EACH (i, count) {
+        add_to_total(&totals[i], *terms == KN_SHORT_SUM, sums[i].value);
+        sums[i].value = vec_zero();
+    }
+}
+
+KN_INLINE void finish_totals(uint64_t terms, tap_total *totals, tap_result *sums, int count) {
+    if (__builtin_expect(terms < KN_SHORT_SUM, true))
+        return;
+    FOR_EACH (i, count)
+        sums[i].value = add_to_total(&totals[i], false, sums[i].value);
+}
+
+KN_INLINE vec load_lanes(const float *from, int count) {
+    // Four lanes have no masked loads, and their stand-in is long.
+    if (VEC_LANES == 4 && count < VEC_LANES)
+        return vec_gather(from, 1, count);
+    return vec_load_if(!__builtin_constant_p(count) ? VEC_LANES > 4 : count < VEC_LANES, from,
+                       vec_first(count));
+}
+
+KN_INLINE void store_lanes(float *to, vec value, int count) {
+    vec_store_if(count < VEC_LANES, to, value, vec_first(count));
+}
+
+// The low halves, if they have 64 bits.
+KN_INLINE ivec load_indices(const kn_tap_block *b, bool are_wide, int64_t offset, int count) {
+    const float *words = (const float *)b->indices;
+    return (ivec)(!are_wide ? load_lanes(words + offset, count)
+                            : vec_load_nearby(words + 2 * offset, 2, count));
+}
+
+KN_INLINE void store_indices(const kn_tap_block *b, int64_t offset, ivec places, int count) {
+    float *words = (float *)b->indices;
+    if (b->index_bytes == 4) {
+        store_lanes(words + offset, (vec)places, count);
+        return;
+    }
+    const ivec lanes = vec_lane_numbers();
+    for (int first = 0; first < count; first += VEC_LANES / 2) {
+        // Each place twice, of which the second becomes its sign.
+        ivec pairs = (ivec)vec_permute((vec)places, (lanes >> 1) + first) >> (lanes & 1) * 31;
+        store_lanes(words + 2 * (offset + first), (vec)pairs,
+                    (int)kn_min(2 * (count - first), VEC_LANES));
+    }
+}
+
+// Each row of outputs, some planes at a time, for as long as that many are left.
+#define FOR_LINES(b, plane, planes_at_once, z, y)                                \
+    for (; (plane) + (planes_at_once) <= (b)->planes; (plane) += planes_at_once) \
+        for (int64_t z = 0; z < (b)->size[0]; z++)                               \
+            for (int64_t y = 0; y < (b)->size[1]; y++)
+
+// One function for each kind, since a compiler allocates registers badly in one that holds them
+// all.
+#define DEFINE_RUN(name, kind)                                              \
+    static __attribute__((noinline)) void name(const kn_tap_block *block) { \
+        const kn_tap_block copy = *block; /* which stores cannot change */  \
+        do_block(kind, &copy);                                              \
+    }
+
+#endif

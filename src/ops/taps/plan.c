@@ -1,0 +1,152 @@
+// Choosing a kernel and cutting up the work.
+#include "ops/taps/plan.h"
+
+enum {
+    MOST_PICKED_TAPS = 2 * KN_SHORT_SUM, // along the width, and in rows
+    STRIP_TAPS = 4096,
+    STRIP_PIXELS = 1024,
+    TILE_FLOATS = 8192,
+    CHANNEL_GRANULE = 128
+};
+
+static bool is_interleaved(const kn_tap_plan *plan) {
+    const int64_t *src = plan->src_strides;
+    if (plan->block.kind == KN_TAP_ROUTE)
+        return true;
+    if (plan->sizes[KN_CHANNEL] == 1 || src[KN_CHANNEL] != 1)
+        return plan->sizes[KN_CHANNEL] == 1;
+    // A single pixel is in both orders at once.
+    bool is_one_pixel = !src[KN_DEPTH] && !src[KN_HEIGHT] && !src[KN_WIDTH];
+    return !is_one_pixel || kn_is_channels_last(plan->values.strides);
+}
+
+static kn_tap_method choose_method(const kn_tap_plan *plan, int64_t channels) {
+    const kn_tap_axis *width = &plan->block.axes[KN_TAP_WIDTH];
+    const int64_t lanes = kn_tap_channels()->lanes, taps = plan->most_taps[KN_TAP_WIDTH];
+    const int64_t rows = plan->most_taps[0] * plan->most_taps[1];
+    if (plan->block.kind == KN_TAP_ROUTE || channels > lanes / 2)
+        return KN_ALONG_CHANNELS;
+    bool can_pick = taps <= MOST_PICKED_TAPS && rows <= MOST_PICKED_TAPS;
+    bool has_runs = width->step == 1 && plan->src_strides[KN_WIDTH] == channels;
+    bool is_wide =
+        taps >= lanes || taps * channels >= 2 * lanes || 2 * plan->sizes[KN_WIDTH] < taps;
+    if (has_runs && (!can_pick || is_wide))
+        return KN_ALONG_TAPS;
+    // Each pick of a wide window serves few lanes.
+    return can_pick && (channels == 1 || 2 * taps * channels <= 3 * lanes) ? KN_ALONG_OUTPUTS
+                                                                           : KN_ALONG_CHANNELS;
+}
+
+static bool suits_kernel(const kn_tap_plan *plan, const int64_t *strides, int64_t channels) {
+    return (channels == 1 || strides[KN_CHANNEL] == 1) &&
+           (plan->method != KN_ALONG_OUTPUTS || plan->sizes[KN_WIDTH] == 1 ||
+            strides[KN_WIDTH] == channels);
+}
+
+static int64_t channel_granule(const kn_tap_plan *plan) {
+    const int64_t channels = plan->sizes[KN_CHANNEL];
+    if (plan->is_interleaved)
+        return kn_min(channels, CHANNEL_GRANULE);
+    // A transposition wants whole vectors of channels, and kernels take four planes at once.
+    if (kn_is_channels_last(plan->values.strides))
+        return kn_min(channels, 16);
+    return channels >= 16 ? 4 : 1;
+}
+
+// The tiling's axes are those of a tile in memory, less the width.
+static void cut_up(kn_tap_plan *plan, int64_t channels) {
+    const int64_t *sizes = plan->sizes, granule = channel_granule(plan);
+    const bool is_staged = plan->values.is_staged || plan->indices.is_staged;
+    int64_t strip = is_staged ? kn_min(STRIP_PIXELS, TILE_FLOATS / granule) : STRIP_PIXELS;
+    if (plan->method == KN_ALONG_OUTPUTS)
+        strip = kn_min(strip, STRIP_TAPS / (channels * plan->most_taps[KN_TAP_WIDTH]));
+    plan->strip = kn_min(kn_round_up(kn_max(strip, 1), 16), sizes[KN_WIDTH]);
+    plan->strips = kn_ceil_div(sizes[KN_WIDTH], plan->strip);
+
+    kn_tiling_add(&plan->tiling, sizes[KN_BATCH], 1);
+    if (!plan->is_interleaved)
+        kn_tiling_add(&plan->tiling, sizes[KN_CHANNEL], granule);
+    kn_tiling_add(&plan->tiling, sizes[KN_DEPTH], 1);
+    kn_tiling_add(&plan->tiling, sizes[KN_HEIGHT], 1);
+    if (plan->is_interleaved)
+        kn_tiling_add(&plan->tiling, sizes[KN_CHANNEL], granule);
+    if (is_staged)
+        kn_tiling_limit(&plan->tiling, kn_max(TILE_FLOATS / (plan->strip * granule), 1), NULL);
+}
+
+static void reserve_scratch(kn_tap_plan *plan) {
+    int64_t *bytes = &plan->base.thread_bytes, sizes[KN_PLACE_AXES];
+    const int64_t elements = kn_tiling_largest(&plan->tiling, sizes) * plan->strip;
+    plan->rows_at = kn_reserve(bytes, plan->most_taps[0] * plan->most_taps[1], sizeof(kn_tap_row));
+    if (plan->method == KN_ALONG_OUTPUTS)
+        kn_reserve_picks(plan);
+    if (plan->values.is_staged) {
+        plan->values.tile_at = kn_reserve(bytes, elements, sizeof(float));
+        kn_tail_reserve(&plan->tail, &plan->base, elements);
+    }
+    if (plan->indices.is_staged)
+        plan->indices.tile_at = kn_reserve(bytes, elements, plan->block.index_bytes);
+}
+
+static void plan_work(kn_tap_plan *plan) {
+    static const char *const names[] = {"taps_channels", "taps_picks", "taps_runs"};
+    plan->is_interleaved = is_interleaved(plan);
+    const int64_t channels = plan->is_interleaved ? plan->sizes[KN_CHANNEL] : 1;
+    plan->method = choose_method(plan, channels);
+    const int64_t taps = kn_volume(KN_TAP_AXES, plan->most_taps);
+    if (plan->block.kind == KN_TAP_SUM && taps > KN_SHORT_SUM)
+        plan->block.kind = KN_TAP_LONG_SUM;
+    if (plan->block.kind == KN_TAP_SUM && plan->most_taps[KN_TAP_WIDTH] <= 2 &&
+        !plan->block.divides)
+        plan->block.kind = KN_TAP_BLEND;
+    plan->values.is_staged =
+        plan->tail.count || !suits_kernel(plan, plan->values.strides, channels);
+    plan->indices.is_staged =
+        plan->block.kind == KN_TAP_ARGMAX && !suits_kernel(plan, plan->indices.strides, channels);
+    cut_up(plan, channels);
+    plan->base.cycles = (double)kn_volume(KN_IMAGE_AXES, plan->sizes) * (3 + 1.5 * (double)taps) /
+                        kn_tap_channels()->lanes;
+    reserve_scratch(plan);
+    plan->base.kernel = names[plan->method];
+}
+
+static void describe(kn_tap_plan *plan, const kn_tap_problem *problem) {
+    const kn_geometry *g = problem->geometry;
+    plan->block.kind = problem->kind;
+    plan->block.divides = !problem->is_weighted && !problem->is_backward;
+    plan->block.zero = problem->is_weighted && !problem->is_backward ? -0.0F : 0.0F;
+    for (int a = 0; a < KN_IMAGE_AXES; a++) {
+        int axis = plan->tensor_axes[a] = kn_tensor_axis(g, a);
+        plan->sizes[a] = axis < 0 ? 1 : problem->to->shape[axis];
+    }
+    plan->input_width = problem->from->shape[problem->from->rank - 1];
+    kn_image_strides(g, problem->from, plan->src_strides);
+    kn_image_strides(g, problem->to, plan->values.strides);
+    if (problem->indices) {
+        kn_image_strides(g, problem->indices, plan->indices.strides);
+        plan->block.index_bytes = (int)kn_type_bytes(problem->indices->type);
+    }
+}
+
+kilnn_status kn_taps_plan(const kn_tap_problem *problem, kilnn_plan **result) {
+    const bool is_backward = problem->is_backward, is_empty = kn_element_count(problem->to) == 0;
+    size_t bytes = sizeof(kn_tap_plan) + (is_empty ? 0 : (size_t)kn_tap_table_bytes(problem));
+    kilnn_plan *base;
+    KN_TRY(kn_plan_new(problem->operation, bytes, 3 + (problem->post ? problem->post->count : 0),
+                       &base));
+    kn_tap_plan *plan = (kn_tap_plan *)base;
+    base->run = kn_taps_run;
+    kn_plan_add(base, is_backward ? "dst_grad" : "src", problem->from, KN_INPUT);
+    kn_plan_add(base, is_backward ? "src_grad" : "dst", problem->to, KN_OUTPUT);
+    if (problem->indices)
+        kn_plan_add(base, "indices", problem->indices, is_backward ? KN_INPUT : KN_OUTPUT);
+    plan->tail.dst_slot = KN_TAP_TO;
+    if (problem->post)
+        kn_tail_init(&plan->tail, base, problem->post, KN_TAP_TO, KN_NO_SLOT, 0);
+    if (!is_empty) {
+        describe(plan, problem);
+        kn_fill_tap_tables(plan, problem);
+        plan_work(plan);
+    }
+    return kn_plan_finish(base, result);
+}

@@ -1,0 +1,151 @@
+// Taking each tile through a kernel.
+#include "ops/shared/copy.h"
+#include "ops/taps/plan.h"
+
+// The image axes from the outermost of a tile to its innermost, planar and interleaved.
+static const int orders[2][KN_IMAGE_AXES] = {{KN_BATCH, KN_CHANNEL, KN_DEPTH, KN_HEIGHT, KN_WIDTH},
+                                             {KN_BATCH, KN_DEPTH, KN_HEIGHT, KN_WIDTH, KN_CHANNEL}};
+
+// One operand as the kernel sees it for a tile.
+typedef struct view {
+    char *data;
+    const int64_t *strides;
+} view;
+
+typedef struct tile {
+    const kn_tap_plan *plan;
+    const kn_task_range *range;
+    kn_box box;                     // by image axis
+    int64_t strides[KN_IMAGE_AXES]; // of what is staged
+} tile;
+
+static void find_tile(tile *t, const kn_tiling *tiling, int64_t strip, int64_t index) {
+    const kn_tap_plan *plan = t->plan;
+    kn_box cut;
+    kn_tiling_box(tiling, index, &cut);
+    t->box.start[KN_WIDTH] = strip * plan->strip;
+    t->box.size[KN_WIDTH] = kn_min(plan->strip, plan->sizes[KN_WIDTH] - strip * plan->strip);
+    int64_t volume = 1;
+    for (int i = KN_IMAGE_AXES - 1, next = tiling->rank; i >= 0; i--) {
+        int a = orders[plan->is_interleaved][i];
+        if (a != KN_WIDTH) {
+            t->box.start[a] = cut.start[--next];
+            t->box.size[a] = cut.size[next];
+        }
+        t->strides[a] = volume;
+        volume *= t->box.size[a];
+    }
+}
+
+static view read_view(const tile *t, int slot, const int64_t *strides, int64_t bytes) {
+    // An empty tensor has no taps, but its address is still formed.
+    static const int64_t nothing[KN_MOST_LANES];
+    char *data = t->range->run->data[slot];
+    if (!data)
+        return (view){(char *)nothing, nothing};
+    const int64_t *start = t->box.start;
+    return (view){
+        data +
+            (start[KN_BATCH] * strides[KN_BATCH] + start[KN_CHANNEL] * strides[KN_CHANNEL]) * bytes,
+        strides};
+}
+
+static view tensor_view(const tile *t, int slot, const int64_t *strides, int64_t bytes) {
+    view result = {t->range->run->data[slot], strides};
+    for (int a = 0; a < KN_IMAGE_AXES; a++)
+        result.data += t->box.start[a] * strides[a] * bytes;
+    return result;
+}
+
+static view written_view(const tile *t, int slot, const kn_tap_target *target, int64_t bytes) {
+    if (target->is_staged)
+        return (view){t->range->scratch + target->tile_at, t->strides};
+    return tensor_view(t, slot, target->strides, bytes);
+}
+
+static void *place(const tile *t, view v, int64_t image, int64_t bytes, kn_tap_strides *strides) {
+    *strides = (kn_tap_strides){v.strides[t->plan->is_interleaved ? KN_BATCH : KN_CHANNEL],
+                                {v.strides[KN_DEPTH], v.strides[KN_HEIGHT], v.strides[KN_WIDTH]}};
+    return v.data + image * v.strides[KN_BATCH] * bytes;
+}
+
+static void compute(const tile *t, kn_tap_block *b) {
+    const kn_tap_plan *plan = t->plan;
+    const kn_tap_table *kernel = plan->method == KN_ALONG_CHANNELS  ? kn_tap_channels()
+                                 : plan->method == KN_ALONG_OUTPUTS ? kn_tap_picks()
+                                                                    : kn_tap_runs();
+    const view src = read_view(t, KN_TAP_FROM, plan->src_strides, sizeof(float));
+    const view dst = written_view(t, KN_TAP_TO, &plan->values, sizeof(float));
+    view indices = {0};
+    if (b->kind == KN_TAP_ROUTE)
+        indices = read_view(t, KN_TAP_INDICES, plan->indices.strides, b->index_bytes);
+    else if (b->kind == KN_TAP_ARGMAX)
+        indices = written_view(t, KN_TAP_INDICES, &plan->indices, b->index_bytes);
+    for (int64_t i = 0; i < (plan->is_interleaved ? 1 : t->box.size[KN_BATCH]); i++) {
+        b->src = place(t, src, i, sizeof(float), &b->src_strides);
+        b->dst = place(t, dst, i, sizeof(float), &b->dst_strides);
+        if (indices.data)
+            b->indices = place(t, indices, i, b->index_bytes, &b->index_strides);
+        kernel->run[b->kind](b);
+    }
+}
+
+static void store_values(const tile *t) {
+    const kn_tap_plan *plan = t->plan;
+    kn_box box;
+    int64_t strides[KN_IMAGE_AXES];
+    for (int a = 0; a < KN_IMAGE_AXES; a++) {
+        int axis = plan->tensor_axes[a];
+        if (axis < 0)
+            continue;
+        box.start[axis] = t->box.start[a];
+        box.size[axis] = t->box.size[a];
+        strides[axis] = t->strides[a];
+    }
+    char *scratch = t->range->scratch;
+    kn_tail_store(&plan->tail, t->range->run, &box, (float *)(scratch + plan->values.tile_at),
+                  strides, scratch);
+}
+
+static void store_indices(const tile *t) {
+    const kn_tap_target *target = &t->plan->indices;
+    const int bytes = t->plan->block.index_bytes;
+    kn_nest nest;
+    kn_nest_clear(&nest);
+    for (int a = 0; a < KN_IMAGE_AXES; a++)
+        kn_nest_add(&nest, (kn_loop){t->box.size[a], {target->strides[a], t->strides[a]}});
+    kn_copy_elements(tensor_view(t, KN_TAP_INDICES, target->strides, bytes).data,
+                     t->range->scratch + target->tile_at, &nest, bytes);
+}
+
+static void task(const kn_task_range *range, const void *context) {
+    const kn_tiling *tiling = context;
+    const kn_tap_plan *plan = (const kn_tap_plan *)range->run->plan;
+    const int64_t tiles = kn_tiling_count(tiling);
+    tile t = {.plan = plan, .range = range};
+    kn_tap_block block = plan->block;
+    block.rows = (kn_tap_row *)(range->scratch + plan->rows_at);
+    for (int64_t item = range->begin; item < range->end; item++) {
+        find_tile(&t, tiling, item / tiles, item % tiles);
+        block.planes = t.box.size[plan->is_interleaved ? KN_BATCH : KN_CHANNEL];
+        block.channels = plan->is_interleaved ? t.box.size[KN_CHANNEL] : 1;
+        for (int axis = 0; axis < KN_TAP_AXES; axis++) {
+            block.start[axis] = t.box.start[KN_DEPTH + axis];
+            block.size[axis] = t.box.size[KN_DEPTH + axis];
+        }
+        if (plan->method == KN_ALONG_OUTPUTS && (item == range->begin || item % tiles == 0))
+            block.vectors = kn_list_picks(plan, &block, range->scratch);
+        compute(&t, &block);
+        if (plan->values.is_staged)
+            store_values(&t);
+        if (plan->indices.is_staged)
+            store_indices(&t);
+    }
+}
+
+void kn_taps_run(const kn_run *run) {
+    const kn_tap_plan *plan = (const kn_tap_plan *)run->plan;
+    kn_tiling tiling = plan->tiling;
+    kn_tiling_balance(&tiling, plan->strips, run->threads);
+    kn_parallel(run, kn_tiling_count(&tiling) * plan->strips, task, &tiling);
+}

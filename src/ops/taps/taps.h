@@ -1,0 +1,46 @@
+// Operations in which each output reads, along each axis, some evenly spaced inputs. An operation
+// gives the rule for one output; its gradient comes from the same rule, with the tables transposed.
+#ifndef KN_OPS_TAPS_TAPS_H
+#define KN_OPS_TAPS_TAPS_H
+
+#include "base/plan.h"
+#include "kernels/taps.h"
+#include "kilnn/post.h"
+#include "ops/sliding/geometry.h"
+
+// What one output reads along one axis. Its taps are the axis's dilation apart.
+typedef struct kn_reading {
+    int64_t first, count;
+    float divisor;
+    float weights[2]; // if the problem is weighted, when there are at most two taps
+} kn_reading;
+
+typedef struct kn_tap_problem {
+    const char *operation;
+    kn_tap_kind kind; // KN_TAP_SUM stands for all sums
+    bool is_backward;
+    bool is_weighted; // or else sums are divided
+    // Of the forward operation. Only the rank and the axes are used.
+    const kn_geometry *geometry;
+    // `axis` is one of the geometry's.
+    kn_reading (*rule)(const void *context, int axis, int64_t output);
+    const void *context;
+    // All are checked: src and dst, or dst_grad and src_grad. The last two may be null.
+    const kilnn_tensor *from, *to, *indices;
+    const kilnn_post *post;
+} kn_tap_problem;
+
+kilnn_status kn_taps_plan(const kn_tap_problem *problem, kilnn_plan **result);
+
+// kn_check_image, for a tensor of any name.
+kilnn_status kn_check_named_image(const char *operation, const char *name,
+                                  const kilnn_tensor *image);
+// One value for each spatial axis of a checked image.
+kilnn_status kn_check_per_axis(const char *operation, const char *list_name, const kilnn_list *list,
+                               const char *name, const kilnn_tensor *image);
+// Checks that a checked image can be taken to these spatial sizes, and describes that.
+kilnn_status kn_resizing_geometry(kn_geometry *geometry, const char *operation, const char *name,
+                                  const kilnn_tensor *image, const char *sizes_name,
+                                  const kilnn_list *sizes);
+
+#endif

@@ -1,0 +1,233 @@
+// Pooling with indices, adaptive and global pooling, and the gradients.
+#include "reference/pool.h"
+#include "support/pool_problem.h"
+#include "support/testing.h"
+
+static kilnn_status call_backward(const void *args) {
+    return kilnn_pool_backward(args);
+}
+
+static kilnn_pool_backward_args backward_of(const kilnn_pool_args *f, layout from, layout to) {
+    return (kilnn_pool_backward_args){.kind = f->kind,
+                                      .dst_grad = random_f32(shape_of(&f->dst), from, false),
+                                      .indices = f->indices,
+                                      .src_grad = new_tensor(KILNN_F32, shape_of(&f->src), to),
+                                      .kernel = f->kernel,
+                                      .stride = f->stride,
+                                      .padding = f->padding,
+                                      .dilation = f->dilation,
+                                      .round_up = f->round_up,
+                                      .output_size = f->output_size,
+                                      .global = f->global,
+                                      .divisor = f->divisor};
+}
+
+static void add_outputs(kilnn_pool_args *args, layout order) {
+    args->dst = new_pool_dst(args, order);
+    if (args->kind == KILNN_POOL_MAX)
+        args->indices = new_tensor(one_in(2) ? KILNN_S32 : KILNN_S64, shape_of(&args->dst), order);
+}
+
+static void check_both_ways(kilnn_pool_args *args, layout input, layout output) {
+    add_outputs(args, output);
+    check_pool(args);
+    kilnn_pool_backward_args back = backward_of(args, input, output);
+    note_tensor("dst_grad", &back.dst_grad);
+    note_tensor("src_grad", &back.src_grad);
+    ref_array src = values_of(&args->src), gradient = values_of(&back.dst_grad);
+    ref_array expected = ref_pool_backward(args, &src, &gradient);
+    kilnn_plan *plan;
+    assert_ok(kilnn_pool_backward_plan(&back, &plan));
+    run_every_way(plan, call_backward, &back, &back.src_grad, 1);
+    assert_close(&back.src_grad, &expected);
+}
+
+static kilnn_pool_args any_pool(int64_t channels, int64_t width, layout order) {
+    kilnn_pool_args args = random_pool(channels, width, order);
+    if (one_in(2)) {
+        args = (kilnn_pool_args){.kind = args.kind, .src = args.src, .global = one_in(3)};
+        if (!args.global)
+            args.output_size = random_list(args.src.rank - 2, 1, one_in(2) ? 2 : 7);
+    }
+    if (one_in(3))
+        args.kind = KILNN_POOL_MAX;
+    if (args.kind != KILNN_POOL_MAX && one_in(6))
+        args.divisor = random_int(1, 9);
+    return args;
+}
+
+// Whole numbers make ties.
+static void spoil(const kilnn_tensor *src) {
+    const float special[] = {NAN, -INFINITY, INFINITY};
+    fill_integers(src, -2, 1);
+    if (one_in(5))
+        fill(src, special[random_int(0, 1)]);
+    for (int64_t i = random_int(-3, 9); i > 0; i--)
+        *f32_at(src, ref_coordinates(shape_of(src), random_int(0, INT32_MAX))) = special[i % 3];
+}
+
+static void random_problem(void) {
+    const layout orders[] = {DENSE, CHANNELS_LAST, ANY_INPUT};
+    const layout input = orders[random_int(0, 2)], output = input == ANY_INPUT ? ANY_OUTPUT : input;
+    const bool is_narrow = one_in(2);
+    const int64_t channels = is_narrow ? random_int(1, 9) : random_int(1, one_in(4) ? 270 : 36);
+    kilnn_pool_args args = any_pool(channels, random_int(1, is_narrow ? 70 : 6), input);
+    if (one_in(2))
+        spoil(&args.src);
+    check_both_ways(&args, input, output);
+    args.indices = (kilnn_tensor){0};
+    if (one_in(2) && !args.kernel.count) {
+        fill_uniform(&args.src, -1, 1);
+        args.post = random_tail(&args.dst);
+    }
+    check_pool(&args);
+}
+
+static void random_problems(void) {
+    for_each_seed(500, random_problem);
+    assert_reached("taps_channels");
+    assert_reached("taps_picks");
+    assert_reached("taps_runs");
+    assert_reached("scatter");
+}
+
+static void long_rows_and_wide_windows(void) {
+    const kilnn_pool_args windows[] = {
+        {.kernel = KILNN_LIST(3), .stride = KILNN_LIST(1), .padding = KILNN_LIST(1)},
+        {.kernel = KILNN_LIST(140), .stride = KILNN_LIST(70), .dilation = KILNN_LIST(3)},
+        {.kernel = KILNN_LIST(140), .stride = KILNN_LIST(1)},
+        {.output_size = KILNN_LIST(3)}};
+    for (int i = 0; i < 4 * COUNT_OF(windows); i++) {
+        const layout order = i % 2 ? DENSE : CHANNELS_LAST;
+        kilnn_pool_args args = windows[i / 4];
+        args.kind = i / 2 % 2 ? KILNN_POOL_MAX : KILNN_POOL_AVERAGE;
+        args.src = random_f32(KILNN_LIST(1, 3, i / 4 == 2 ? 400 : 2500), order, false);
+        check_both_ways(&args, order, order);
+        end_problem();
+    }
+}
+
+static void long_averages_stay_accurate(void) {
+    for (int i = 0; i < 4; i++) {
+        const layout order = i % 2 ? DENSE : CHANNELS_LAST;
+        kilnn_list shape = i / 2 ? KILNN_LIST(1, 3, 400, 500) : KILNN_LIST(1, 17, 150, 200);
+        kilnn_pool_args args = {
+            .kind = KILNN_POOL_AVERAGE, .src = new_tensor(KILNN_F32, shape, order), .global = true};
+        fill(&args.src, 0.1);
+        args.dst = new_pool_dst(&args, order);
+        check_pool(&args);
+        args.global = false;
+        args.output_size = KILNN_LIST(1, 2);
+        args.dst = new_pool_dst(&args, order);
+        check_pool(&args);
+        end_problem();
+    }
+}
+
+static void the_first_maximum_or_the_last_nan_wins(void) {
+    const float values[] = {1, 5, 5, NAN, 2, NAN, -INFINITY, -INFINITY, -INFINITY};
+    kilnn_pool_args args = {.kind = KILNN_POOL_MAX,
+                            .src = f32_of(KILNN_LIST(1, 1, 9), values),
+                            .kernel = KILNN_LIST(3),
+                            .padding = KILNN_LIST(3, 0)};
+    add_outputs(&args, DENSE);
+    assert_ok(kilnn_pool(&args));
+    assert_values(&args.indices, -1, 1, 5, 6);
+}
+
+static void indices_outside_the_channel_are_ignored(void) {
+    for (int i = 0; i < 4; i++) {
+        const layout order = i % 2 ? DENSE : CHANNELS_LAST;
+        kilnn_pool_args args = {.kind = KILNN_POOL_MAX,
+                                .src = random_f32(KILNN_LIST(1, 16, 4, 4), order, false),
+                                .kernel = KILNN_LIST(2, 2)};
+        add_outputs(&args, order);
+        fill(&args.indices, i / 2 ? 16 : -1);
+        kilnn_pool_backward_args back = backward_of(&args, order, order);
+        assert_ok(kilnn_pool_backward(&back));
+        ref_array zeros = ref_zeros(shape_of(&args.src));
+        assert_close(&back.src_grad, &zeros);
+    }
+}
+
+static void empty_tensors(void) {
+    const kilnn_list shapes[] = {KILNN_LIST(0, 3, 4), KILNN_LIST(2, 0, 4), KILNN_LIST(2, 16, 4)};
+    for (int i = 0; i < 4 * COUNT_OF(shapes); i++) {
+        const layout order = i % 2 ? DENSE : CHANNELS_LAST;
+        kilnn_pool_args args = {.kind = i / 2 % 2 ? KILNN_POOL_MAX : KILNN_POOL_AVERAGE,
+                                .src = random_f32(shapes[i / 4], order, false),
+                                .output_size = KILNN_LIST(i / 4 == 2 ? 0 : 2)};
+        check_both_ways(&args, order, order);
+    }
+}
+
+static void finite_difference_problem(void) {
+    kilnn_pool_args args = any_pool(2, random_int(1, 6), DENSE);
+    ref_array src = values_of(&args.src), before = ref_pool(&args, &src);
+    kilnn_tensor dst_grad = random_f32(before.shape, DENSE, false);
+    ref_array gradient = values_of(&dst_grad), exact = ref_pool_backward(&args, &src, &gradient);
+    // Smaller than the gap between two of the inputs, so that no maximum moves.
+    const double step = 1e-8;
+    int64_t at = random_int(0, src.count - 1);
+    src.values[at] += step;
+    ref_array after = ref_pool(&args, &src);
+    double slope = 0;
+    for (int64_t i = 0; i < after.count; i++)
+        if (isfinite(before.values[i]))
+            slope += (after.values[i] - before.values[i]) / step * gradient.values[i];
+    assert_true(fabs(slope - exact.values[at]) < 1e-5);
+}
+
+static void the_reference_agrees_with_finite_differences(void) {
+    for_each_seed(100, finite_difference_problem);
+}
+
+#define REFUSES(call, good, change, ...)       \
+    do {                                       \
+        __typeof__(good) a = good;             \
+        change;                                \
+        assert_invalid(call(&a), __VA_ARGS__); \
+    } while (0)
+
+static void bad_arguments(void) {
+    kilnn_pool_args good = {.kind = KILNN_POOL_MAX,
+                            .src = random_f32(KILNN_LIST(1, 2, 4, 4), DENSE, false),
+                            .output_size = KILNN_LIST(2, 2)};
+    add_outputs(&good, DENSE);
+    snapshot untouched = take_snapshot(&good.dst);
+    REFUSES(kilnn_pool, good, a.global = true, "global", "output_size");
+    REFUSES(kilnn_pool, good, a.stride = KILNN_LIST(1, 1), "stride", "output_size");
+    REFUSES(kilnn_pool, good, a.output_size = KILNN_LIST(2), "output_size", "1 value", "2 spatial");
+    REFUSES(kilnn_pool, good, a.output_size = KILNN_LIST(2, -1), "output_size", "(2,-1)");
+    REFUSES(kilnn_pool, good, a.divisor = 2, "divisor");
+    REFUSES(kilnn_pool, good, a.kind = KILNN_POOL_AVERAGE, "indices", "max");
+    REFUSES(kilnn_pool, good, a.indices.shape[3] = 1, "indices", "(1,2,2,2)");
+    REFUSES(kilnn_pool, good, a.src.shape[2] = 0, "src", "empty");
+    assert_matches(&untouched, "a refused call");
+
+    kilnn_pool_backward_args back = backward_of(&good, DENSE, DENSE);
+    REFUSES(kilnn_pool_backward, back, a.indices = (kilnn_tensor){0}, "pool_backward", "indices");
+    REFUSES(kilnn_pool_backward, back, a.dst_grad.shape[2] = 1, "dst_grad", "(1,2,2,2)");
+    REFUSES(kilnn_pool_backward, back, a.src_grad.rank = 2, "src_grad", "rank");
+    REFUSES(kilnn_pool_backward, back, a.dst_grad.data = a.src_grad.data, "overlaps");
+
+    back.indices.type = KILNN_F32;
+    assert_unsupported(kilnn_pool_backward(&back), "indices", "f32");
+    good.src = kilnn_strided(good.src.data, KILNN_F32, KILNN_LIST(1, 2, 65536, 65536),
+                             KILNN_LIST(0, 0, 0, 0));
+    assert_unsupported(kilnn_pool(&good), "indices", "2147483647");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(random_problems),
+        TEST(long_rows_and_wide_windows),
+        TEST(long_averages_stay_accurate),
+        TEST(the_first_maximum_or_the_last_nan_wins),
+        TEST(indices_outside_the_channel_are_ignored),
+        TEST(empty_tensors),
+        TEST(the_reference_agrees_with_finite_differences),
+        TEST(bad_arguments),
+    };
+    return RUN_KERNEL_TESTS(tests);
+}
