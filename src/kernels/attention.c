@@ -10,7 +10,9 @@ enum {
 };
 
 // How many keys ahead memory is asked for.
-enum { KEYS_AHEAD = 32 };
+enum {
+    KEYS_AHEAD = 32
+};
 
 // A square of keys is transposed in registers, so that no sum has to cross lanes.
 KN_INLINE void score_square(const kn_row_scoring *s, int64_t key, int keys, int64_t at, int depth) {
@@ -21,7 +23,8 @@ KN_INLINE void score_square(const kn_row_scoring *s, int64_t key, int keys, int6
     for (int i = 0; i < VEC_LANES; i++) {
         square[i] = i < keys ? vec_load_strided(row + i * s->key_pitch, 1, depth) : vec_zero();
         if (keys == VEC_LANES && at * sizeof(float) % KN_CACHE_LINE == 0) {
-            vec_prefetch_l2((uintptr_t)row + (uintptr_t)((KEYS_AHEAD + i) * s->key_pitch) * sizeof(float));
+            vec_prefetch_l2((uintptr_t)row +
+                            (uintptr_t)((KEYS_AHEAD + i) * s->key_pitch) * sizeof(float));
             vec_prefetch_l2(value + (uintptr_t)(i * s->value_pitch) * sizeof(float));
         }
     }
@@ -41,7 +44,8 @@ static void score_rows(const kn_row_scoring *scoring) {
     const kn_row_scoring s = *scoring;
     for (int64_t key = 0; key < s.keys; key += VEC_LANES) {
         for (int64_t at = 0; at < s.depth; at += VEC_LANES) {
-            int keys = (int)kn_min(s.keys - key, VEC_LANES), depth = (int)kn_min(s.depth - at, VEC_LANES);
+            int keys = (int)kn_min(s.keys - key, VEC_LANES),
+                depth = (int)kn_min(s.depth - at, VEC_LANES);
             if (keys == VEC_LANES && depth == VEC_LANES)
                 score_square(&s, key, VEC_LANES, at, VEC_LANES);
             else
@@ -149,4 +153,5 @@ static void mask_from_bools(float *restrict mask, const uint8_t *restrict bools,
         mask[i] = bools[i] ? 0 : -INFINITY;
 }
 
-KN_KERNELS(kn_attention) = {score_rows, weigh_columns, weigh_rows, scale_columns, scale_rows, mask_from_bools};
+KN_KERNELS(kn_attention) = {score_rows,    weigh_columns, weigh_rows,
+                            scale_columns, scale_rows,    mask_from_bools};

@@ -3,7 +3,13 @@
 #include "reference/conv.h"
 #include "support/testing.h"
 
-enum { BATCH = 2, FEATURES = 10, STEPS = 20, HIDDEN = 16, OUTPUTS = 32 };
+enum {
+    BATCH = 2,
+    FEATURES = 10,
+    STEPS = 20,
+    HIDDEN = 16,
+    OUTPUTS = 32
+};
 
 static const double far_below = -1e7;
 
@@ -19,12 +25,14 @@ typedef struct network {
 } network;
 
 static layer random_layer(int64_t out, int64_t in, int64_t kernel, int64_t padding) {
-    return (layer){random_f32(KILNN_LIST(out, in, 1, kernel), DENSE, true), random_f32(KILNN_LIST(out), DENSE, true), padding};
+    return (layer){random_f32(KILNN_LIST(out, in, 1, kernel), DENSE, true),
+                   random_f32(KILNN_LIST(out), DENSE, true), padding};
 }
 
 static ref_array expected_layer(const layer *l, const ref_array *src) {
     ref_array weights = values_of(&l->weights), bias = values_of(&l->bias);
-    ref_array dst = ref_conv(&(kilnn_conv_args){.padding = KILNN_LIST(0, l->padding)}, src, &weights, &bias);
+    ref_array dst =
+        ref_conv(&(kilnn_conv_args){.padding = KILNN_LIST(0, l->padding)}, src, &weights, &bias);
     for (int64_t i = 0; i < dst.count; i++)
         dst.values[i] = fmax(dst.values[i], 0);
     return dst;
@@ -53,7 +61,12 @@ static kilnn_tensor without_height(kilnn_tensor tensor) {
 }
 
 static kilnn_tensor run_layer(const layer *l, kilnn_tensor src, layout order) {
-    kilnn_conv_args args = {.src = src, .weights = src.rank == 3 ? without_height(l->weights) : l->weights, .bias = l->bias, .padding = src.rank == 3 ? KILNN_LIST(l->padding) : KILNN_LIST(0, l->padding), .post = KILNN_POST(kilnn_post_relu())};
+    kilnn_conv_args args = {.src = src,
+                            .weights = src.rank == 3 ? without_height(l->weights) : l->weights,
+                            .bias = l->bias,
+                            .padding =
+                                src.rank == 3 ? KILNN_LIST(l->padding) : KILNN_LIST(0, l->padding),
+                            .post = KILNN_POST(kilnn_post_relu())};
     kilnn_list shape;
     assert_ok(kilnn_conv_shape(&args, &shape));
     args.dst = new_tensor(KILNN_F32, shape, order);
@@ -65,21 +78,34 @@ static kilnn_tensor run_network(const network *net, bool is_1d, layout order) {
     const int64_t longer[BATCH] = {net->lengths[0] + 1, net->lengths[1] + 1};
     kilnn_tensor input = is_1d ? without_height(net->input) : net->input;
     kilnn_tensor x = new_tensor(KILNN_F32, shape_of(&input), order);
-    kilnn_sequence_mask_args first = {.src = input, .lengths = kilnn_dense(net->lengths, KILNN_S64, KILNN_LIST(BATCH)), .dst = x, .axis = -1};
+    kilnn_sequence_mask_args first = {.src = input,
+                                      .lengths =
+                                          kilnn_dense(net->lengths, KILNN_S64, KILNN_LIST(BATCH)),
+                                      .dst = x,
+                                      .axis = -1};
     assert_ok(kilnn_sequence_mask(&first));
     for (int i = 0; i < COUNT_OF(net->layers); i++)
         x = run_layer(&net->layers[i], x, order);
     x = without_height(x);
     assert_ok(kilnn_permute(&x, KILNN_LIST(0, 2, 1), &x));
-    kilnn_sequence_mask_args second = {.src = x, .lengths = kilnn_dense(longer, KILNN_S64, KILNN_LIST(BATCH)), .dst = x, .axis = 1, .value.real = far_below};
+    kilnn_sequence_mask_args second = {.src = x,
+                                       .lengths = kilnn_dense(longer, KILNN_S64, KILNN_LIST(BATCH)),
+                                       .dst = x,
+                                       .axis = 1,
+                                       .value.real = far_below};
     assert_ok(kilnn_sequence_mask(&second));
-    kilnn_reduce_args maximum = {.kind = KILNN_REDUCE_MAX, .src = x, .dst = new_tensor(KILNN_F32, KILNN_LIST(BATCH, OUTPUTS), DENSE), .axes = KILNN_LIST(1)};
+    kilnn_reduce_args maximum = {.kind = KILNN_REDUCE_MAX,
+                                 .src = x,
+                                 .dst = new_tensor(KILNN_F32, KILNN_LIST(BATCH, OUTPUTS), DENSE),
+                                 .axes = KILNN_LIST(1)};
     assert_ok(kilnn_reduce(&maximum));
     return maximum.dst;
 }
 
 static void steps_past_a_length_do_not_reach_the_result(void) {
-    network net = {random_f32(KILNN_LIST(BATCH, FEATURES, 1, STEPS), DENSE, true), {STEPS, 0}, {random_layer(HIDDEN, FEATURES, 2, 1), random_layer(OUTPUTS, HIDDEN, 4, 2)}};
+    network net = {random_f32(KILNN_LIST(BATCH, FEATURES, 1, STEPS), DENSE, true),
+                   {STEPS, 0},
+                   {random_layer(HIDDEN, FEATURES, 2, 1), random_layer(OUTPUTS, HIDDEN, 4, 2)}};
     *f32_at(&net.input, KILNN_LIST(1, 0, 0, 0)) = NAN;
     ref_array expected = expected_result(&net);
     assert_true(largest_magnitude(&expected) > 100);

@@ -8,7 +8,7 @@
 // A block of scores, with the queries and their sums, stays within the first cache.
 enum {
     KEY_BLOCK = 128,
- KEY_BLOCK_FOR_ROWS = 256
+    KEY_BLOCK_FOR_ROWS = 256
 };
 
 static kilnn_status check_sharing(const char *name, const kilnn_tensor *tensor,
@@ -111,7 +111,8 @@ static void choose_blocks(kn_attention_plan *plan) {
     plan->head_blocks = kn_ceil_div(plan->sharing_heads, plan->head_block);
     plan->query_blocks = kn_ceil_div(plan->queries, widest);
     plan->blocks = heads / plan->sharing_heads * plan->head_blocks * plan->query_blocks;
-    plan->has_rows = plan->query_blocks == 1 && rows_are_faster(plan->head_block * plan->queries, plan->keys);
+    plan->has_rows =
+        plan->query_blocks == 1 && rows_are_faster(plan->head_block * plan->queries, plan->keys);
     plan->key_block = kn_clamp(plan->keys, 1, plan->has_rows ? KEY_BLOCK_FOR_ROWS : KEY_BLOCK);
     plan->base.kernel = plan->has_rows ? "rows" : "columns";
     // Few queries wait for the keys to arrive from memory.
@@ -137,9 +138,12 @@ static void reserve_scratch(kn_attention_plan *plan) {
         plan->at.bools = reserve_matrix(plan, queries, plan->key_block, 1);
     // A block of key or value; or for columns, a mask's value for each key.
     const int last = plan->outer_rank + 1;
-    bool stages = kn_plan_tensor(&plan->base, KN_KEY)->strides[last] != 1 || kn_plan_tensor(&plan->base, KN_VALUE)->strides[last] != 1;
-    int64_t depth = stages ? kn_round_up(kn_max(plan->depth, plan->value_depth), kn_gemm()->lanes) : 0;
-    plan->at.staged = kn_reserve(&plan->base.thread_bytes, plan->has_rows ? depth : 1, plan->key_block * (int64_t)sizeof(float));
+    bool stages = kn_plan_tensor(&plan->base, KN_KEY)->strides[last] != 1 ||
+                  kn_plan_tensor(&plan->base, KN_VALUE)->strides[last] != 1;
+    int64_t depth =
+        stages ? kn_round_up(kn_max(plan->depth, plan->value_depth), kn_gemm()->lanes) : 0;
+    plan->at.staged = kn_reserve(&plan->base.thread_bytes, plan->has_rows ? depth : 1,
+                                 plan->key_block * (int64_t)sizeof(float));
 }
 
 kilnn_status kilnn_attention_plan(const kilnn_attention_args *args, kilnn_plan **plan) {

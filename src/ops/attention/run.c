@@ -10,7 +10,9 @@
 #include <string.h>
 
 // For more queries than this, transposing the keys costs less than summing across lanes.
-enum { MOST_ROWS_FOR_DOTS = 2 };
+enum {
+    MOST_ROWS_FOR_DOTS = 2
+};
 
 // An operand, from the block's first head and query or from key 0 on. Null if it is empty.
 typedef struct view {
@@ -121,7 +123,9 @@ static view with_adjacent_columns(const block *b, view v, int64_t rows, int64_t 
     if (v.step == 1 || columns <= 1)
         return v;
     view staged = {b->scratch + b->plan->at.staged, 0, kn_round_up(columns, kn_gemm()->lanes), 1};
-    kn_copy_box(2, (int64_t[]){rows, columns}, (float *)staged.data, (int64_t[]){staged.row_step, 1}, (const float *)v.data, (int64_t[]){v.row_step, v.step});
+    kn_copy_box(2, (int64_t[]){rows, columns}, (float *)staged.data,
+                (int64_t[]){staged.row_step, 1}, (const float *)v.data,
+                (int64_t[]){v.row_step, v.step});
     return staged;
 }
 
@@ -130,14 +134,36 @@ static view as_view(matrix m) {
 }
 
 // result = left @ right, and then `finish`. The dot kernel takes `right` transposed.
-static void multiply(const block *b, void (*kernel)(const kn_product *), matrix result, view left, view right, int64_t depth, kn_finish finish) {
+static void multiply(const block *b, void (*kernel)(const kn_product *), matrix result, view left,
+                     view right, int64_t depth, kn_finish finish) {
     const kn_segment terms = {0, 0, depth};
-    const kn_product product = {.rows = result.rows, .columns = b->plan->has_rows ? result.size : b->width, .a = (const float *)left.data, .a_rows.step = left.row_step, .a_step = left.step, .b = (const float *)right.data, .b_step = right.row_step, .segments = &terms, .segment_count = 1, .c = result.data, .c_rows.step = result.pitch, .finish = finish};
+    const kn_product product = {.rows = result.rows,
+                                .columns = b->plan->has_rows ? result.size : b->width,
+                                .a = (const float *)left.data,
+                                .a_rows.step = left.row_step,
+                                .a_step = left.step,
+                                .b = (const float *)right.data,
+                                .b_step = right.row_step,
+                                .segments = &terms,
+                                .segment_count = 1,
+                                .c = result.data,
+                                .c_rows.step = result.pitch,
+                                .finish = finish};
     kernel(&product);
 }
 
 static void score_rows(const block *b, matrix queries, matrix scores, view keys, view values) {
-    const kn_row_scoring scoring = {.queries = b->count, .keys = scores.size, .depth = queries.size, .query = queries.data, .key = (const float *)keys.data, .scores = scores.data, .query_pitch = queries.pitch, .key_pitch = keys.row_step, .score_pitch = scores.pitch, .value = values.data, .value_pitch = values.row_step};
+    const kn_row_scoring scoring = {.queries = b->count,
+                                    .keys = scores.size,
+                                    .depth = queries.size,
+                                    .query = queries.data,
+                                    .key = (const float *)keys.data,
+                                    .scores = scores.data,
+                                    .query_pitch = queries.pitch,
+                                    .key_pitch = keys.row_step,
+                                    .score_pitch = scores.pitch,
+                                    .value = values.data,
+                                    .value_pitch = values.row_step};
     kn_attention()->score_rows(&scoring);
 }
 
@@ -150,11 +176,13 @@ static void score(const block *b, matrix queries, matrix scores, int64_t first_k
     } else if (keys.row_step == 1) {
         multiply(b, kn_gemm()->multiply, scores, ours, transposed(keys), depth, mask);
     } else if (b->count <= MOST_ROWS_FOR_DOTS) {
-        multiply(b, kn_dot()->multiply, scores, ours, with_adjacent_columns(b, keys, scores.size, depth), depth, mask);
+        multiply(b, kn_dot()->multiply, scores, ours,
+                 with_adjacent_columns(b, keys, scores.size, depth), depth, mask);
     } else {
         if (!mask.addend)
             clear(scores, sizeof(float));
-        score_rows(b, queries, scores, with_adjacent_columns(b, keys, scores.size, depth), rows_of(b, KN_VALUE, first_key));
+        score_rows(b, queries, scores, with_adjacent_columns(b, keys, scores.size, depth),
+                   rows_of(b, KN_VALUE, first_key));
     }
 }
 
@@ -176,7 +204,8 @@ static void add_values(const block *b, matrix weights, matrix sums, int64_t firs
     if (first_key > 0)
         scale_by_factors(b, sums);
     if (b->plan->has_rows)
-        multiply(b, kn_gemm()->multiply, sums, ours, with_adjacent_columns(b, values, keys, sums.size), keys, earlier);
+        multiply(b, kn_gemm()->multiply, sums, ours,
+                 with_adjacent_columns(b, values, keys, sums.size), keys, earlier);
     else
         multiply(b, kn_gemm()->multiply, sums, transposed(values), ours, keys, earlier);
 }
