@@ -45,15 +45,16 @@ static kilnn_status plan(const void *given, kilnn_plan **made) {
 }
 
 static double slope_gradient(const kilnn_prelu_backward_args *args, const int64_t *slope) {
-    int64_t shared[KILNN_MAX_RANK], at[KILNN_MAX_RANK] = {0};
-    for (int i = 0; i < args->src.rank; i++)
+    const int rank = args->src.rank;
+    int64_t shared[KILNN_MAX_RANK] = {0}, at[KILNN_MAX_RANK] = {0};
+    for (int i = 0; i < rank; i++)
         shared[i] = args->src.shape[i] / args->weights.shape[i];
     const float *src = element_at(&args->src, slope), *grad = element_at(&args->dst_grad, slope);
     double sum = 0;
     do {
         const ptrdiff_t offset = element_at(&args->src, at) - (const float *)args->src.data;
         sum += src[offset] > 0 ? 0 : (double)src[offset] * grad[offset];
-    } while (next_index(at, shared, args->src.rank));
+    } while (next_index(at, shared, rank));
     return sum;
 }
 
