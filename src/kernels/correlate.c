@@ -11,7 +11,8 @@ enum {
     SUM_RUN = 16,
     MOST_DOT_ROWS = 9,
     MOST_DOT_COLUMNS = 4,
-    MOST_TAP_COLUMNS = 8
+    MOST_TAP_COLUMNS = 8,
+    MOST_TAP_VECTORS = 2
 };
 
 // Rows are added in short runs, which keeps the sums accurate and the additions independent.
@@ -121,36 +122,45 @@ static void dot_rows(const kn_product *p) {
 
 // All but `part` are constants where a body is inlined.
 typedef struct tap_tile {
-    int rows, columns, shift;
-    bool partial;
+    int rows, columns, shift, vectors;
+    bool prefetches, partial;
     vec_part part;
 } tap_tile;
 
 typedef vec tap_vectors[KN_MOST_TAP_ROWS][MOST_TAP_COLUMNS];
 
-// A row in the padding is one vector of zeros with a step of 0.
+// A row in the padding is zeros with a step of 0.
 typedef struct fine_rows {
     const float *data[KN_MOST_TAP_ROWS];
     int64_t origin[KN_MOST_TAP_ROWS], step[KN_MOST_TAP_ROWS];
 } fine_rows;
 
-KN_INLINE void load_column(tap_vectors window, int t, tap_tile tile, const fine_rows *fine,
+KN_INLINE void load_column(tap_vectors window, int t, int v, tap_tile tile, const fine_rows *fine,
                            int64_t column, int64_t end_column) {
     if (__builtin_expect((uint64_t)column < (uint64_t)end_column, true)) {
         FOR_EACH (r, tile.rows)
-            window[r][t] =
-                vec_load_if(tile.partial,
-                            fine->data[r] + (fine->origin[r] + column * fine->step[r]), tile.part);
+            window[r][t] = vec_load_if(tile.partial,
+                                       fine->data[r] + (fine->origin[r] + column * fine->step[r]) +
+                                           v * VEC_LANES,
+                                       tile.part);
     } else {
         FOR_EACH (r, tile.rows)
             window[r][t] = vec_zero();
     }
 }
 
-// Returns the sum of the line's coarse pixels.
-KN_INLINE vec add_line(tap_vectors sums, tap_tile tile, const kn_tap_block *b, const kn_line *line,
-                       int64_t channel) {
-    static const float zeros[VEC_LANES];
+KN_INLINE void prefetch_next(kn_tap_block *b, int vectors) {
+    FOR_EACH (v, vectors) {
+        vec_prefetch_l2(b->next_coarse += sizeof(vec));
+        for (int i = 0; i < b->fine_pace; i++)
+            vec_prefetch_l2(b->next_fine += sizeof(vec));
+    }
+}
+
+// `totals` are of the coarse pixels alone.
+KN_INLINE void add_line(tap_vectors *sums, vec *totals, tap_tile tile, kn_tap_block *b,
+                        const kn_line *line, int64_t channel) {
+    static const float zeros[MOST_TAP_VECTORS * VEC_LANES];
     fine_rows fine;
     FOR_EACH (r, tile.rows) {
         const bool exists = line->fine[r] != KN_NO_ROW;
@@ -159,26 +169,36 @@ KN_INLINE vec add_line(tap_vectors sums, tap_tile tile, const kn_tap_block *b, c
         fine.step[r] = exists ? b->fine_step : 0;
     }
     const int kept = tile.columns - tile.shift;
-    tap_vectors window;
-    vec total = vec_zero();
+    tap_vectors window[MOST_TAP_VECTORS];
+    vec total[MOST_TAP_VECTORS] = {0};
     int64_t column = b->first_column, at = line->coarse + channel;
     FOR_EACH (t, kept)
-        load_column(window, t + tile.shift, tile, &fine, column + t * b->dilation, b->end_column);
+        FOR_EACH (v, tile.vectors)
+            load_column(window[v], t + tile.shift, v, tile, &fine, column + t * b->dilation,
+                        b->end_column);
     for (int64_t left = b->pixels; left > 0; left--, column += b->stride, at += b->coarse_step) {
-        FOR_EACH (t, tile.columns) {
-            if (t >= kept)
-                load_column(window, t, tile, &fine, column + t * b->dilation, b->end_column);
-            else
-                FOR_EACH (r, tile.rows)
-                    window[r][t] = window[r][t + tile.shift];
+        if (tile.prefetches)
+            prefetch_next(b, tile.vectors);
+        vec coarse[MOST_TAP_VECTORS];
+        FOR_EACH (v, tile.vectors) {
+            coarse[v] = vec_load_if(tile.partial, b->coarse + at + v * VEC_LANES, tile.part);
+            total[v] += coarse[v];
         }
-        const vec coarse = vec_load_if(tile.partial, b->coarse + at, tile.part);
-        FOR_EACH (r, tile.rows)
-            FOR_EACH (t, tile.columns)
-                sums[r][t] = vec_fma(window[r][t], coarse, sums[r][t]);
-        total += coarse;
+        FOR_EACH (t, tile.columns) {
+            FOR_EACH (v, tile.vectors) {
+                if (t >= kept)
+                    load_column(window[v], t, v, tile, &fine, column + t * b->dilation,
+                                b->end_column);
+                else
+                    FOR_EACH (r, tile.rows)
+                        window[v][r][t] = window[v][r][t + tile.shift];
+                FOR_EACH (r, tile.rows)
+                    sums[v][r][t] = vec_fma(window[v][r][t], coarse[v], sums[v][r][t]);
+            }
+        }
     }
-    return total;
+    FOR_EACH (v, tile.vectors)
+        totals[v] += total[v];
 }
 
 KN_INLINE void store_sum(float *to, vec sum, bool adds, tap_tile tile) {
@@ -186,36 +206,55 @@ KN_INLINE void store_sum(float *to, vec sum, bool adds, tap_tile tile) {
                  tile.part);
 }
 
-KN_INLINE void add_tap_vector(const kn_tap_block *b, tap_tile tile, int64_t channel) {
-    tap_vectors sums;
-    FOR_EACH (r, tile.rows)
-        FOR_EACH (t, tile.columns)
-            sums[r][t] = vec_zero();
-    vec total = vec_zero();
+KN_INLINE void add_tap_vector(kn_tap_block *b, tap_tile tile, int64_t channel) {
+    tap_vectors sums[MOST_TAP_VECTORS];
+    FOR_EACH (v, tile.vectors)
+        FOR_EACH (r, tile.rows)
+            FOR_EACH (t, tile.columns)
+                sums[v][r][t] = vec_zero();
+    vec total[MOST_TAP_VECTORS] = {0};
     for (const kn_line *line = b->lines; line < b->lines + b->line_count; line++)
-        total += add_line(sums, tile, b, line, channel);
-    if (b->coarse_sums)
-        store_sum(b->coarse_sums + channel, total, b->adds, tile);
-    FOR_EACH (r, tile.rows)
-        FOR_EACH (t, tile.columns)
-            if (r < b->rows && t < b->columns)
-                store_sum(b->sums + r * b->sum_steps[0] + t * b->sum_steps[1] + channel, sums[r][t],
-                          b->adds, tile);
-}
-
-KN_INLINE void add_taps(const kn_tap_block *given, int rows, int columns, int shift) {
-    const kn_tap_block block = *given;
-    for (int64_t channel = 0; channel < block.channels; channel += VEC_LANES) {
-        const int lanes = (int)kn_min(block.channels - channel, VEC_LANES);
-        if (VEC_PARTS_ARE_FREE || lanes < VEC_LANES)
-            add_tap_vector(&block, (tap_tile){rows, columns, shift, true, vec_first(lanes)},
-                           channel);
-        else
-            add_tap_vector(&block, (tap_tile){rows, columns, shift, false, vec_first(0)}, channel);
+        add_line(sums, total, tile, b, line, channel);
+    FOR_EACH (v, tile.vectors) {
+        if (b->coarse_sums)
+            store_sum(b->coarse_sums + channel + v * VEC_LANES, total[v], b->adds, tile);
+        FOR_EACH (r, tile.rows)
+            FOR_EACH (t, tile.columns)
+                if (r < b->rows && t < b->columns)
+                    store_sum(b->sums + r * b->sum_steps[0] + t * b->sum_steps[1] + channel +
+                                  v * VEC_LANES,
+                              sums[v][r][t], b->adds, tile);
     }
 }
 
+KN_INLINE void add_whole_vectors(kn_tap_block *b, tap_tile tile, int64_t *channel) {
+    for (; *channel + tile.vectors * VEC_LANES <= b->channels; *channel += tile.vectors * VEC_LANES)
+        add_tap_vector(b, tile, *channel);
+}
+
+KN_INLINE void add_taps(const kn_tap_block *given, int rows, int columns, int shift) {
+    kn_tap_block block = *given;
+    // Two vectors at a time halve the cost of starting a line, where the registers hold them.
+    const bool pairs = shift < columns && 2 * rows * (2 * columns - shift) + 6 <= VEC_REGISTERS;
+    const vec_part none = vec_first(0);
+    int64_t channel = 0;
+    if (block.fine_pace)
+        add_whole_vectors(&block, (tap_tile){rows, columns, shift, 1 + pairs, true, false, none},
+                          &channel);
+    else if (pairs || !VEC_PARTS_ARE_FREE)
+        add_whole_vectors(&block, (tap_tile){rows, columns, shift, 1 + pairs, false, false, none},
+                          &channel);
+    for (; channel < block.channels; channel += VEC_LANES) {
+        const vec_part part = vec_first((int)kn_min(block.channels - channel, VEC_LANES));
+        add_tap_vector(&block, (tap_tile){rows, columns, shift, 1, false, true, part}, channel);
+    }
+}
+
+#if VEC_REGISTERS >= 32
 #define FOR_TAP_SHAPES(X) X(3, 3, 3) X(3, 3, 1) X(3, 3, 2) X(2, 5, 1) X(2, 5, 2) X(1, 8, 1)
+#else
+#define FOR_TAP_SHAPES(X) X(3, 3, 3) X(1, 3, 1) X(1, 3, 2) X(1, 5, 1) X(1, 5, 2) X(1, 7, 1)
+#endif
 #define DEFINE_SHAPE(rows, columns, shift)                                    \
     static void add_##rows##_##columns##_##shift(const kn_tap_block *block) { \
         add_taps(block, rows, columns, shift);                                \

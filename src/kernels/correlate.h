@@ -29,6 +29,10 @@ typedef struct kn_tap_block {
     int64_t sum_steps[2]; // for r and t
     float *coarse_sums;   // optional: of each channel over the lines
     bool adds;
+    // Memory that is needed next, which is prefetched at the pace of the coarse pixels, and at
+    // `fine_pace` times that. A pace of 0 prefetches nothing.
+    uintptr_t next_coarse, next_fine;
+    int fine_pace;
 } kn_tap_block;
 
 // The most taps that a kernel takes. With a shift below `columns` it keeps the window in registers,

@@ -353,6 +353,35 @@ static void long_sums_stay_accurate(void) {
     }
 }
 
+// Pixels far enough apart to be copied, with more rows than are copied at once; and a depthwise
+// image large enough to be prefetched.
+static void large_problems(void) {
+    const conv_problem cases[] = {
+        {.batch = 1, 1030, 520, 1, KILNN_LIST(3), KILNN_LIST(1)},
+        {.batch = 1, 512, 1030, 1, KILNN_LIST(3), KILNN_LIST(1)},
+        {.batch = 1, 72, 72, 72, KILNN_LIST(180, 180), KILNN_LIST(2, 3), KILNN_LIST(2, 2)}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        conv_problem p = cases[i];
+        p.bias = p.integers = true;
+        p.packed = i == 0;
+        p.src = CHANNELS_LAST;
+        kilnn_conv_args forward = make_forward(&p);
+        kilnn_conv_backward_weights_args args = weights_args(&forward, DENSE);
+        if (p.packed) {
+            args.weights_grad.strides[0] = 1;
+            args.weights_grad.strides[1] = p.out;
+        }
+        ref_conv_gradients expected = expect_gradients(&forward);
+        kilnn_plan *plan;
+        assert_ok(kilnn_conv_backward_weights_plan(&args, &plan));
+        run_every_way(plan, call_weights, &args,
+                      (kilnn_tensor[]){args.weights_grad, args.bias_grad}, 2);
+        assert_close(&args.weights_grad, &expected.weights);
+        assert_close(&args.bias_grad, &expected.bias);
+        end_problem();
+    }
+}
+
 static void bad_arguments_are_named(void) {
     conv_problem p = {
         .batch = 1, .in = 4, .out = 6, .size = KILNN_LIST(8), .kernel = KILNN_LIST(3)};
@@ -387,9 +416,16 @@ static void bad_arguments_are_named(void) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(reference_matches_differences), TEST(random_gradients), TEST(random_wide_channels),
-        TEST(random_narrow_groups),          TEST(random_depthwise), TEST(random_winograd),
-        TEST(outliers_stay_in_their_sums),   TEST(known_hard_cases), TEST(long_sums_stay_accurate),
+        TEST(reference_matches_differences),
+        TEST(random_gradients),
+        TEST(random_wide_channels),
+        TEST(random_narrow_groups),
+        TEST(random_depthwise),
+        TEST(random_winograd),
+        TEST(outliers_stay_in_their_sums),
+        TEST(known_hard_cases),
+        TEST(long_sums_stay_accurate),
+        TEST(large_problems),
         TEST(bad_arguments_are_named),
     };
     return RUN_KERNEL_TESTS(tests);

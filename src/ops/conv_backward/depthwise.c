@@ -9,6 +9,8 @@
 
 enum {
     UNIT_CHANNELS = 32,
+    LEAST_PIXELS = 64,
+    MOST_PIXELS = 1024,
     MOST_BIAS_RUN = 128
 };
 
@@ -20,7 +22,7 @@ static double shape_cycles(const kn_geometry *g, const kn_tap_shape *shape) {
     double passes = (double)g->axes[KN_DEPTH].kernel *
                     (double)kn_ceil_div(g->axes[KN_HEIGHT].kernel, shape->rows) *
                     (double)kn_ceil_div(width->kernel, shape->columns);
-    return passes * (0.4 * shape->rows * (shape->columns + shape->shift) + 1);
+    return passes * (0.4 * shape->rows * (shape->columns + shape->shift) + 0.5);
 }
 
 static const kn_tap_shape *best_shape(const kn_geometry *g) {
@@ -61,10 +63,55 @@ static void list_lines(const kn_gradient_work *work, const kn_pixels *fine, cons
     block->line_count = line - first;
 }
 
-static void add_channels(const kn_gradient_work *work, int64_t channel, int64_t count) {
+// Of both images, for each coarse pixel.
+static double pixel_bytes(const kn_geometry *g) {
+    return (1 + kn_input_pixels(g) / kn_output_pixels(g)) * (double)g->groups * sizeof(float);
+}
+
+// Whether the images are too large for the caches. The hardware does not prefetch a walk over one
+// vector of each pixel, but in dense images the next box follows this one.
+static bool streams(const kn_geometry *g) {
+    return g->src_strides[KN_WIDTH] == g->groups && g->dst_strides[KN_WIDTH] == g->groups &&
+           kn_output_pixels(g) * pixel_bytes(g) > (double)(8 * kn_process.cpu.l2_bytes);
+}
+
+// `limits` are the image's sizes, for a box that may reach into the padding.
+static uintptr_t end_of(const kn_pixels *image, const kn_box *box, const kn_axis *limits) {
+    int64_t offset = image->strides[KN_WIDTH];
+    for (int a = 0; a < KN_PLACE_AXES; a++) {
+        int64_t end = box->start[a] + box->size[a];
+        offset += ((limits ? kn_clamp(end, 1, limits[a].input) : end) - 1) * image->strides[a];
+    }
+    return (uintptr_t)image->data + (uintptr_t)offset * sizeof(float);
+}
+
+// The first pass alone prefetches and sums the bias.
+static void make_passes(const kn_gradient_work *work, const kn_pixels *fine,
+                        const kn_pixels *coarse, kn_tap_block block) {
     const kn_geometry *g = &work->plan->geometry;
     const kn_axis *height = &g->axes[KN_HEIGHT], *width = &g->axes[KN_WIDTH];
     const kn_tap_shape *shape = best_shape(g);
+    const int64_t first_column = block.first_column;
+    float *sums = block.sums;
+    for (int64_t d = 0; d < g->axes[KN_DEPTH].kernel; d++) {
+        for (int64_t h = 0; h < height->kernel; h += shape->rows) {
+            block.rows = (int)kn_min(shape->rows, height->kernel - h);
+            list_lines(work, fine, coarse, d, h, &block);
+            for (int64_t w = 0; w < width->kernel; w += shape->columns) {
+                block.columns = (int)kn_min(shape->columns, width->kernel - w);
+                block.first_column = first_column + w * width->dilation;
+                block.sums = sums + ((d * height->kernel + h) * width->kernel + w) * g->groups;
+                shape->add(&block);
+                block.coarse_sums = NULL;
+                block.fine_pace = 0;
+            }
+        }
+    }
+}
+
+static void add_channels(const kn_gradient_work *work, int64_t channel, int64_t count) {
+    const kn_geometry *g = &work->plan->geometry;
+    const kn_axis *width = &g->axes[KN_WIDTH];
     const kn_pixels fine = kn_open_pixels(work, KN_SLOT_FINE, channel, count);
     const kn_pixels coarse = kn_open_pixels(work, KN_SLOT_COARSE, channel, count);
     kn_box region;
@@ -76,32 +123,24 @@ static void add_channels(const kn_gradient_work *work, int64_t channel, int64_t 
         .pixels = work->box.size[KN_WIDTH],
         .fine_step = fine.strides[KN_WIDTH],
         .coarse_step = coarse.strides[KN_WIDTH],
+        .first_column = region.start[KN_WIDTH],
+        .end_column = kn_clamp(region.start[KN_WIDTH] + region.size[KN_WIDTH], 0, width->input),
         .stride = width->stride,
         .dilation = width->dilation,
-        .end_column = kn_clamp(region.start[KN_WIDTH] + region.size[KN_WIDTH], 0, width->input),
+        .sums = work->sums + channel,
         .sum_steps = {width->kernel * g->groups, g->groups},
         .adds = work->adds};
-    // The first pass sums the bias too, if it leaves out no line and they are short.
-    const bool fuses_bias =
-        work->plan->sums_bias && region.start[KN_DEPTH] >= 0 &&
-        region.start[KN_DEPTH] + region.size[KN_DEPTH] <= g->axes[KN_DEPTH].input &&
-        block.pixels <= MOST_BIAS_RUN;
-    block.coarse_sums = fuses_bias ? work->bias_sums + channel : NULL;
-    for (int64_t d = 0; d < g->axes[KN_DEPTH].kernel; d++) {
-        for (int64_t h = 0; h < height->kernel; h += shape->rows) {
-            block.rows = (int)kn_min(shape->rows, height->kernel - h);
-            list_lines(work, &fine, &coarse, d, h, &block);
-            for (int64_t w = 0; w < width->kernel; w += shape->columns) {
-                block.columns = (int)kn_min(shape->columns, width->kernel - w);
-                block.first_column = region.start[KN_WIDTH] + w * width->dilation;
-                block.sums = work->sums +
-                             ((d * height->kernel + h) * width->kernel + w) * g->groups + channel;
-                shape->add(&block);
-                block.coarse_sums = NULL;
-            }
-        }
+    if (count == g->groups && streams(g)) {
+        block.next_coarse = end_of(&coarse, &work->box, NULL);
+        block.next_fine = end_of(&fine, &region, g->axes);
+        block.fine_pace = (int)kn_min(g->axes[KN_HEIGHT].stride * width->stride, 4);
     }
-    if (!fuses_bias)
+    // The kernel sums the bias if it sees every line, and they are too short to lose accuracy.
+    if (work->plan->sums_bias && block.pixels <= MOST_BIAS_RUN && region.start[KN_DEPTH] >= 0 &&
+        region.start[KN_DEPTH] + region.size[KN_DEPTH] <= g->axes[KN_DEPTH].input)
+        block.coarse_sums = work->bias_sums + channel;
+    make_passes(work, &fine, &coarse, block);
+    if (!block.coarse_sums)
         kn_add_to_bias(work, &coarse, channel, count);
 }
 
@@ -117,17 +156,21 @@ double kn_depthwise_gradient_cycles(const kn_geometry *g) {
     if (g->in_channels != 1 || g->out_channels != 1)
         return INFINITY;
     double vectors = (double)kn_ceil_div(g->groups, kn_gemm()->lanes);
-    return kn_output_pixels(g) * vectors * (shape_cycles(g, best_shape(g)) + 1) +
+    double reading = 1.2 * (kn_input_pixels(g) + kn_output_pixels(g));
+    return vectors * (kn_output_pixels(g) * shape_cycles(g, best_shape(g)) + reading) +
            kn_staging_cycles(g);
 }
 
 void kn_depthwise_gradient_plan(kn_gradient_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     plan->units = kn_ceil_div(g->groups, UNIT_CHANNELS);
+    // When streaming, this box and the next share the second cache.
+    const int64_t fitting = (int64_t)((double)kn_process.cpu.l2_bytes / 3 / pixel_bytes(g));
     if (kn_is_channels_last(g->src_strides))
-        kn_tile_pixels(&plan->tiling, g, knob("DW", 256));
+        kn_tile_pixels(&plan->tiling, g,
+                       streams(g) ? kn_clamp(fitting, LEAST_PIXELS, MOST_PIXELS) : MOST_PIXELS);
     else
-        kn_tile_pixels_with_halo(&plan->tiling, g, 512);
+        kn_tile_pixels_with_halo(&plan->tiling, g, MOST_PIXELS / 2);
     int64_t sizes[KN_PLACE_AXES];
     kn_gradient_cut(plan, sizes);
     kn_reserve_channels_last(plan, sizes, UNIT_CHANNELS, UNIT_CHANNELS);

@@ -12,9 +12,16 @@ enum {
     FEW_CHANNELS = 32,
     MOST_JOINED_ROWS = 4096,
     MOST_PADDED_FLOATS = 1 << 20,
-    LEAST_PIXELS = 128,
-    MOST_PIXELS = 512
+    PANEL_PIXELS = 256,
+    FAR_PITCH = 512,
+    STAGED_ROWS = 264,
+    UNIT_ROWS = 12
 };
+
+// Some of one group's sums, for every tap. Rows and columns count channels.
+typedef struct sums_block {
+    int64_t group, row, rows, column, columns;
+} sums_block;
 
 static int64_t column_channels(const kn_geometry *g, kn_sums_order order) {
     return order == KN_COARSE_LAST ? g->out_channels : g->in_channels;
@@ -50,22 +57,22 @@ static void multiply(const kn_gradient_work *work, kn_product *product, float *s
     kn_gemm()->multiply(product);
 }
 
-// `sums` are those of the first tap and the images' first channels.
+// The images and the sums start at the block's first channels.
 static void multiply_each_tap(const kn_gradient_work *work, const kn_pixels *fine,
-                              const kn_pixels *coarse, float *sums, int64_t columns) {
+                              const kn_pixels *coarse, const sums_block *block, float *sums) {
     const kn_geometry *g = &work->plan->geometry;
     const bool coarse_last = work->plan->order == KN_COARSE_LAST;
     const int64_t taps = kn_tap_count(g), last = coarse_last ? kn_coarse_channels(g) : 1;
     const kn_pixels *a = coarse_last ? fine : coarse, *b = coarse_last ? coarse : fine;
-    kn_product product = {.rows = row_channels(g, work->plan->order),
-                          .columns = columns,
+    kn_product product = {.rows = block->rows,
+                          .columns = block->columns,
                           .a = a->data,
                           .a_rows = {NULL, a->strides[KN_CHANNEL]},
                           .b = b->data,
                           .c_rows = {NULL, coarse_last ? last : taps * g->in_channels}};
-    for (int64_t tap = 0; tap < taps; tap++) {
-        int64_t place[KN_PLACE_AXES];
-        kn_tap_place(g, tap, place);
+
+    int64_t place[KN_PLACE_AXES] = {0};
+    for (int64_t tap = 0; tap < taps; tap++, kn_next_tap(g, place)) {
         kn_box box = work->box;
         clip_to_tap(g, place, &box);
         product.segment_count = 0;
@@ -81,9 +88,9 @@ static void multiply_each_tap(const kn_gradient_work *work, const kn_pixels *fin
 
 static void list_joined_rows(const kn_gradient_work *work, const kn_pixels *fine) {
     const kn_geometry *g = &work->plan->geometry;
-    int64_t *offsets = (int64_t *)(work->scratch + work->plan->at.state), place[KN_PLACE_AXES];
-    for (int64_t tap = 0, taps = kn_tap_count(g); tap < taps; tap++) {
-        kn_tap_place(g, tap, place);
+    int64_t *offsets = (int64_t *)(work->scratch + work->plan->at.state),
+            place[KN_PLACE_AXES] = {0};
+    for (int64_t tap = 0, taps = kn_tap_count(g); tap < taps; tap++, kn_next_tap(g, place)) {
         for (int64_t channel = 0; channel < g->in_channels; channel++)
             *offsets++ =
                 kn_place_offset(place, fine->strides) + channel * fine->strides[KN_CHANNEL];
@@ -91,10 +98,10 @@ static void list_joined_rows(const kn_gradient_work *work, const kn_pixels *fine
 }
 
 static void multiply_joined(const kn_gradient_work *work, const kn_pixels *fine,
-                            const kn_pixels *coarse, float *sums, int64_t columns) {
+                            const kn_pixels *coarse, const sums_block *block, float *sums) {
     const kn_geometry *g = &work->plan->geometry;
     kn_product product = {.rows = kn_tap_count(g) * g->in_channels,
-                          .columns = columns,
+                          .columns = block->columns,
                           .a = fine->data,
                           .a_rows = {(const int64_t *)(work->scratch + work->plan->at.state), 0},
                           .b = coarse->data,
@@ -105,39 +112,71 @@ static void multiply_joined(const kn_gradient_work *work, const kn_pixels *fine,
     multiply(work, &product, sums);
 }
 
-void kn_gemm_gradient_add_box(kn_gradient_work *work) {
-    const kn_gradient_plan *plan = work->plan;
-    const kn_geometry *g = &plan->geometry;
-    const int64_t panels = panels_of(g, plan->order), width = kn_gemm()->panel_columns;
-    kn_pixels fine, coarse;
-    for (int64_t unit = work->first_unit; unit < work->end_unit; unit++) {
-        const int64_t first = unit % panels * width;
-        const int64_t columns = kn_min(width, column_channels(g, plan->order) - first);
-        const int64_t in = unit / panels * g->in_channels, out = unit / panels * g->out_channels;
-        if (plan->order == KN_FINE_LAST) {
-            fine = kn_open_pixels(work, KN_SLOT_FINE, in + first, columns);
-            coarse = kn_pixels_in_place(work, KN_SLOT_COARSE, out);
-            if (first == 0)
-                kn_add_to_bias(work, &coarse, out, g->out_channels);
-            float *sums = work->sums + out * kn_tap_count(g) * g->in_channels + first;
-            multiply_each_tap(work, &fine, &coarse, sums, columns);
-            continue;
-        }
-        if (first == 0 || unit == work->first_unit)
-            fine = kn_open_pixels(work, KN_SLOT_FINE, in, g->in_channels);
-        if (plan->joins_taps && unit == work->first_unit)
-            list_joined_rows(work, &fine);
-        coarse = kn_open_pixels(work, KN_SLOT_COARSE, out + first, columns);
-        (plan->joins_taps ? multiply_joined : multiply_each_tap)(work, &fine, &coarse,
-                                                                 work->sums + out + first, columns);
-        kn_add_to_bias(work, &coarse, out + first, columns);
+// `broadcast` starts at the block's first row.
+static void add_block(const kn_gradient_work *work, const sums_block *block,
+                      const kn_pixels *broadcast) {
+    const kn_geometry *g = &work->plan->geometry;
+    const int64_t in = block->group * g->in_channels, out = block->group * g->out_channels;
+    if (work->plan->order == KN_FINE_LAST) {
+        kn_pixels fine = kn_open_pixels(work, KN_SLOT_FINE, in + block->column, block->columns);
+        float *sums =
+            work->sums + (out + block->row) * kn_tap_count(g) * g->in_channels + block->column;
+        multiply_each_tap(work, &fine, broadcast, block, sums);
+        if (block->column == 0)
+            kn_add_to_bias(work, broadcast, out + block->row, block->rows);
+        return;
+    }
+    kn_pixels coarse = kn_open_pixels(work, KN_SLOT_COARSE, out + block->column, block->columns);
+    float *sums = work->sums + block->row * kn_coarse_channels(g) + out + block->column;
+    (work->plan->joins_taps ? multiply_joined : multiply_each_tap)(work, broadcast, &coarse, block,
+                                                                   sums);
+    if (block->row == 0)
+        kn_add_to_bias(work, &coarse, out + block->column, block->columns);
+}
+
+// Takes some rows through panels [first, end), which are numbered across the groups.
+static void add_rows(const kn_gradient_work *work, sums_block block, int64_t first, int64_t end) {
+    const kn_geometry *g = &work->plan->geometry;
+    const kn_sums_order order = work->plan->order;
+    const int64_t panels = panels_of(g, order), width = kn_gemm()->panel_columns;
+    kn_pixels broadcast;
+    for (int64_t panel = first; panel < end; panel++) {
+        block.group = panel / panels;
+        block.column = panel % panels * width;
+        block.columns = kn_min(width, column_channels(g, order) - block.column);
+        if (panel == first || block.column == 0)
+            broadcast =
+                kn_open_pixels(work, order == KN_COARSE_LAST ? KN_SLOT_FINE : KN_SLOT_COARSE,
+                               block.group * row_channels(g, order) + block.row, block.rows);
+        if (panel == first && work->plan->joins_taps)
+            list_joined_rows(work, &broadcast);
+        add_block(work, &block, &broadcast);
     }
 }
 
-// The broadcast image's share of a box stays in the second cache while each panel passes over it.
+// A unit is a panel of one group, or if the plan cuts rows, a few rows of every panel.
+void kn_gemm_gradient_add_box(kn_gradient_work *work) {
+    const kn_gradient_plan *plan = work->plan;
+    int64_t row = 0, end_row = row_channels(&plan->geometry, plan->order);
+    int64_t first = work->first_unit, end = work->end_unit;
+    if (plan->cuts_rows) {
+        row = first * UNIT_ROWS;
+        end_row = kn_min(end * UNIT_ROWS, end_row);
+        first = 0;
+        end = panels_of(&plan->geometry, plan->order);
+    }
+    const bool stages_rows =
+        plan->order == KN_COARSE_LAST ? plan->stages_fine : plan->stages_coarse;
+    const int64_t step = stages_rows ? STAGED_ROWS : end_row;
+    for (; row < end_row; row += step)
+        add_rows(work, (sums_block){.row = row, .rows = kn_min(step, end_row - row)}, first, end);
+}
+
+// A narrow panel has more pixels, so that a box is still worth its overheads.
 static void choose_tiling(kn_tiling *tiling, const kn_geometry *g, kn_sums_order order) {
-    int64_t fitting = kn_process.cpu.l2_bytes / 4 / (int64_t)sizeof(float) / row_channels(g, order);
-    kn_tile_pixels(tiling, g, kn_clamp(fitting, knob("LEAST", 256), knob("MOST", 256)));
+    int64_t narrowing =
+        kn_gemm()->panel_columns / kn_round_up(column_channels(g, order), kn_gemm()->lanes);
+    kn_tile_pixels(tiling, g, PANEL_PIXELS * kn_max(narrowing, 1));
 }
 
 static bool can_join(const kn_geometry *g, kn_sums_order order) {
@@ -166,30 +205,44 @@ double kn_gemm_gradient_cycles(const kn_geometry *g, kn_sums_order order) {
     return (double)g->groups * cycles;
 }
 
-void kn_gemm_gradient_plan(kn_gradient_plan *plan) {
+// Pixels that are far apart share a few cache sets, so they are copied if they are used often.
+static void reserve_copies(kn_gradient_plan *plan, const int64_t *sizes) {
     const kn_geometry *g = &plan->geometry;
     const bool coarse_last = plan->order == KN_COARSE_LAST;
-    plan->units = g->groups * panels_of(g, plan->order);
+    const int64_t rows = row_channels(g, plan->order), columns = column_channels(g, plan->order);
+    const int64_t *row_strides = coarse_last ? g->src_strides : g->dst_strides;
+    const int64_t *column_strides = coarse_last ? g->dst_strides : g->src_strides;
+    const int64_t taps = kn_tap_count(g), width = kn_gemm()->panel_columns;
+    if (!kn_is_channels_last(column_strides)
+            ? columns > 1
+            : kn_abs(column_strides[KN_WIDTH]) >= FAR_PITCH && rows * taps >= 4 * UNIT_ROWS)
+        kn_reserve_pixels(plan, coarse_last ? KN_SLOT_COARSE : KN_SLOT_FINE, sizes,
+                          kn_min(width, columns));
+    const int64_t row_pitch =
+        kn_abs(row_strides[KN_WIDTH]) * (coarse_last ? g->axes[KN_WIDTH].stride : 1);
+    if (plan->joins_taps ? kn_reads_padding(g)
+                         : kn_is_channels_last(row_strides) && row_pitch >= 2 * FAR_PITCH &&
+                               columns * taps >= 8 * width)
+        kn_reserve_pixels(plan, coarse_last ? KN_SLOT_FINE : KN_SLOT_COARSE, sizes,
+                          kn_min(rows, STAGED_ROWS));
+}
+
+void kn_gemm_gradient_plan(kn_gradient_plan *plan) {
+    const kn_geometry *g = &plan->geometry;
+    const int64_t rows = row_channels(g, plan->order), columns = column_channels(g, plan->order);
     plan->joins_taps = can_join(g, plan->order);
-    plan->sums_bias &= coarse_last || kn_is_channels_last(g->dst_strides);
+    plan->cuts_rows =
+        g->groups == 1 && !plan->joins_taps && rows >= 4 * UNIT_ROWS && 2 * rows >= columns;
+    plan->units =
+        plan->cuts_rows ? kn_ceil_div(rows, UNIT_ROWS) : g->groups * panels_of(g, plan->order);
+    plan->sums_bias &= plan->order == KN_COARSE_LAST || kn_is_channels_last(g->dst_strides);
     choose_tiling(&plan->tiling, g, plan->order);
     int64_t sizes[KN_PLACE_AXES];
     kn_gradient_cut(plan, sizes);
-
-    // A copy of a panel stays in the first cache, which pixels that are far apart would not.
-    const int64_t *strides = coarse_last ? g->dst_strides : g->src_strides;
-    const int64_t width = kn_min(kn_gemm()->panel_columns, column_channels(g, plan->order));
-    const bool copy_pays =
-        kn_abs(strides[KN_WIDTH]) >= knob("PITCH", 2) * kn_gemm()->panel_columns &&
-        row_channels(g, plan->order) * kn_tap_count(g) >= knob("ROWS", 48);
-    if ((!kn_is_channels_last(strides) && width > 1) || copy_pays)
-        kn_reserve_pixels(plan, coarse_last ? KN_SLOT_COARSE : KN_SLOT_FINE, sizes, width);
-    if (plan->joins_taps) {
+    reserve_copies(plan, sizes);
+    if (plan->joins_taps)
         plan->at.state =
-            kn_reserve(&plan->base.thread_bytes, kn_tap_count(g) * g->in_channels, sizeof(int64_t));
-        if (kn_reads_padding(g))
-            kn_reserve_pixels(plan, KN_SLOT_FINE, sizes, g->in_channels);
-    }
+            kn_reserve(&plan->base.thread_bytes, kn_tap_count(g) * rows, sizeof(int64_t));
     plan->add_box = kn_gemm_gradient_add_box;
     plan->base.kernel = "gemm";
 }

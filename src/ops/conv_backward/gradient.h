@@ -15,12 +15,6 @@
 #include "ops/shared/tiling.h"
 #include "ops/sliding/geometry.h"
 
-#include <stdlib.h>
-static inline int64_t knob(const char *n, int64_t d) {
-    const char *v = getenv(n);
-    return v ? atoll(v) : d;
-}
-
 enum {
     KN_SLOT_FINE,
     KN_SLOT_COARSE,
@@ -47,8 +41,8 @@ typedef struct kn_gradient_plan {
     kn_gradient_step *end_part; // optional
     kn_tiling tiling;
     int64_t parts, units;
-    int64_t unit_groups; // for methods whose units are whole groups
-    bool joins_taps;     // for the GEMM
+    int64_t unit_groups;        // for methods whose units are whole groups
+    bool joins_taps, cuts_rows; // for the GEMM
     bool stages_fine, stages_coarse;
     // Offsets in a thread's scratch space. `state` and `planes` are the method's own.
     struct {
@@ -139,12 +133,13 @@ kn_walk kn_fine_walk(const kn_geometry *geometry, const kn_pixels *fine, const k
 void kn_list_rows(const kn_gradient_work *work, const int64_t *sizes, const kn_walk *a,
                   const kn_walk *b, kn_product *product);
 
-// Where each tap, in row-major order, is from the first.
-static inline void kn_tap_place(const kn_geometry *geometry, int64_t tap, int64_t *place) {
-    for (int a = KN_WIDTH; a >= 0; a--) {
-        const kn_axis *axis = &geometry->axes[a];
-        place[a] = axis->kernel > 1 ? tap % axis->kernel * axis->dilation : 0;
-        tap = axis->kernel > 1 ? tap / axis->kernel : tap;
+// Steps to the next tap in row-major order. `place` is how far a tap is from the first.
+static inline void kn_next_tap(const kn_geometry *geometry, int64_t *place) {
+    for (int a = KN_WIDTH; a > KN_BATCH; a--) {
+        place[a] += geometry->axes[a].dilation;
+        if (place[a] < kn_reach(&geometry->axes[a]))
+            return;
+        place[a] = 0;
     }
 }
 

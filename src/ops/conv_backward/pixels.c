@@ -106,9 +106,10 @@ void kn_reserve_pixels(kn_gradient_plan *plan, int slot, const int64_t *sizes, i
         pixels *= is_fine ? kn_min(window_span(&g->axes[a], sizes[a]), g->axes[a].input) : sizes[a];
     if (is_fine && plan->joins_taps)
         pixels = kn_padded_pixels(g, sizes);
+    const int64_t most_pitch = channels < 256 ? channels : channels + 16;
     *(is_fine ? &plan->stages_fine : &plan->stages_coarse) = true;
     *(is_fine ? &plan->at.fine : &plan->at.coarse) =
-        kn_reserve(&plan->base.thread_bytes, pixels, pitch_of(channels) * (int64_t)sizeof(float));
+        kn_reserve(&plan->base.thread_bytes, pixels, most_pitch * (int64_t)sizeof(float));
 }
 
 void kn_reserve_channels_last(kn_gradient_plan *plan, const int64_t *sizes, int64_t fine_channels,

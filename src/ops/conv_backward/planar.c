@@ -79,12 +79,12 @@ static const int64_t *list_taps(const kn_gradient_work *work, const kn_pixels *f
     const kn_geometry *g = &work->plan->geometry;
     const int64_t stride = g->axes[KN_WIDTH].stride;
     int64_t *first = (int64_t *)(work->scratch + work->plan->at.state), *next = first;
-    for (int64_t tap = 0, taps = kn_tap_count(g); tap < taps; tap++) {
-        int64_t place[KN_PLACE_AXES];
-        kn_tap_place(g, tap, place);
+    int64_t place[KN_PLACE_AXES] = {0};
+    for (int64_t tap = 0, taps = kn_tap_count(g); tap < taps; tap++, kn_next_tap(g, place)) {
         const int64_t plane = place[KN_WIDTH] % stride * planes;
-        place[KN_WIDTH] /= stride;
-        const int64_t offset = kn_place_offset(place, fine->strides);
+        const int64_t offset = place[KN_DEPTH] * fine->strides[KN_DEPTH] +
+                               place[KN_HEIGHT] * fine->strides[KN_HEIGHT] +
+                               place[KN_WIDTH] / stride;
         for (int64_t channel = 0; channel < g->in_channels; channel++)
             *next++ = offset + (plane + channel) * fine->strides[KN_CHANNEL];
     }
@@ -125,7 +125,7 @@ static void add_box(kn_gradient_work *work) {
 }
 
 static void choose_tiling(kn_tiling *tiling, const kn_geometry *g) {
-    kn_tile_pixels_with_halo(tiling, g, knob("PLANAR", BOX_PIXELS));
+    kn_tile_pixels_with_halo(tiling, g, BOX_PIXELS);
 }
 
 static int64_t fine_floats(const kn_geometry *g, const int64_t *sizes) {
@@ -153,11 +153,11 @@ double kn_planar_gradient_cycles(const kn_geometry *g) {
     const double row_steps = (double)kn_ceil_div(sizes[KN_WIDTH], kn_gemm()->lanes) + 0.3;
     const double steps = box_pixels / (double)sizes[KN_WIDTH] * row_steps;
     // Most loads of the fine image straddle two cache lines.
-    double per_row = steps * (out > 2 ? 0.55 * out : 1.3) + 6 * out;
+    double per_row = steps * (out > 2 ? 0.65 * out : 1.6) + 6 * out;
     double cycles = per_row * (double)kn_round_up(kn_tap_count(g) * g->in_channels, 3) + 300;
     if (stages_fine(g))
         cycles += (double)kn_padded_pixels(g, sizes) * in *
-                  (g->src_strides[KN_WIDTH] == 1 ? KN_COPY_CYCLES : KN_TRANSPOSE_CYCLES);
+                  (KN_TRANSPOSE_CYCLES + (phase_count(g) > 1 ? 2 * KN_COPY_CYCLES : 0));
     if (g->dst_strides[KN_WIDTH] != 1)
         cycles += box_pixels * out * KN_TRANSPOSE_CYCLES;
     return (double)g->groups * kn_output_pixels(g) / box_pixels * cycles;

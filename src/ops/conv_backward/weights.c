@@ -55,8 +55,6 @@ static method choose_method(const kn_geometry *g, kilnn_conv_algorithm algorithm
         {kn_winograd_gradient_plan, KN_COARSE_LAST, 1.15 * winograd},
         {kn_depthwise_gradient_plan, KN_COARSE_LAST, kn_depthwise_gradient_cycles(g)},
         {kn_planar_gradient_plan, KN_COARSE_LAST, kn_planar_gradient_cycles(g)}};
-    if (knob("METHOD", -1) >= 0 && methods[knob("METHOD", -1)].cycles < INFINITY)
-        return methods[knob("METHOD", -1)];
     method *best = methods;
     for (method *m = methods; m < methods + KN_COUNT_OF(methods); m++) {
         if (weights_grad && m->cycles < INFINITY && !has_order(weights_grad, m->order))

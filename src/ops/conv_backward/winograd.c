@@ -16,6 +16,7 @@ enum {
     SIDE = KN_GRADIENT_TILE,
     PLANES = (SIDE + 2) * (SIDE + 2),
     TAPS = KN_WINOGRAD_TAPS * KN_WINOGRAD_TAPS,
+    BOX_TILES = 100,
     MOST_ROWS = 8192,
     MOST_DILATION = 64
 };
@@ -212,10 +213,6 @@ static void redo_unsafe_units(kn_gradient_work *work) {
     }
 }
 
-static int64_t box_tiles(void) {
-    return knob("TILES", 64);
-}
-
 double kn_winograd_gradient_cycles(const kn_geometry *g) {
     for (const kn_axis *axis = g->axes + KN_HEIGHT; axis <= g->axes + KN_WIDTH; axis++)
         if (axis->stride != 1 || axis->kernel != KN_WINOGRAD_TAPS || axis->dilation > MOST_DILATION)
@@ -226,7 +223,7 @@ double kn_winograd_gradient_cycles(const kn_geometry *g) {
     int64_t sizes[KN_PLACE_AXES];
     for (int a = 0; a < KN_PLACE_AXES; a++)
         sizes[a] = g->axes[a].output;
-    const double tiles = (double)tile_count(g, sizes), boxes = ceil(tiles / (double)box_tiles());
+    const double tiles = (double)tile_count(g, sizes), boxes = ceil(tiles / BOX_TILES);
     const double out_vectors = (double)kn_ceil_div(g->out_channels, lanes);
     const double in_vectors = (double)(depth_taps * kn_ceil_div(g->in_channels, lanes));
     const double filters = (double)(depth_taps * g->in_channels) * out_vectors;
@@ -242,7 +239,7 @@ void kn_winograd_gradient_plan(kn_gradient_plan *plan) {
         kn_tiling_add(&plan->tiling, g->axes[a].output,
                       a < KN_HEIGHT ? 1 : SIDE * g->axes[a].dilation);
     const int64_t interleaved = g->axes[KN_HEIGHT].dilation * g->axes[KN_WIDTH].dilation;
-    kn_tiling_limit(&plan->tiling, kn_max(box_tiles() / interleaved, 1), NULL);
+    kn_tiling_limit(&plan->tiling, kn_max(BOX_TILES / interleaved, 1), NULL);
     int64_t sizes[KN_PLACE_AXES], *bytes = &plan->base.thread_bytes;
     kn_gradient_cut(plan, sizes);
     const int64_t tiles = tile_count(g, sizes);
