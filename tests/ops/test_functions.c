@@ -182,7 +182,7 @@ static void fill_pairs(float *a, float *b, int count) {
             b[i] = from_bits((uint32_t)random_bits());
         } else if (i < count / 2) { // powers near both ends of the range
             a[i] = (float)random_real(0.5, 2);
-            b[i] = (float)(random_real(-150, 130) / log2(a[i]));
+            b[i] = (float)(random_real(-150, 130) / log2f(a[i]));
         } else { // quotients near whole numbers
             b[i] = (float)(one_in(2) ? random_real(-9, 9) : (double)random_int(-9, 9));
             a[i] = one_in(2) ? b[i] * (float)random_int(-999, 999) : (float)random_real(-30, 30);
