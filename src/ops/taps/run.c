@@ -146,6 +146,6 @@ static void task(const kn_task_range *range, const void *context) {
 void kn_taps_run(const kn_run *run) {
     const kn_tap_plan *plan = (const kn_tap_plan *)run->plan;
     kn_tiling tiling = plan->tiling;
-    kn_tiling_balance(&tiling, plan->strips, run->threads);
+    kn_tiling_balance(&tiling, (double)plan->strips, run->threads);
     kn_parallel(run, kn_tiling_count(&tiling) * plan->strips, task, &tiling);
 }
