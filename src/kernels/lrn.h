@@ -4,14 +4,15 @@
 
 #include "kernels/table.h"
 
-// Kernels may read this many floats past the end of a frame.
-#define KN_LRN_MARGIN 16
+// Kernels may use this many floats past the end of a frame.
+#define KN_LRN_MARGIN 64
 
 // Below, window(f) is the sum of `taps` values of the frame f, `tap_step` apart, and
 // base = k + alpha * window(squares).
 typedef enum kn_lrn_step {
     KN_LRN_SQUARE,  // squares = x^2
     KN_LRN_FORWARD, // out = x * base^-beta
+    KN_LRN_DIRECT,  // the same, where `squares` holds values that are yet to be squared
     KN_LRN_TERMS,   // out = grad * base^-beta, and terms = out * x / base
     KN_LRN_BACKWARD // out = grad - 2 * alpha * beta * x * window(terms)
 } kn_lrn_step;

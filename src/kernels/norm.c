@@ -5,6 +5,7 @@
 #include <math.h>
 
 enum {
+    MAPPED_ROWS = 2,
     CHAINS = 4, // independent sums along a row
     BAND = 8    // rows that are summed in registers
 };
@@ -36,11 +37,6 @@ KN_INLINE vec load(kn_sheet sheet, place at) {
     return load_columns(sheet.data + at.row * sheet.step, at);
 }
 
-KN_INLINE vec load_x(const kn_norm_tile *t, place at) {
-    vec_prefetch_l1((uintptr_t)(t->x.data + at.row * t->x.step + at.column) + t->ahead);
-    return load(t->x, at);
-}
-
 KN_INLINE vec coefficient(const float *values, bool by_row, place at) {
     return by_row ? vec_splat(values[at.row]) : load_columns(values, at);
 }
@@ -59,7 +55,7 @@ typedef struct sums {
 KN_INLINE void add_terms(sum_kind kind, bool along_row, const kn_norm_tile *t, const float *weights,
                          place at, sums *sum) {
     vec centre = coefficient(t->centre, along_row != (kind == POSITION_SUMS), at);
-    vec deviation = load_x(t, at) - centre;
+    vec deviation = load(t->x, at) - centre;
     if (at.partial && along_row) {
         vec_mask inside = vec_lt(vec_from_ints(vec_lane_numbers()), vec_splat((float)at.lanes));
         deviation = vec_select(inside, deviation, vec_zero());
@@ -262,7 +258,7 @@ typedef struct row_values {
 
 KN_INLINE vec mapped(map_kind kind, bool by_row, const kn_norm_tile *t, const row_values *row,
                      place at) {
-    vec x = load_x(t, at);
+    vec x = load(t->x, at);
     if (kind == GATE)
         return vec_select(vec_le(x, vec_zero()), vec_zero(), load(t->grad, at));
     x -= by_row ? row->centre : load_columns(t->centre, at);
@@ -287,21 +283,41 @@ KN_INLINE vec mapped(map_kind kind, bool by_row, const kn_norm_tile *t, const ro
     return vec_clamp(y, vec_splat(t->finish.low), vec_splat(t->finish.high));
 }
 
+// Loads come before stores, so that the rows share those of their columns' coefficients.
+KN_INLINE void map_vectors(map_kind kind, bool by_row, const kn_norm_tile *t,
+                           const row_values *values, int rows, place at) {
+    vec results[MAPPED_ROWS];
+    KN_UNROLL
+    for (int r = 0; r < rows; r++)
+        results[r] = mapped(kind, by_row, t, &values[r],
+                            (place){at.row + r, at.column, at.partial, at.lanes});
+    KN_UNROLL
+    for (int r = 0; r < rows; r++)
+        store_columns(t->out.data + (at.row + r) * t->out.step, at, results[r]);
+}
+
+KN_INLINE void map_band(map_kind kind, bool by_row, const kn_norm_tile *t, int64_t row, int rows) {
+    row_values values[MAPPED_ROWS] = {0};
+    KN_UNROLL
+    for (int r = 0; r < rows; r++)
+        if (by_row)
+            values[r] = (row_values){vec_splat(t->centre[row + r]), vec_splat(t->gain[row + r]),
+                                     vec_splat(t->offset[row + r]),
+                                     vec_splat(kind == BACKPROPAGATE ? t->slope[row + r] : 0)};
+    int64_t i = 0;
+    for (; i + VEC_LANES <= t->columns; i += VEC_LANES)
+        map_vectors(kind, by_row, t, values, rows, whole(row, i));
+    if (i < t->columns)
+        map_vectors(kind, by_row, t, values, rows, row_end(t, row, i));
+}
+
 KN_INLINE void map_rows(map_kind kind, bool by_row, const kn_norm_tile *tile) {
     const kn_norm_tile t = *tile;
-    for (int64_t r = 0; r < t.rows; r++) {
-        row_values row = {0};
-        if (by_row)
-            row = (row_values){vec_splat(t.centre[r]), vec_splat(t.gain[r]), vec_splat(t.offset[r]),
-                               vec_splat(kind == BACKPROPAGATE ? t.slope[r] : 0)};
-        float *out = t.out.data + r * t.out.step;
-        int64_t i = 0;
-        for (; i + VEC_LANES <= t.columns; i += VEC_LANES)
-            vec_store(out + i, mapped(kind, by_row, &t, &row, whole(r, i)));
-        if (i < t.columns)
-            store_columns(out, row_end(&t, r, i),
-                          mapped(kind, by_row, &t, &row, row_end(&t, r, i)));
-    }
+    int64_t row = 0;
+    for (; kind != FINISHED && row + MAPPED_ROWS <= t.rows; row += MAPPED_ROWS)
+        map_band(kind, by_row, &t, row, MAPPED_ROWS);
+    for (; row < t.rows; row++)
+        map_band(kind, by_row, &t, row, 1);
 }
 
 KN_INLINE void map_tile(map_kind kind, const kn_norm_tile *t) {

@@ -21,7 +21,6 @@ typedef struct kn_norm_tile {
     const float *centre, *gain, *offset, *slope; // by channel
     const float *scale, *shift;                  // by position; optional
     kn_finish finish;                            // without a bias
-    uintptr_t ahead;                             // what lies this many bytes past x is needed next
 } kn_norm_tile;
 
 // Arrays with a value for each of `count` channels.

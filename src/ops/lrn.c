@@ -25,14 +25,14 @@ enum {
     FRAMES
 };
 enum {
-    TILE = 8192,
+    TILE = 32768,
     LEAST_ROW = 64
 };
 
 // Axes are in the order of src's memory, the innermost last.
 typedef struct lrn_plan {
     kilnn_plan base;
-    bool is_backward;
+    bool is_backward, is_direct;
     int rank;
     int64_t shape[KILNN_MAX_RANK], strides[OPERANDS][KILNN_MAX_RANK];
     int64_t before[KILNN_MAX_RANK], after[KILNN_MAX_RANK]; // a window's reach
@@ -55,6 +55,7 @@ typedef struct tile {
     const kn_task_range *range;
     kn_box box;
     int64_t strides[KILNN_MAX_RANK], volume, offset; // of its frames
+    int64_t taps;
     bool is_clipped;
 } tile;
 
@@ -67,6 +68,7 @@ static void lay_out_frames(tile *t) {
     t->volume = 1;
     t->offset = 0;
     t->is_clipped = false;
+    t->taps = reach(plan, plan->last_window_axis) + 1;
     for (int axis = plan->rank - 1; axis >= 0; axis--) {
         int64_t start = t->box.start[axis] - plan->before[axis];
         int64_t size = t->box.size[axis] + reach(plan, axis);
@@ -135,8 +137,8 @@ static void apply(const tile *t, kn_lrn_step step, const kn_box *box, step_views
     kn_nest_clear(&nest);
     for (int axis = t->plan->rank - 1; axis >= 0; axis--)
         kn_nest_add(&nest, (kn_loop){box->size[axis],
-                                     {t->strides[axis], v.x.strides[axis], v.grad.strides[axis],
-                                      v.out.strides[axis]}});
+                                     {v.squares.strides[axis], v.x.strides[axis],
+                                      v.grad.strides[axis], v.out.strides[axis]}});
     kn_nest_simplify(&nest);
     const int64_t *along = nest.loops[0].stride;
     const int first = along[0] == 1 && along[1] == 1 && along[2] == 1 && along[3] == 1;
@@ -148,7 +150,8 @@ static void apply(const tile *t, kn_lrn_step step, const kn_box *box, step_views
     rows.x_step = across->stride[1];
     rows.grad_step = across->stride[2];
     rows.out_step = across->stride[3];
-    rows.tap_step = t->strides[t->plan->last_window_axis];
+    rows.taps = t->taps;
+    rows.tap_step = v.squares.strides[t->plan->last_window_axis];
     float *squares = corner(t, v.squares, box), *terms = corner(t, v.terms, box);
     float *x = corner(t, v.x, box), *grad = corner(t, v.grad, box), *out = corner(t, v.out, box);
     kn_cursor at;
@@ -205,12 +208,35 @@ static void compute_tile(const tile *t) {
         copy(t, &t->box, operand(t, OUT), out);
 }
 
+// A window on one outer axis needs no frame: rows near its ends just take fewer taps.
+static void compute_directly(tile *t) {
+    const lrn_plan *plan = t->plan;
+    const int axis = plan->last_window_axis;
+    const int64_t end = t->box.start[axis] + t->box.size[axis];
+    const view x = operand(t, SRC);
+    kn_box rows = t->box;
+    for (int64_t at = rows.start[axis]; at < end; at += rows.size[axis]) {
+        const int64_t before = kn_min(plan->before[axis], at);
+        const int64_t after = kn_min(plan->after[axis], plan->shape[axis] - 1 - at);
+        const view windows = {x.data, -before * x.strides[axis], x.strides};
+        const bool is_whole = before + after == reach(plan, axis);
+        t->taps = before + after + 1;
+        rows.start[axis] = at;
+        rows.size[axis] = is_whole ? kn_min(end, plan->shape[axis] - after) - at : 1;
+        apply(t, KN_LRN_DIRECT, &rows, (step_views){x, x, operand(t, OUT), windows, windows});
+    }
+}
+
 static void compute_tiles(const kn_task_range *range, const void *context) {
     tile t = {.plan = context, .range = range};
     for (int64_t i = range->begin; i < range->end; i++) {
         kn_tiling_box(&t.plan->tiling, i, &t.box);
-        lay_out_frames(&t);
-        compute_tile(&t);
+        if (t.plan->is_direct) {
+            compute_directly(&t);
+        } else {
+            lay_out_frames(&t);
+            compute_tile(&t);
+        }
     }
 }
 
@@ -248,33 +274,40 @@ static void order_axes(lrn_plan *plan, const kilnn_lrn_window *window) {
             plan->last_window_axis = place;
         alpha /= (double)window->size;
     }
-    plan->constants = (kn_lrn_rows){.taps = reach(plan, plan->last_window_axis) + 1,
-                                    .alpha = (float)alpha,
-                                    .beta = window->beta,
-                                    .k = window->k};
+    plan->constants = (kn_lrn_rows){.alpha = (float)alpha, .beta = window->beta, .k = window->k};
+}
+
+static void reserve_frames(lrn_plan *plan, int reaches) {
+    int64_t sizes[KILNN_MAX_RANK], volume = 1;
+    kn_tiling_largest(&plan->tiling, sizes);
+    for (int axis = 0; axis < plan->rank; axis++)
+        volume = kn_saturating_mul(volume, sizes[axis] + reaches * reach(plan, axis));
+    for (int i = 0; i < FRAMES; i++)
+        if (i < OPERANDS ? plan->is_copied[i] : i == SQUARES || plan->is_backward)
+            plan->frame_offsets[i] = kn_reserve(
+                &plan->base.thread_bytes, kn_saturating_add(volume, KN_LRN_MARGIN), sizeof(float));
 }
 
 static void choose_tiles(lrn_plan *plan) {
     const int reaches = plan->is_backward ? 2 : 1, inner = plan->rank - 1;
-    int64_t least[KILNN_MAX_RANK] = {0}, sizes[KILNN_MAX_RANK], volume = 1, window_axes = 0;
+    int64_t least[KILNN_MAX_RANK] = {0}, window_axes = 0;
     for (int axis = 0; axis <= inner; axis++)
         window_axes += reach(plan, axis) > 0;
+    for (int slot = 0; slot < plan->base.operand_count; slot++)
+        plan->is_copied[slot] = plan->strides[slot][inner] != 1;
+    plan->is_direct = !plan->is_backward && window_axes <= 1 && !reach(plan, inner) &&
+                      !plan->is_copied[SRC] && !plan->is_copied[OUT];
     for (int axis = 0; axis <= inner; axis++) {
         kn_tiling_add(&plan->tiling, plan->shape[axis], 1);
         // Neighbours repeat the work within reach of a tile's edge.
         least[axis] = kn_max(reach(plan, axis) * reaches * 8 / kn_max(window_axes, 1),
                              axis == inner ? LEAST_ROW : 1);
     }
-    kn_tiling_limit(&plan->tiling, TILE, least);
-    kn_tiling_largest(&plan->tiling, sizes);
-    for (int axis = 0; axis <= inner; axis++)
-        volume = kn_saturating_mul(volume, sizes[axis] + reaches * reach(plan, axis));
-    for (int slot = 0; slot < plan->base.operand_count; slot++)
-        plan->is_copied[slot] = plan->strides[slot][inner] != 1;
-    for (int i = 0; i < FRAMES; i++)
-        if (i < OPERANDS ? plan->is_copied[i] : i == SQUARES || plan->is_backward)
-            plan->frame_offsets[i] = kn_reserve(
-                &plan->base.thread_bytes, kn_saturating_add(volume, KN_LRN_MARGIN), sizeof(float));
+    kn_tiling_limit(&plan->tiling,
+                    kn_clamp(kn_ceil_div(kn_volume(plan->rank, plan->shape), 2), TILE / 4, TILE),
+                    least);
+    if (!plan->is_direct)
+        reserve_frames(plan, reaches);
 }
 
 static kilnn_status check_problem(const char *operation, const kilnn_tensor *src,

@@ -2,7 +2,7 @@
 #include "ops/norm/engine.h"
 
 enum {
-    TILE = 4096,    // values that stay in the first cache between the two walks
+    TILE = 4096,    // two of these stay in the first cache between the walks
     SHORT_ROW = 8,  // shorter rows are worth transposing
     FEW_SLABS = 16, // fewer are cut into parts
     MAX_PARTS = 64, // over all slabs
@@ -97,7 +97,9 @@ static void choose_tile(kn_norm_plan *plan, bool src_order, bool uses_copies) {
     if (plan->channels_are_rows) {
         // If src has its channels adjacent, a tile takes all of them.
         cut(positions, src_order ? TILE : TILE / kn_min(channels->size, SHORT_ROW) / 16 * 16, 16);
-        most_channels = kn_min(TILE / positions->block, KN_NORM_CHANNELS);
+        most_channels =
+            kn_min((kn_norm_has(plan, KN_NORM_DST_GRAD) ? 1 : 2) * TILE / positions->block,
+                   KN_NORM_CHANNELS);
     } else {
         cut(positions, KN_NORM_ROWS, 8);
         most_channels = KN_NORM_CHANNELS;

@@ -113,11 +113,8 @@ static void normalize_parts(const kn_task_range *range, const void *context) {
     (void)context;
     kn_norm_walk walk = kn_norm_start(range);
     const kn_norm_plan *plan = walk.plan;
-    // The parts that were summed last may still be in cache.
-    const bool goes_back = plan->parts > 1 && !plan->uses_given_statistics;
     for (int64_t i = range->begin; i < range->end; i++) {
-        const int64_t item = goes_back ? range->begin + range->end - 1 - i : i;
-        const int64_t slab = item / plan->parts, part = item % plan->parts;
+        const int64_t slab = i / plan->parts, part = i % plan->parts;
         if (slab != walk.slab)
             settle_slab(&walk, slab);
         if (part == 0 && !plan->uses_given_statistics)
