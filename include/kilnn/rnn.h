@@ -1,4 +1,5 @@
-// Recurrent networks, in f32. Denormal numbers may be taken as zero.
+// Recurrent networks, in f32. Denormal numbers may be taken as zero, and sigmoid and tanh are
+// within 3e-7 of the true values.
 #ifndef KILNN_RNN_H
 #define KILNN_RNN_H
 

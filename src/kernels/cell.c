@@ -3,6 +3,34 @@
 #include "kernels/finish.h"
 #include "kernels/vecmath.h"
 
+// exp(x * scale) = power * (1 + fraction * slope), where power is infinite from 2^128 on. Gates
+// need only a small absolute error, under 3e-7, which takes half the work of vecmath.h's functions.
+typedef struct exponential {
+    vec power, fraction, slope;
+} exponential;
+
+KN_INLINE exponential split_exponential(vec x, float scale, float low, float high) {
+    static const float series[] = {0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F,
+                                   0.00132647273F};
+    const vec to_base_two = vec_splat(scale * 1.44269504F);
+    x = vec_clamp(x, vec_splat(low), vec_splat(high));
+    vec rounded = vec_fma(x, to_base_two, vec_splat(VEC_EXPONENT_ROUNDER));
+    vec fraction = vec_fma(x, to_base_two, VEC_EXPONENT_ROUNDER - rounded);
+    return (exponential){vec_power_of_two(rounded), fraction, VEC_POLYNOMIAL(fraction, series)};
+}
+
+KN_INLINE vec gate_sigmoid(vec x) {
+    const vec one = vec_splat(1);
+    const exponential e = split_exponential(x, -1, -88.7F, 80);
+    return 1 / vec_fma(vec_fma(e.fraction, e.slope, one), e.power, one);
+}
+
+KN_INLINE vec gate_tanh(vec x) {
+    const exponential e = split_exponential(x, 2, -10, 10);
+    vec grown = vec_fma(e.fraction * e.power, e.slope, e.power - 1);
+    return grown / (grown + 2);
+}
+
 // One vector of units in one row of a block.
 typedef struct spot {
     const kn_cell_block *block;
@@ -59,7 +87,7 @@ KN_INLINE void simple_forward(spot s) {
     if (s.cell->kind == KILNN_RNN_RELU)
         x = vec_select(vec_lt(x, vec_zero()), vec_gated(x, vec_splat(s.cell->slope)), x);
     else
-        x = s.cell->kind == KILNN_RNN_TANH ? vec_tanh(x) : vec_sigmoid(x);
+        x = s.cell->kind == KILNN_RNN_TANH ? gate_tanh(x) : gate_sigmoid(x);
     store(s, s.block->state, x);
 }
 
@@ -85,15 +113,19 @@ KN_INLINE vec add_peephole(spot s, int gate, vec value, vec sum) {
 }
 
 KN_INLINE vec lstm_gate(spot s, int gate, vec c) {
-    return keep_gate(s, gate, vec_sigmoid(add_peephole(s, gate, c, gate_input(s, gate))));
+    return keep_gate(s, gate, gate_sigmoid(add_peephole(s, gate, c, gate_input(s, gate))));
 }
 
-KN_INLINE void lstm_forward(spot s) {
+KN_INLINE void lstm_memory(spot s) {
     vec c = load(s, s.block->old_memory);
     vec i = lstm_gate(s, KN_GATE_I, c), f = lstm_gate(s, KN_GATE_F, c);
-    c = vec_fma(f, c, i * keep_gate(s, KN_GATE_G, vec_tanh(gate_input(s, KN_GATE_G))));
+    c = vec_fma(f, c, i * keep_gate(s, KN_GATE_G, gate_tanh(gate_input(s, KN_GATE_G))));
     store(s, s.block->memory, c);
-    store(s, s.block->state, lstm_gate(s, KN_GATE_O, c) * vec_tanh(c));
+}
+
+KN_INLINE void lstm_output(spot s) {
+    vec c = load(s, s.block->memory);
+    store(s, s.block->state, lstm_gate(s, KN_GATE_O, c) * gate_tanh(c));
 }
 
 // Takes the gradient of a gate that looked at c, and adds what it gives to c's.
@@ -108,7 +140,7 @@ KN_INLINE vec lstm_gate_backward(spot s, int gate, vec value, vec grad, vec c, v
 KN_INLINE void lstm_backward(spot s) {
     vec i = load_gate(s, KN_GATE_I), f = load_gate(s, KN_GATE_F);
     vec g = load_gate(s, KN_GATE_G), o = load_gate(s, KN_GATE_O);
-    vec c = load(s, s.block->memory), old = load(s, s.block->old_memory), squashed = vec_tanh(c);
+    vec c = load(s, s.block->memory), old = load(s, s.block->old_memory), squashed = gate_tanh(c);
     vec h_grad = load(s, s.block->state_carry);
     vec c_grad = vec_fma(h_grad * o, 1 - squashed * squashed, load(s, s.block->memory_carry));
     c_grad = lstm_gate_backward(s, KN_GATE_O, o, h_grad * squashed, c, c_grad);
@@ -120,7 +152,7 @@ KN_INLINE void lstm_backward(spot s) {
 }
 
 KN_INLINE vec gru_gate(spot s, int gate) {
-    return keep_gate(s, gate, vec_sigmoid(gate_input(s, gate)));
+    return keep_gate(s, gate, gate_sigmoid(gate_input(s, gate)));
 }
 
 KN_INLINE vec attend(spot s, vec value) {
@@ -128,15 +160,20 @@ KN_INLINE vec attend(spot s, vec value) {
 }
 
 KN_INLINE void gru_update(spot s, vec z, vec n_input) {
-    vec n = keep_gate(s, KN_GATE_N, vec_tanh(n_input));
+    vec n = keep_gate(s, KN_GATE_N, gate_tanh(n_input));
     store(s, s.block->state, vec_fma(attend(s, z), load(s, s.block->old_state) - n, n));
 }
 
-KN_INLINE void gru_forward(spot s) {
+KN_INLINE void gru_gates(spot s) {
+    gru_gate(s, KN_GATE_R);
+    gru_gate(s, KN_GATE_Z);
+}
+
+KN_INLINE void gru_output(spot s) {
     vec linear = load_sum(s, KN_GATE_N) + load_at(s, s.block->n_bias, 0);
     store(s, s.block->extra, linear);
-    gru_update(s, gru_gate(s, KN_GATE_Z),
-               vec_fma(gru_gate(s, KN_GATE_R), linear, load_gate(s, KN_GATE_N)));
+    gru_update(s, load_gate(s, KN_GATE_Z),
+               vec_fma(load_gate(s, KN_GATE_R), linear, load_gate(s, KN_GATE_N)));
 }
 
 KN_INLINE void reset_forward(spot s) {
@@ -195,14 +232,27 @@ KN_INLINE void reset_backward(spot s) {
 
 DEFINE_KERNEL(simple_forward)
 DEFINE_KERNEL(simple_backward)
-DEFINE_KERNEL(lstm_forward)
+DEFINE_KERNEL(lstm_memory)
+DEFINE_KERNEL(lstm_output)
 DEFINE_KERNEL(lstm_backward)
-DEFINE_KERNEL(gru_forward)
+DEFINE_KERNEL(gru_gates)
+DEFINE_KERNEL(gru_output)
 DEFINE_KERNEL(gru_backward)
 DEFINE_KERNEL(reset_forward)
 DEFINE_KERNEL(update_forward)
 DEFINE_KERNEL(update_backward)
 DEFINE_KERNEL(reset_backward)
+
+// Two passes, since one would be a longer chain of dependent operations than the CPU can overlap.
+static void lstm_forward_block(const kn_cell_block *block) {
+    lstm_memory_block(block);
+    lstm_output_block(block);
+}
+
+static void gru_forward_block(const kn_cell_block *block) {
+    gru_gates_block(block);
+    gru_output_block(block);
+}
 
 static void move_rows(float *dst, int64_t dst_step, const float *src, int64_t src_step,
                       int64_t rows, int64_t columns, bool adds) {

@@ -20,12 +20,18 @@ static kilnn_list random_sizes(int count, int64_t most) {
     return random_list(count, one_in(12) ? 0 : 1, count == 1 ? most : count == 2 ? 9 : 5);
 }
 
-static kilnn_linear_args random_problem(void) {
+// Only one factor has zero strides: equal terms all round the same way, past REF_SUM_ERROR.
+static layout layout_of(int64_t factor, int64_t repeating) {
+    return factor == repeating ? ANY_INPUT : ANY_OUTPUT;
+}
+
+static kilnn_linear_args random_problem(int64_t repeating) {
     kilnn_list batch = random_sizes((int)random_int(0, 2), 60);
     kilnn_list in = random_sizes((int)random_int(1, 3), 200);
     kilnn_list out = random_sizes(1, one_in(3) ? 4 : 150);
-    kilnn_linear_args args = {.src = random_f32(joined(batch, in), ANY_INPUT, false),
-                              .weights = random_f32(joined(out, in), ANY_INPUT, false),
+    kilnn_linear_args args = {.src = random_f32(joined(batch, in), layout_of(0, repeating), false),
+                              .weights =
+                                  random_f32(joined(out, in), layout_of(1, repeating), false),
                               .dst = new_tensor(KILNN_F32, joined(batch, out), ANY_OUTPUT)};
     note_tensor("src", &args.src);
     note_tensor("weights", &args.weights);
@@ -40,7 +46,7 @@ static kilnn_tensor maybe_packed(const kilnn_linear_args *args) {
 }
 
 static void forward_problem(void) {
-    kilnn_linear_args args = random_problem();
+    kilnn_linear_args args = random_problem(random_int(0, 1));
     ref_array src = values_of(&args.src), weights = values_of(&args.weights), bias = {0};
     if (one_in(2)) {
         args.bias = random_f32(KILNN_LIST(args.weights.shape[0]), ANY_INPUT, false);
@@ -66,9 +72,10 @@ static void random_forward_problems(void) {
 }
 
 static void backward_problem(void) {
-    kilnn_linear_args forward = random_problem();
-    kilnn_linear_backward_args args = {.dst_grad =
-                                           random_f32(shape_of(&forward.dst), ANY_INPUT, false)};
+    const int64_t repeating = random_int(0, 2);
+    kilnn_linear_args forward = random_problem(repeating);
+    kilnn_linear_backward_args args = {
+        .dst_grad = random_f32(shape_of(&forward.dst), layout_of(2, repeating), false)};
     ref_array src = values_of(&forward.src), weights = values_of(&forward.weights);
     ref_array dst_grad = values_of(&args.dst_grad);
     ref_linear_grads grads = ref_linear_backward(&src, &weights, &dst_grad);

@@ -89,7 +89,9 @@ static void block_gemm(kn_matmul_plan *plan, bool is_packed, int64_t rows) {
     const bool is_wide = is_spread_out(plan, B) && kn_abs(plan->terms.strides[B]) > width;
     plan->copies_a =
         kn_abs(plan->terms.strides[A]) > 1 && is_spread_out(plan, A) && !suits_tiles(plan, rows);
-    const bool repays_copy = is_wide && rows > (plan->copies_a ? FEW_ROWS : COPYING_ROWS);
+    // Narrow panels take one line from each row, which is slow unless the lines are near at hand.
+    const bool is_far = width < 64 && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
+    const bool repays_copy = is_wide && rows > (plan->copies_a || is_far ? FEW_ROWS : COPYING_ROWS);
     plan->b_source = is_packed                      ? KN_B_PACKED
                      : is_row_major && !repays_copy ? KN_B_IN_PLACE
                                                     : KN_B_COPIED;

@@ -230,7 +230,7 @@ static void add_layers(kn_script *script, const kn_rnn *rnn) {
     const kn_view dst = kn_operand_view(plan, KN_RNN_DST);
     const kn_view top =
         kn_has_dense_rows(&dst) ? dst : kn_script_scratch(script, kn_shape_of(&dst.tensor));
-    kn_view below = kn_operand_view(plan, KN_RNN_SRC), spare[2];
+    kn_view below = kn_operand_view(plan, KN_RNN_SRC), spare[2] = {0};
     if (!kn_has_dense_rows(&below))
         below = kn_script_stage(script, below);
     for (int layer = 0; layer < rnn->layers; layer++) {

@@ -1,6 +1,7 @@
 #include "ops/shared/script.h"
 
 #include "kilnn/matmul.h"
+#include "kilnn/reduce.h"
 #include "kilnn/reorder.h"
 
 #include <stdlib.h>
@@ -9,6 +10,12 @@
 enum {
     MATMUL_OPERANDS = 4,
     MOST_OPERANDS = MATMUL_OPERANDS + KILNN_MAX_POST_STEPS
+};
+
+// A long sum, such as one over a batch, is taken in blocks, which keeps its rounding errors small.
+enum {
+    BLOCK_TERMS = 512,
+    MOST_BLOCKS = 256
 };
 
 typedef struct kn_step {
@@ -30,7 +37,9 @@ static void run_part(const kn_run *run, const kn_step *step) {
     part.data = data;
     part.shared += step->shared_offset;
     part.threads = (int)kn_min(run->threads, step->part->useful_threads);
+    const uint64_t mode = kn_enter_float_mode(step->part->flushes_denormals);
     step->part->run(&part);
+    kn_leave_float_mode(mode);
 }
 
 static void run_steps(const kn_run *run) {
@@ -170,10 +179,31 @@ void kn_script_matmul(kn_script *script, kn_view dst, kn_view src, kn_view weigh
 }
 
 void kn_script_product(kn_script *script, kn_view dst, kn_view a, kn_view b, bool adds) {
-    kn_script_matmul(script, dst, a, b, (kn_view){0}, &KILNN_POST(kilnn_post_accumulate(adds)), 0);
+    const int64_t terms = b.tensor.shape[0];
+    const int64_t blocks = terms > 2 * BLOCK_TERMS ? kn_min(terms / BLOCK_TERMS, MOST_BLOCKS) : 1;
+    for (int64_t i = 0; i < blocks; i++) {
+        const int64_t first = kn_split(terms, blocks, i);
+        const int64_t count = kn_split(terms, blocks, i + 1) - first;
+        kn_script_matmul(script, dst, kn_view_slice(a, a.tensor.rank - 1, first, count),
+                         kn_view_slice(b, 0, first, count), (kn_view){0},
+                         &KILNN_POST(kilnn_post_accumulate(adds || i > 0)), 0);
+    }
 }
 
 void kn_script_sum_rows(kn_script *script, kn_view dst, kn_view src, bool adds) {
-    kn_script_product(script, dst, kn_constant_view(true, KILNN_LIST(src.tensor.shape[0])), src,
-                      adds);
+    if (skips(script, &dst))
+        return;
+    const int64_t used = script->used;
+    const kn_view sums = adds ? kn_script_scratch(script, KILNN_LIST(1, dst.tensor.shape[0])) : dst;
+    kilnn_reduce_args args = {.kind = KILNN_REDUCE_SUM,
+                              .src = src.tensor,
+                              .dst = sums.tensor,
+                              .axes = KILNN_LIST(0),
+                              .keep_axes = adds};
+    kilnn_plan *part = NULL;
+    kilnn_status status = kilnn_reduce_plan(&args, &part);
+    add_part(script, status, part, (kn_place[]){src.place, sums.place});
+    if (adds)
+        kn_script_product(script, dst, kn_constant_view(true, KILNN_LIST(1)), sums, true);
+    script->used = used;
 }
