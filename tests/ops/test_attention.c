@@ -107,7 +107,7 @@ static void extreme_masks_and_scores(void) {
             args.mask = random_f32(KILNN_LIST(queries, 300), DENSE, false);
             // All of the first query's keys, and the first blocks of the second's.
             for (int64_t at = 0; at < 590; at++)
-                ((float *)args.mask.data)[at] = (float)fills[i];
+                *f32_at(&args.mask, KILNN_LIST(at / 300, at % 300)) = (float)fills[i];
             check_attention(args, true);
         }
     }

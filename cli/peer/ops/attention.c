@@ -40,7 +40,7 @@ static kilnn_tensor set_views(struct peer *peer, const struct job *job) {
     peer_set_view(peer, "dst", grouped(job_tensor(job, "dst"), share, folds));
     if (mask.data)
         peer_set_view(peer, "mask", grouped(mask, 1, folds));
-    if (problem_has(job->problem, "mask", "causal"))
+    if (mask.data && problem_has(job->problem, "mask", "causal"))
         hide_later_keys(&mask);
     kilnn_list shape = {.count = query.rank};
     memcpy(shape.values, query.shape, sizeof shape.values);

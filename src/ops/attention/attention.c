@@ -105,8 +105,11 @@ static bool rows_are_faster(int64_t queries, int64_t keys) {
 
 static void choose_blocks(kn_attention_plan *plan) {
     const kn_gemm_table *gemm = kn_gemm();
-    const int64_t widest = kn_min(gemm->panel_columns, KN_MAX_QUERY_BLOCK);
     const int64_t heads = kn_volume(plan->outer_rank, kn_plan_tensor(&plan->base, KN_QUERY)->shape);
+    int64_t widest = kn_min(gemm->panel_columns, KN_MAX_QUERY_BLOCK);
+    // A single long block would keep only one thread busy.
+    if (heads * plan->queries <= widest && plan->keys > KEY_BLOCK_FOR_ROWS)
+        widest = kn_round_up(kn_ceil_div(heads * plan->queries, 2), gemm->lanes);
     plan->head_block = kn_clamp(widest / plan->queries, 1, plan->sharing_heads);
     plan->head_blocks = kn_ceil_div(plan->sharing_heads, plan->head_block);
     plan->query_blocks = kn_ceil_div(plan->queries, widest);

@@ -60,6 +60,7 @@ static void transfer(const block *b, matrix m, const view *v, int64_t first, boo
 }
 
 static void clear(matrix m, size_t bytes) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): scratch space is never null
     memset(m.data, 0, (size_t)(m.rows * m.pitch) * bytes);
 }
 
@@ -288,7 +289,7 @@ static void attend_blocks(const kn_task_range *range, const void *context) {
         const int64_t heads_index = index / plan->query_blocks;
         const int64_t in_group = heads_index % plan->head_blocks * plan->head_block;
         int64_t head = heads_index / plan->head_blocks * plan->sharing_heads + in_group;
-        int64_t place[KILNN_MAX_RANK];
+        int64_t place[KILNN_MAX_RANK] = {0};
         for (int i = plan->outer_rank - 1; i >= 0; i--) {
             place[i] = head % sizes[i];
             head /= sizes[i];
