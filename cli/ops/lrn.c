@@ -52,8 +52,9 @@ static kilnn_status plan(const void *args, kilnn_plan **made) {
 static double window_sum(const struct lrn_job *lrn, const int64_t *centre,
                          double (*term)(const struct lrn_job *, const int64_t *)) {
     const kilnn_lrn_args *args = &lrn->forward;
-    int64_t start[KILNN_MAX_RANK], sizes[KILNN_MAX_RANK], tap[KILNN_MAX_RANK] = {0};
-    for (int i = 0; i < args->src.rank; i++) {
+    const int rank = args->src.rank;
+    int64_t start[KILNN_MAX_RANK] = {0}, sizes[KILNN_MAX_RANK] = {0}, tap[KILNN_MAX_RANK] = {0};
+    for (int i = 0; i < rank; i++) {
         bool slides = args->window.within_channel ? i > 1 : i == 1;
         int64_t half = slides ? (args->window.size - 1) / 2 : 0, end = centre[i] + half + 1;
         start[i] = centre[i] > half ? centre[i] - half : 0;
@@ -62,10 +63,10 @@ static double window_sum(const struct lrn_job *lrn, const int64_t *centre,
     double sum = 0;
     do {
         int64_t index[KILNN_MAX_RANK] = {0};
-        for (int i = 0; i < args->src.rank; i++)
+        for (int i = 0; i < rank; i++)
             index[i] = start[i] + tap[i];
         sum += term(lrn, index);
-    } while (next_index(tap, sizes, args->src.rank));
+    } while (next_index(tap, sizes, rank));
     return args->window.alpha / window_volume(args) * sum;
 }
 

@@ -85,7 +85,7 @@ static inline int64_t kn_norm_depth(const kn_norm_plan *plan) {
 // check.c
 kilnn_status kn_norm_check_src(kn_norm_problem *problem);
 kilnn_status kn_norm_check_operands(const kn_norm_problem *problem);
-kilnn_status kn_norm_new(const kn_norm_problem *problem, int more_operands, kn_norm_plan **plan);
+kilnn_status kn_norm_new(const kn_norm_problem *problem, int more_operands, kn_norm_plan **result);
 
 // blocking.c: for a src that is not empty.
 void kn_norm_choose_blocks(kn_norm_plan *plan, const kn_norm_problem *problem, bool has_long_tail);
