@@ -45,10 +45,12 @@ static void carry_back(const void *context, const kn_rnn_piece *piece) {
                              kn_rnn_at(piece->run, &b->state_carry, 0, piece->row, piece->column),
                          .step = b->state_carry.row_step,
                          .adds = true};
-    kn_rnn_multiply(
-        &b->track.matrices[0], &active,
-        kn_rnn_at(piece->run, &b->grads, time, piece->row, b->track.rnn.cell.state_grads),
-        b->grads.row_step, carry);
+    const float *grads =
+        kn_rnn_at(piece->run, &b->grads, time, piece->row, b->track.rnn.cell.state_grads);
+    if (b->track.rnn.batch == 1)
+        kn_rnn_add_row_product(&b->track.matrices[0], &active, grads, carry.data);
+    else
+        kn_rnn_multiply(&b->track.matrices[0], &active, grads, b->grads.row_step, carry);
 }
 
 // Adds dst's gradient to the state's, which a projection then takes away.

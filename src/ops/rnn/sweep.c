@@ -133,6 +133,29 @@ void kn_rnn_multiply(const kn_rnn_matrix *matrix, const kn_rnn_piece *piece, con
     }
 }
 
+void kn_rnn_add_row_product(const kn_rnn_matrix *matrix, const kn_rnn_piece *piece, const float *a,
+                            float *sums) {
+    int runs = KN_MAX_GATES;
+    while (matrix->terms % runs != 0)
+        runs--;
+    if (runs == 1 || !matrix->is_packed || piece->rows == 0) {
+        kn_rnn_multiply(matrix, piece, a, 0, (kn_rnn_sums){.data = sums, .adds = true});
+        return;
+    }
+    const int64_t terms = matrix->terms / runs, columns = piece->columns;
+    kn_cell_kernels()->multiply_row(&(kn_row_product){.gates = runs,
+                                                      .terms = terms,
+                                                      .columns = columns,
+                                                      .a = a,
+                                                      .b = kn_address(piece->run, matrix->place) +
+                                                           piece->column * matrix->terms,
+                                                      .c = piece->tile,
+                                                      .a_gate_step = terms,
+                                                      .b_gate_step = terms * columns,
+                                                      .c_gate_step = columns});
+    kn_cell_kernels()->move_rows(sums, 0, piece->tile, columns, runs, columns, true);
+}
+
 // One phase of one step, and how its rows are shared out.
 typedef struct stage {
     const kn_rnn_sweep *sweep;

@@ -40,6 +40,11 @@ kn_rnn_sums kn_rnn_tile(const kn_rnn_piece *piece);
 void kn_rnn_multiply(const kn_rnn_matrix *matrix, const kn_rnn_piece *piece, const float *a,
                      int64_t a_step, kn_rnn_sums sums);
 
+// Adds a single row's product with one gate to `sums`, by way of the tile. The terms are taken in
+// several runs side by side, which hides latency but changes the bits.
+void kn_rnn_add_row_product(const kn_rnn_matrix *matrix, const kn_rnn_piece *piece, const float *a,
+                            float *sums);
+
 typedef struct kn_rnn_phase {
     const kn_rnn_matrix *matrix; // null if there is no such phase
     void (*run)(const void *context, const kn_rnn_piece *piece);
