@@ -10,16 +10,28 @@
 enum {
     MOST_COLUMNS = 1 << 16,
     MOST_FLOATS = 1 << 22,
-    BLOCK_ROWS = 48
+    LEAST_ROWS = 48,
+    MOST_ROWS = 256
 };
 
 static int64_t column_count(const kn_geometry *g) {
     return kn_saturating_mul(kn_tap_count(g), g->out_channels);
 }
 
+// Wide weights are copied a panel at a time, since their rows would share cache sets.
+static bool copies_weights(const kn_geometry *g) {
+    return column_count(g) > 4 * kn_gemm()->panel_columns;
+}
+
+// The input pixels that are multiplied at a time: more of them if they must repay that copy.
+static int64_t block_rows(const kn_geometry *g) {
+    return copies_weights(g) ? kn_clamp(MOST_FLOATS / 16 / column_count(g), LEAST_ROWS, MOST_ROWS)
+                             : LEAST_ROWS;
+}
+
 static void choose_tiling(kn_tiling *tiling, const kn_geometry *g) {
     // Enough outputs for a block of inputs, and at least what fits in a corner of the cache.
-    int64_t pixels = BLOCK_ROWS;
+    int64_t pixels = block_rows(g) * 7 / 8;
     for (int a = 0; a < KN_PLACE_AXES; a++)
         pixels = kn_min(pixels * g->axes[a].stride, MOST_FLOATS / 64);
     kn_tile_pixels_with_halo(tiling, g,
@@ -70,7 +82,7 @@ typedef struct scatter_state {
     kn_image sums;
     int64_t sum_count;
     kn_nest inputs; // operand 0 is the source, and 1 the sums
-    int64_t source_rows[BLOCK_ROWS], sum_rows[BLOCK_ROWS];
+    int64_t source_rows[MOST_ROWS], sum_rows[MOST_ROWS];
 } scatter_state;
 
 static scatter_state *state_of(const kn_sliding_work *work) {
@@ -117,13 +129,12 @@ static void start_tile(kn_sliding_work *work) {
     list_segments(work, sums->strides);
 }
 
-// Wide weights are copied a panel at a time, since their rows would share cache sets.
 static void multiply_block(const kn_sliding_work *work, const float *weights, int64_t rows,
                            float *products) {
     const kn_geometry *g = &work->plan->geometry;
     const int64_t columns = column_count(g), width = kn_gemm()->panel_columns;
-    const bool copies = columns > 4 * width && rows > 2 * kn_gemm()->tile_rows;
-    float *panel = products + BLOCK_ROWS * columns;
+    const bool copies = copies_weights(g) && rows > 2 * kn_gemm()->tile_rows;
+    float *panel = products + block_rows(g) * columns;
     kn_segment all = {0, 0, g->in_channels};
     kn_product product = {.rows = rows,
                           .a = work->source.data,
@@ -157,7 +168,7 @@ static void do_unit(kn_sliding_work *work, int64_t group) {
     kn_open_source(work, group * g->in_channels, g->in_channels);
 
     const int64_t inputs = kn_nest_volume(&state->inputs, 0),
-                  blocks = kn_ceil_div(inputs, BLOCK_ROWS);
+                  blocks = kn_ceil_div(inputs, block_rows(g));
     for (int64_t block = 0; block < blocks; block++) {
         int64_t first = kn_split(inputs, blocks, block),
                 rows = kn_split(inputs, blocks, block + 1) - first;
@@ -188,9 +199,9 @@ void kn_scatter_plan(kn_sliding_plan *plan) {
     plan->at.state = kn_reserve(bytes, 1, sizeof(scatter_state));
     plan->at.segments = kn_reserve(bytes, segment_count(g), sizeof(kn_segment));
     plan->at.tile = kn_reserve(bytes, sum_floats(g, sizes), sizeof(float));
-    plan->at.sums =
-        kn_reserve(bytes, BLOCK_ROWS * column_count(g) + g->in_channels * kn_gemm()->panel_columns,
-                   sizeof(float));
+    plan->at.sums = kn_reserve(
+        bytes, block_rows(g) * column_count(g) + g->in_channels * kn_gemm()->panel_columns,
+        sizeof(float));
     kn_reserve_source(plan, g->in_channels);
     kn_tail_reserve(&plan->tail, &plan->base, pixels * g->out_channels);
     plan->method = &method;
