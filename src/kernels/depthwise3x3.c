@@ -12,12 +12,19 @@ enum {
 
 // The output that reads input i with tap t, if it is below `count`; or -1.
 KN_INLINE int reader(int i, int t, int stride, int count) {
-    return i >= t && (i - t) % stride == 0 && (i - t) / stride < count ? (i - t) / stride : -1;
+    int output = stride == KN_UPSAMPLES  ? 2 * i + t - 1
+                 : (i - t) % stride == 0 ? (i - t) / stride
+                                         : -1;
+    return output >= 0 && output < count ? output : -1;
+}
+
+KN_INLINE int last_input(int stride, int outputs) {
+    return stride == KN_UPSAMPLES ? outputs / 2 : (outputs - 1) * stride + TAPS - 1;
 }
 
 KN_INLINE void take_line(const kn_depthwise_image *p, int64_t at, int y, int stride, int lines,
                          const vec *weights, tile_shape shape, tile_sums sums[LINES]) {
-    const int last = (shape.rows - 1) * stride + TAPS - 1;
+    const int last = last_input(stride, shape.rows);
     FOR_UP_TO (x, last + 1, 2 * MOST_PIXELS + 1) {
         if (!(x == 0 && p->lacks_first[1]) && !(x == last && p->lacks_last[1])) {
             vec value = vec_held(tile_load(shape, p->src + at, 0));
@@ -47,7 +54,7 @@ KN_INLINE void multiply_vector(const kn_depthwise_image *p, int64_t channel, int
     tile_sums sums[LINES];
     FOR_ROWS (r, shape)
         sums[0][r][0] = sums[1][r][0] = vec_zero();
-    const int last = (lines - 1) * stride + TAPS - 1;
+    const int last = last_input(stride, lines);
     at = p->src_origin + channel;
     FOR_UP_TO (y, last + 1, 2 * LINES + 1) {
         if (!(y == 0 && p->lacks_first[0]) && !(y == last && p->lacks_last[0]))
@@ -76,7 +83,10 @@ KN_INLINE void multiply_tile(const kn_depthwise_image *tile, int stride, int lin
 
 #define FOR_PIXELS(X, s, l) \
     X(s, l, 1) X(s, l, 2) X(s, l, 3) X(s, l, 4) X(s, l, 5) X(s, l, 6) X(s, l, 7)
-#define FOR_SIZES(X) FOR_PIXELS(X, 1, 1) FOR_PIXELS(X, 1, 2) FOR_PIXELS(X, 2, 1) FOR_PIXELS(X, 2, 2)
+#define FOR_SIZES(X)                                                                \
+    FOR_PIXELS(X, 1, 1)                                                             \
+    FOR_PIXELS(X, 1, 2) FOR_PIXELS(X, 2, 1) FOR_PIXELS(X, 2, 2) FOR_PIXELS(X, 3, 1) \
+        FOR_PIXELS(X, 3, 2)
 #define DEFINE_SIZE(stride, lines, pixels)                                               \
     static void multiply_##stride##_##lines##_##pixels(const kn_depthwise_image *tile) { \
         multiply_tile(tile, stride, lines, pixels);                                      \
@@ -86,25 +96,29 @@ KN_INLINE void multiply_tile(const kn_depthwise_image *tile, int stride, int lin
 FOR_SIZES(DEFINE_SIZE)
 static void (*const by_size[])(const kn_depthwise_image *) = {FOR_SIZES(NAME_SIZE)};
 enum {
-    SIZES_PER_HEIGHT = KN_COUNT_OF(by_size) / (2 * LINES)
+    SIZES_PER_HEIGHT = KN_COUNT_OF(by_size) / (KN_UPSAMPLES * LINES)
 };
 
 static void multiply(const kn_depthwise_image *image) {
     const int64_t height = image->outputs[0], width = image->outputs[1];
-    const int64_t tiles = kn_ceil_div(width, MOST_PIXELS), narrow = width / tiles,
-                  wider = width % tiles;
+    // When upsampling, a tile begins on an input.
+    const int64_t granule = image->stride == KN_UPSAMPLES ? 2 : 1,
+                  granules = kn_ceil_div(width, granule);
+    const int64_t tiles = kn_ceil_div(granules, MOST_PIXELS / granule), narrow = granules / tiles,
+                  wider = granules % tiles;
     kn_depthwise_image tile = *image;
     for (int64_t y = 0; y < height; y += LINES) {
         int64_t lines = kn_min(LINES, height - y);
         tile.lacks_first[0] = image->lacks_first[0] && y == 0;
         tile.lacks_last[0] = image->lacks_last[0] && y + lines == height;
         for (int64_t i = 0, x = 0; i < tiles; i++) {
-            int64_t pixels = narrow + (i < wider),
+            int64_t pixels = kn_min((narrow + (i < wider)) * granule, width - x),
                     at = y * image->dst_step[0] + x * image->dst_step[1];
             tile.lacks_first[1] = image->lacks_first[1] && i == 0;
             tile.lacks_last[1] = image->lacks_last[1] && i == tiles - 1;
-            tile.src_origin = image->src_origin +
-                              image->stride * (y * image->src_step[0] + x * image->src_step[1]);
+            int64_t moved = y * image->src_step[0] + x * image->src_step[1];
+            tile.src_origin =
+                image->src_origin + (granule == 2 ? moved / 2 : moved * image->stride);
             tile.dst = image->dst + at;
             tile.finish.addend = image->finish.addend ? image->finish.addend + at : NULL;
             by_size[((image->stride - 1) * LINES + lines - 1) * SIZES_PER_HEIGHT + pixels - 1](

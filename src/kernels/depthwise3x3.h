@@ -1,13 +1,16 @@
 // Depthwise convolution with a dense 3x3 kernel, which is too short to hide the general kernels'
-// loops. The result is theirs, bit for bit.
+// loops. Unless it is transposed, the result is theirs, bit for bit.
 #ifndef KN_KERNELS_DEPTHWISE3X3_H
 #define KN_KERNELS_DEPTHWISE3X3_H
 
 #include "kernels/product.h"
 
+// Transposed, with a stride of 2: tap t takes input i to output 2 * i + t - 1.
+#define KN_UPSAMPLES 3
+
 // Each pair is for the height and the width.
 typedef struct kn_depthwise_image {
-    int stride; // 1 or 2
+    int stride; // 1, 2 or KN_UPSAMPLES
     int64_t outputs[2];
     int64_t channels; // whole vectors
     // Whether the first or the last input that the outputs read is padding. No other is.

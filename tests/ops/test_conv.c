@@ -170,6 +170,28 @@ static void every_depthwise_width(void) {
         }
 }
 
+// The 3x3 kernel has a tile for each size and stride, and skips each kind of edge.
+static void every_depthwise_tile(void) {
+    for (int64_t size = 0; size < 5 * 16; size++)
+        for (int form = 0; form < 4; form++) {
+            conv_problem p = {.batch = 2,
+                              .in = 19,
+                              .out = 19,
+                              .groups = 19,
+                              .size = KILNN_LIST(1 + size / 16, 1 + size % 16),
+                              .kernel = KILNN_LIST(3, 3),
+                              .stride = KILNN_LIST(form ? 2 : 1, form ? 2 : 1),
+                              .padding = KILNN_LIST(1, 1),
+                              .transposed = form >= 2};
+            if (p.transposed)
+                p.output_padding = KILNN_LIST(form - 2, form - 2);
+            randomize_conv_options(&p);
+            p.src = p.dst = CHANNELS_LAST;
+            check_conv(&p);
+            end_problem();
+        }
+}
+
 static void every_row_length(void) {
     for (int64_t width = 1; width <= 140; width++) {
         conv_problem p = {.batch = 1,
@@ -223,7 +245,8 @@ int main(void) {
         TEST(random_few_out_channels), TEST(random_depthwise),
         TEST(random_transposed),       TEST(random_transposed_to_few_channels),
         TEST(every_tile_size),         TEST(every_depthwise_width),
-        TEST(every_row_length),        TEST(large_problems),
+        TEST(every_depthwise_tile),    TEST(every_row_length),
+        TEST(large_problems),
     };
     return RUN_KERNEL_TESTS(tests);
 }

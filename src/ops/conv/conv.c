@@ -53,7 +53,7 @@ static kn_packing choose_packing(const kn_conv_problem *p, const kn_geometry *g,
         }
     }
     if (packing.winograd_tile && g->out_channels < 2 * kn_gemm()->lanes &&
-        kn_planar_cycles(g, KN_CONVOLVE) < best)
+        kn_planar_cycles(g) < best)
         packing.winograd_tile = 0;
     return packing;
 }
@@ -74,7 +74,7 @@ static void choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm)
         bool is_depthwise = packing->form == KN_PACKED_CHANNELWISE;
         method = is_depthwise ? kn_channelwise_plan : kn_direct_plan;
         cycles = is_depthwise ? kn_channelwise_cycles(g) : kn_direct_cycles(g);
-        double planar = kn_planar_cycles(g, KN_CONVOLVE);
+        double planar = kn_planar_cycles(g);
         if (planar < cycles) {
             method = kn_planar_plan;
             cycles = planar;

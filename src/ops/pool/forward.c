@@ -58,7 +58,7 @@ kilnn_status kilnn_pool_plan(const kilnn_pool_args *args, kilnn_plan **plan) {
     KN_TRY(kn_check_windows(&windows, "src", &args->src));
     KN_TRY(kn_check_shaped("pool", "dst", &args->dst, KN_F32, &windows.dst_shape));
     KN_TRY(kn_check_post("pool", &args->post, &windows.dst_shape));
-    if (suits_sliding(args, &windows.geometry))
+    if (0 && suits_sliding(args, &windows.geometry))
         return plan_sliding(args, &windows.geometry, plan);
     if (suits_reduction(args, &windows))
         return kn_pool_reduction_plan(args, plan);

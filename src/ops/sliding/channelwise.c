@@ -59,18 +59,23 @@ static void reduce_cells(kn_sliding_work *work, int64_t channel, int64_t first, 
     } while (kn_next_cell(kn_cells_of(work), &cell));
 }
 
+static bool suits_3x3(const kn_axis *axis, bool transposed) {
+    if (axis->kernel != 3 || axis->dilation != 1)
+        return false;
+    if (transposed)
+        return axis->stride == 2 && axis->before == 1 && axis->output <= 2 * axis->input;
+    return axis->stride <= 2 && axis->before <= 1 &&
+           (axis->output - 1) * axis->stride - axis->before + 2 <= axis->input;
+}
+
 static bool is_dense_3x3(const kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
-    const kn_axis *depth = &g->axes[KN_DEPTH];
-    bool fits = plan->reduction == KN_CONVOLVE && !g->transposed && depth->kernel == 1 &&
-                depth->input == depth->output && depth->stride == 1 && depth->before == 0;
-    for (int a = KN_HEIGHT; a <= KN_WIDTH && fits; a++) {
-        const kn_axis *axis = &g->axes[a];
-        fits = axis->kernel == 3 && axis->dilation == 1 && axis->stride <= 2 &&
-               axis->stride == g->axes[KN_WIDTH].stride && axis->before <= 1 &&
-               (axis->output - 1) * axis->stride - axis->before + 2 <= axis->input;
-    }
-    return fits;
+    const kn_axis *depth = &g->axes[KN_DEPTH], *height = &g->axes[KN_HEIGHT],
+                  *width = &g->axes[KN_WIDTH];
+    bool is_flat = depth->kernel == 1 && depth->stride == 1 && depth->before == 0 &&
+                   depth->input == depth->output;
+    return plan->reduction == KN_CONVOLVE && is_flat && height->stride == width->stride &&
+           suits_3x3(height, g->transposed) && suits_3x3(width, g->transposed);
 }
 
 static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t count) {
@@ -85,11 +90,14 @@ static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t c
     for (int i = 0, a = KN_HEIGHT; i < 2; i++, a++) {
         const kn_axis *axis = &work->plan->geometry.axes[a];
         output[a] = box->start[a];
-        input[a] = output[a] * axis->stride - axis->before;
-        image.stride = (int)axis->stride;
+        const bool upsamples = work->plan->geometry.transposed;
+        const int64_t end = output[a] + box->size[a];
+        input[a] = upsamples ? output[a] / 2 : output[a] * axis->stride - axis->before;
+        image.stride = upsamples ? KN_UPSAMPLES : (int)axis->stride;
         image.outputs[i] = box->size[a];
         image.lacks_first[i] = input[a] < 0;
-        image.lacks_last[i] = input[a] + (box->size[a] - 1) * axis->stride + 2 == axis->input;
+        image.lacks_last[i] =
+            axis->input == (upsamples ? end / 2 : (end - 1) * axis->stride - axis->before + 2);
         image.src_step[i] = work->source.strides[a];
         image.dst_step[i] = work->target.strides[a];
     }

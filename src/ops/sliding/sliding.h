@@ -20,12 +20,12 @@ enum {
 #define KN_COPY_CYCLES 0.12
 #define KN_TRANSPOSE_CYCLES 0.3
 
-typedef enum kn_reduction {
+typedef enum kn_window_reduction {
     KN_CONVOLVE,
     KN_MAXIMUM,
     KN_AVERAGE,
     KN_AVERAGE_PADDED
-} kn_reduction;
+} kn_window_reduction;
 
 typedef struct kn_sliding_plan kn_sliding_plan;
 typedef struct kn_sliding_work kn_sliding_work;
@@ -40,7 +40,7 @@ typedef struct kn_sliding_method {
 struct kn_sliding_plan {
     kilnn_plan base;
     kn_geometry geometry;
-    kn_reduction reduction;
+    kn_window_reduction reduction;
     kn_tail tail;
 
     const kn_sliding_method *method;
@@ -123,11 +123,9 @@ static inline int64_t kn_place_offset(const int64_t *place, const int64_t *strid
     return offset;
 }
 
-// The methods for groups of one channel, or a few. Each estimate is of the whole job, in cycles.
+// The method for groups of one channel. The estimate is of the whole job, in cycles.
 double kn_channelwise_cycles(const kn_geometry *geometry);
 void kn_channelwise_plan(kn_sliding_plan *plan);
-double kn_planar_cycles(const kn_geometry *geometry, kn_reduction reduction);
-void kn_planar_plan(kn_sliding_plan *plan);
 
 // Some output channels of one group, and where their packed weights are.
 typedef struct kn_panel {

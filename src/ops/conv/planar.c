@@ -1,13 +1,11 @@
-// Convolution and pooling with vectors along the width, for groups with too few channels to fill
-// one.
+// Convolution with vectors along the width, for groups with too few channels to fill one.
 //
 // Each input channel of a tile is staged as padded planes, one for each phase of the strides. Seen
 // as flat arrays, a tap is then just a shift, and rows run on into each other, so short rows fill
 // vectors too. The results that straddle two rows are dropped.
 #include "kernels/gemm.h"
 #include "kernels/move.h"
-#include "kernels/window.h"
-#include "ops/sliding/cells.h"
+#include "ops/conv/methods.h"
 
 #include <math.h>
 
@@ -93,7 +91,7 @@ static double move_cycles(const int64_t *strides, int64_t width, int64_t channel
            (channels > KN_MAX_INTERLEAVED && channels < 16 ? 16.0 / (double)channels : 1);
 }
 
-double kn_planar_cycles(const kn_geometry *g, kn_reduction reduction) {
+double kn_planar_cycles(const kn_geometry *g) {
     if (g->transposed || kn_tap_count(g) > MOST_TAPS || g->in_channels == 0)
         return INFINITY;
     blocking b;
@@ -111,8 +109,7 @@ double kn_planar_cycles(const kn_geometry *g, kn_reduction reduction) {
         staged_floats(&b, g) * move_cycles(g->src_strides, width, g->groups * g->in_channels);
     if (g->axes[KN_WIDTH].stride > KN_MAX_INTERLEAVED)
         staging = staged_floats(&b, g);
-    double calls = (reduction == KN_CONVOLVE ? 60 : 10) +
-                   400.0 * (double)(b.largest.phase_count + 1) / (double)b.slab_groups;
+    double calls = 60 + 400.0 * (double)(b.largest.phase_count + 1) / (double)b.slab_groups;
     double storing = kn_output_pixels(g) * rows *
                      move_cycles(g->dst_strides, width, g->groups * g->out_channels);
     return (double)g->groups *
@@ -162,31 +159,8 @@ static void list_segments(const kn_sliding_work *work, int64_t tap_step) {
     kn_segment *segments = (kn_segment *)(work->scratch + work->plan->at.segments);
     int64_t taps = joins_taps(g) ? g->axes[KN_WIDTH].kernel : 1;
     for (int64_t i = 0, count = segment_count(g); i < count; i++) {
-        int64_t staged = segment_offset(work, i);
-        segments[i] = work->plan->reduction == KN_CONVOLVE
-                          ? (kn_segment){i * taps * tap_step, staged, taps * g->in_channels}
-                          : (kn_segment){staged, 0, taps};
-    }
-}
-
-static void list_divisors(const kn_sliding_work *work) {
-    const planes *p = planes_of(work);
-    float *divisors = (float *)(work->scratch + work->plan->at.sums);
-    divisors[0] = 1;
-    // Each axis in turn repeats the block made so far, times its own counts; the first copy last.
-    for (int a = KN_WIDTH; a >= 0; a--) {
-        const kn_axis *axis = &work->plan->geometry.axes[a];
-        bool padded = work->plan->reduction == KN_AVERAGE_PADDED;
-        for (int64_t i = p->lengths[a] - 1; i >= 0; i--) {
-            int64_t taps =
-                i >= work->box.size[a]
-                    ? 1
-                    : kn_taps_within(axis, work->box.start[a] + i, padded ? -axis->before : 0,
-                                     axis->input + (padded ? axis->after : 0));
-            float factor = (float)kn_max(taps, 1);
-            for (int64_t j = 0; j < p->strides[a]; j++)
-                divisors[i * p->strides[a] + j] = divisors[j] * factor;
-        }
+        segments[i] =
+            (kn_segment){i * taps * tap_step, segment_offset(work, i), taps * g->in_channels};
     }
 }
 
@@ -206,15 +180,11 @@ static void start_tile(kn_sliding_work *work) {
     measure_planes(p, &plan->geometry, work->box.size);
     // Every slab of the tile overwrites the same places, so the padding is written once.
     if (reads_padding(work)) {
-        const float padding = plan->reduction == KN_MAXIMUM ? -INFINITY : 0;
+        const float padding = 0;
         kn_row_copy fill = {.rows = 1, .count = p->phase_count * phase_floats(work), .dst_step = 1};
         kn_move()->copy_rows(work->scratch + plan->at.staged, &padding, &fill, sizeof(float));
     }
-    if (plan->reduction == KN_AVERAGE || plan->reduction == KN_AVERAGE_PADDED)
-        list_divisors(work);
     p->listed_tap_step = 0;
-    if (plan->reduction != KN_CONVOLVE)
-        list_segments(work, 0);
 }
 
 static void stage_phase(const kn_sliding_work *work, int64_t phase, int64_t channel,
@@ -249,30 +219,35 @@ static void stage_phase(const kn_sliding_work *work, int64_t phase, int64_t chan
     kn_copy_nest(to, from, &nest);
 }
 
-// `product` has the staged planes as a, and is for the whole slab.
-static int64_t convolve_slab(const kn_sliding_work *work, kn_product *product, int64_t group,
-                             int64_t groups, int64_t panel_index) {
+// Returns the number of output channels that it put in the tile.
+static int64_t convolve_slab(const kn_sliding_work *work, int64_t group, int64_t groups,
+                             int64_t panel_index) {
     const kn_sliding_plan *plan = work->plan;
     const kn_geometry *g = &plan->geometry;
     planes *p = planes_of(work);
     const int64_t plane = p->strides[KN_CHANNEL];
-    product->b = product->a;
-    product->b_step = joins_taps(g) ? g->axes[KN_WIDTH].dilation : plane;
-    product->a_rows.step = 1;
+    kn_product product = {.columns = p->columns,
+                          .a_rows = {NULL, 1},
+                          .b = (const float *)(work->scratch + plan->at.staged),
+                          .b_step = joins_taps(g) ? g->axes[KN_WIDTH].dilation : plane,
+                          .segments = (const kn_segment *)(work->scratch + plan->at.segments),
+                          .segment_count = segment_count(g),
+                          .c = (float *)(work->scratch + plan->at.tile),
+                          .c_rows = {NULL, plane}};
     for (int64_t i = 0; i < groups; i++) {
         kn_panel panel = kn_panel_at(plan, work->weights, group + i, panel_index);
         if (panel.tap_step != p->listed_tap_step)
             list_segments(work, p->listed_tap_step = panel.tap_step);
-        product->rows = panel.columns;
-        product->a = panel.data;
-        product->a_step = joins_taps(g) ? panel.tap_step : panel.channel_step;
-        product->finish = kn_tail_finish(&plan->tail, work->run, 0, panel.channel);
-        product->finish.bias_is_per_row = true;
-        kn_gemm()->multiply(product);
-        product->b += g->in_channels * plane;
-        product->c += panel.columns * plane;
+        product.rows = panel.columns;
+        product.a = panel.data;
+        product.a_step = joins_taps(g) ? panel.tap_step : panel.channel_step;
+        product.finish = kn_tail_finish(&plan->tail, work->run, 0, panel.channel);
+        product.finish.bias_is_per_row = true;
+        kn_gemm()->multiply(&product);
+        product.b += g->in_channels * plane;
+        product.c += panel.columns * plane;
     }
-    return groups * product->rows;
+    return groups * product.rows;
 }
 
 static void do_unit(kn_sliding_work *work, int64_t unit) {
@@ -286,28 +261,9 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
         for (int64_t phase = 0; phase < p->phase_count; phase++)
             stage_phase(work, phase, work->source_channel, groups * g->in_channels);
     }
-    float *tile = (float *)(work->scratch + plan->at.tile);
-    kn_product product = {.rows = groups,
-                          .columns = p->columns,
-                          .a = (const float *)(work->scratch + plan->at.staged),
-                          .a_rows = {NULL, p->strides[KN_CHANNEL]},
-                          .a_step = g->axes[KN_WIDTH].dilation,
-                          .b = (const float *)(work->scratch + plan->at.sums),
-                          .b_step = 1,
-                          .segments = (const kn_segment *)(work->scratch + plan->at.segments),
-                          .segment_count = segment_count(g),
-                          .c = tile,
-                          .c_rows = {NULL, p->strides[KN_CHANNEL]},
-                          .finish = kn_tail_finish(&plan->tail, work->run, 0, 0)};
-    int64_t channels = groups;
-    if (plan->reduction == KN_CONVOLVE)
-        channels = convolve_slab(work, &product, group, groups, unit % panels);
-    else if (plan->reduction == KN_MAXIMUM)
-        kn_window()->maximum(&product);
-    else
-        kn_window()->average(&product);
+    int64_t channels = convolve_slab(work, group, groups, unit % panels);
     int64_t channel = group * g->out_channels + unit % panels * kn_gemm()->panel_columns;
-    kn_store_tile(work, channel, channels, tile, p->strides);
+    kn_store_tile(work, channel, channels, (float *)(work->scratch + plan->at.tile), p->strides);
 }
 
 void kn_planar_plan(kn_sliding_plan *plan) {
@@ -326,7 +282,6 @@ void kn_planar_plan(kn_sliding_plan *plan) {
     plan->at.staged =
         kn_reserve(bytes, b.largest.phase_count * plan->staged_channels * plane, sizeof(float));
     plan->at.tile = kn_reserve(bytes, plan->unit_channels * plane, sizeof(float));
-    plan->at.sums = kn_reserve(bytes, plan->reduction >= KN_AVERAGE ? plane : 0, sizeof(float));
     kn_tail_fuse(&plan->tail, &plan->base, 1, false);
     kn_tail_reserve(&plan->tail, &plan->base, plan->unit_channels * plane);
     plan->method = &method;
