@@ -1,3 +1,4 @@
+# shellcheck shell=sh source-path=SCRIPTDIR
 . "$(dirname "$0")/common.sh"
 
 printf '\357\273\277matmul\tm=2  k=3 n=4 \r\n\r\n \t\n# caf\303\251\r reorder dims=1X2x3#x' >saved.txt
@@ -32,7 +33,8 @@ bad_line 'g=2 must divide both ic=3 and oc=4' 'conv ic=3 oc=4 g=2 in=8'
 bad_line 'k has 2 values, but in has 3' 'conv ic=1 oc=1 in=4x4x4 k=3x3'
 bad_line 'at most 3 spatial axes' 'conv ic=1 oc=1 in=4x4x4x4'
 bad_line 'padding alone' 'maxpool ic=1 in=8 k=2 p=2'
-bad_line 'too large: the tensors' 'conv ic=2147483647 oc=2147483647 in=2147483647x2147483647'
+bad_line 'too large: the limit' 'conv ic=2147483647 oc=2147483647 in=2147483647x2147483647'
+bad_line 'too large: the tensors' 'conv ic=1000 oc=1000 in=100000x100000'
 bad_line 'too large: .* operations' 'conv ic=1 oc=1 in=9000x9000 k=999 p=499'
 bad_line 'byte 0xC3 in column 15' "$(printf 'reorder dims=1\303\2272')"
 bad_line 'longer than 511' "$(printf '%600s' x)"

@@ -1,3 +1,4 @@
+# shellcheck shell=sh source-path=SCRIPTDIR
 . "$(dirname "$0")/common.sh"
 
 if [ -z "$PEER" ]; then
@@ -7,7 +8,8 @@ fi
 
 compare() {
     every_problem --peer "$PEER" "$@"
-    awk -F, 'NR > 1 && !($NF > 0) { exit 1 }' out || die "a problem has no ratio"
+    # oneDNN's recurrent layers refuse some layouts, so those lines may lack a ratio if one is set.
+    awk -F, -v varied=$# 'NR > 1 && !($NF > 0) && !(varied && $3 ~ / t=/) { exit 1 }' out || die "a problem has no ratio"
 }
 compare
 compare layout=nchw weights=plain

@@ -1,10 +1,11 @@
+# shellcheck shell=sh source-path=SCRIPTDIR
 . "$(dirname "$0")/common.sh"
 
 run 0 bench --time 0 "$here/small.txt" --only 2,8-9
 has out '^ +2 conv ic=16 oc=24 in=14x13 k=3 p=1 act=relu .*%'
 has out '^geometric mean of 3: [0-9.]+ GFLOP/s; worst '
-run 0 bench --csv --time 0 "$here/small.txt" --only pool
-rows 3
+run 0 bench --csv --time 0 "$here/small.txt" --only maxpool
+rows "$(grep -c maxpool "$here/small.txt")"
 refuses 'selects no problem' bench "$here/small.txt" --only 99
 
 # A rate times its time is the work: 2 * 20 * 30 * 40 operations, then 2 * 4 * 6000 bytes.

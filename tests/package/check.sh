@@ -49,7 +49,7 @@ check_pkg_config_static() {
 
 # The exports are exactly the functions that the headers declare.
 check_exports() {
-    sed -nE 's/^KILNN_API [^(]*\b(kilnn_\w+)\(.*/\1/p' "$prefix"/include/kilnn/*.h |
+    cat "$prefix"/include/kilnn/*.h | grep -zoP '\nKILNN_API [^(;]*\b\Kkilnn_\w+(?=\()' | tr '\0' '\n' |
         sort >"$work/declared"
     nm --dynamic --defined-only --format=posix "$libraries/libkilnn.so" | cut -d ' ' -f 1 |
         sort >"$work/exported"
