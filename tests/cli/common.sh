@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Shared by the tests, each of which runs in a folder of its own.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)

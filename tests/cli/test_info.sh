@@ -1,3 +1,4 @@
+# shellcheck shell=sh source-path=SCRIPTDIR
 . "$(dirname "$0")/common.sh"
 
 run 0 info --threads 1
