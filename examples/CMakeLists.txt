@@ -2,6 +2,7 @@
 
 enable_language(CXX)
 find_package(TBB REQUIRED CONFIG)
+find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(photo_libraries REQUIRED IMPORTED_TARGET stb libcjson libexif)
 
@@ -9,8 +10,13 @@ add_executable(fused_conv fused_conv.c)
 target_link_libraries(fused_conv PRIVATE kilnn::kilnn)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
-add_executable(resnet18 resnet18.c ${support_sources})
-target_link_libraries(resnet18 PRIVATE kilnn::kilnn PkgConfig::photo_libraries m)
+add_library(example_support STATIC ${support_sources})
+target_link_libraries(example_support PUBLIC kilnn::kilnn PkgConfig::photo_libraries ZLIB::ZLIB m)
+
+foreach(program resnet18 train_digits)
+  add_executable(${program} ${program}.c)
+  target_link_libraries(${program} PRIVATE example_support)
+endforeach()
 
 add_executable(tbb_threads tbb_threads.cpp)
 target_compile_features(tbb_threads PRIVATE cxx_std_17)

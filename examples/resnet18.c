@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char program_name[] = "resnet18";
+
 enum {
     MAX_LAYERS = 32,
     MAX_BUFFERS = 4 * MAX_LAYERS,

@@ -12,7 +12,7 @@
 void fail(const char *format, ...) {
     va_list values;
     va_start(values, format);
-    fputs("resnet18: ", stderr);
+    fprintf(stderr, "%s: ", program_name);
     vfprintf(stderr, format, values);
     fputc('\n', stderr);
     va_end(values);

@@ -9,6 +9,9 @@ typedef struct file_bytes {
     size_t size;
 } file_bytes;
 
+// Each program defines it, to start its error messages.
+extern const char program_name[];
+
 // Prints the message to standard error, and ends the program.
 __attribute__((format(printf, 1, 2))) _Noreturn void fail(const char *format, ...);
 

@@ -9,7 +9,7 @@ builds=${KILNN_BUILD_DIR:-$root/build}
 # shellcheck disable=SC2034
 {
     build_packages=(gcc libc6-dev cmake ninja-build pkg-config)
-    example_packages=(g++ libstb-dev libcjson-dev libexif-dev libtbb-dev)
+    example_packages=(g++ libstb-dev libcjson-dev libexif-dev libtbb-dev zlib1g-dev)
     download_packages=(curl ca-certificates)
     cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 }
