@@ -7,7 +7,7 @@ project(kilnn VERSION ${version} DESCRIPTION "Deep-learning primitives for CPUs"
 
 option(KILNN_OPENMP "Use OpenMP's threads by default" ON)
 option(KILNN_PROGRAMS "Build the kilnn command" ${PROJECT_IS_TOP_LEVEL})
-option(KILNN_EXAMPLES "Build the examples (needs stb, cJSON and oneTBB)" OFF)
+option(KILNN_EXAMPLES "Build the examples (needs stb, cJSON, zlib and oneTBB)" OFF)
 option(KILNN_TESTS "Build the tests (needs cmocka)" OFF)
 option(KILNN_WERROR "Treat warnings as errors" OFF)
 option(KILNN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
