@@ -97,6 +97,15 @@ static void multiply_row(const kn_product *p, int64_t column) {
         finish_tile(p, 0, column + i * PANEL_COLUMNS, shape, sums[i]);
 }
 
+// Each tile takes one cache line from every row. Even lines go first, for when the tiles are few:
+// the hardware tends to fetch their neighbours.
+KN_INLINE prefetcher next_panel(const kn_product *p, int64_t column, uint64_t tile) {
+    uintptr_t line = tile % 2 * 2 + tile / 2 % 2;
+    uintptr_t panel =
+        (uintptr_t)(panel_at(p, column) + p->segments->b) + PANEL_COLUMNS * sizeof(float);
+    return (prefetcher){panel + line * KN_CACHE_LINE, (uintptr_t)p->b_step * sizeof(float)};
+}
+
 // Tiles of one shape that cover rows [row, end_row) and columns [column, end_column).
 typedef struct tile_run {
     int64_t row, end_row, column, end_column;
@@ -106,9 +115,13 @@ typedef struct tile_run {
 
 KN_INLINE void multiply_tiles(const kn_product *p, tile_run *run, tile_shape shape) {
     prefetcher ahead = run->ahead;
-    for (int64_t column = run->column; column < run->end_column; column += PANEL_COLUMNS)
-        for (int64_t row = run->row; row < run->end_row; row += shape.rows)
+    for (int64_t column = run->column; column < run->end_column; column += PANEL_COLUMNS) {
+        for (int64_t row = run->row; row < run->end_row; row += shape.rows) {
+            if (shape.vectors == WIDE_VECTORS && p->prefetches_next_panel)
+                ahead = next_panel(p, column, (uint64_t)row / shape.rows);
             multiply_tile(p, row, column, shape, &ahead);
+        }
+    }
     run->ahead = ahead;
 }
 

@@ -49,6 +49,7 @@ typedef struct kn_product {
     int64_t partial_step;
     const void *prefetch;
     int64_t prefetch_bytes;
+    bool prefetches_next_panel; // instead: of b, whose rows are too far apart for the hardware
 } kn_product;
 
 #endif

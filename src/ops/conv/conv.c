@@ -58,7 +58,7 @@ static kn_packing choose_packing(const kn_conv_problem *p, const kn_geometry *g,
     return packing;
 }
 
-// The last three methods add the same terms in the same order, so any of them may run.
+// The methods after the first two add the same terms in the same order, so any of them may run.
 static void choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
     const kn_geometry *g = &plan->geometry;
     const kn_packing *packing = &plan->packing;
@@ -78,6 +78,11 @@ static void choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm)
         if (planar < cycles) {
             method = kn_planar_plan;
             cycles = planar;
+        }
+        double pointwise = kn_pointwise_cycles(plan);
+        if (pointwise < cycles) {
+            method = kn_pointwise_plan;
+            cycles = pointwise;
         }
     }
     plan->base.cycles = cycles;

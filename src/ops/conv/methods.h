@@ -15,6 +15,9 @@ void kn_direct_multiply(const kn_sliding_work *work, const kn_panel *panel);
 double kn_winograd_cycles(const kn_geometry *geometry, int tile);
 void kn_winograd_plan(kn_sliding_plan *plan);
 
+double kn_pointwise_cycles(const kn_sliding_plan *plan);
+void kn_pointwise_plan(kn_sliding_plan *plan);
+
 double kn_planar_cycles(const kn_geometry *geometry);
 void kn_planar_plan(kn_sliding_plan *plan);
 

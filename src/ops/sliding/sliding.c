@@ -134,7 +134,8 @@ static void start_tile(kn_sliding_work *work, const kn_tiling *tiling, int64_t t
     lay_out(&work->target, plan->geometry.dst_strides, &work->box,
             plan->tail.writes_dst ? 0 : plan->unit_channels);
     work->source_channel = -1;
-    plan->method->start_tile(work);
+    if (plan->method->start_tile)
+        plan->method->start_tile(work);
 }
 
 // With no input channels src and the weights have no data, but their addresses are still formed.

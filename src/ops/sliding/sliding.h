@@ -33,7 +33,7 @@ typedef struct kn_sliding_work kn_sliding_work;
 typedef struct kn_sliding_method {
     // Optional: runs once, before the tiles.
     void (*prepare)(const kn_run *run, const float *weights);
-    void (*start_tile)(kn_sliding_work *work);
+    void (*start_tile)(kn_sliding_work *work); // optional
     void (*do_unit)(kn_sliding_work *work, int64_t unit);
 } kn_sliding_method;
 

@@ -1,0 +1,85 @@
+// Convolution with a kernel of one point, on channels-first tensors. That is the weights times src,
+// with vectors along the pixels, and neither tensor needs a copy.
+#include "kernels/gemm.h"
+#include "ops/conv/methods.h"
+
+#include <math.h>
+
+enum {
+    MOST_PIXELS = 4096
+};
+
+static bool is_pointwise(const kn_geometry *g) {
+    for (int a = 0; a < KN_PLACE_AXES; a++) {
+        const kn_axis *axis = &g->axes[a];
+        if (axis->kernel != 1 || axis->stride != 1 || axis->before != 0 ||
+            axis->input != axis->output)
+            return false;
+    }
+    return g->in_channels > 0;
+}
+
+double kn_pointwise_cycles(const kn_sliding_plan *plan) {
+    if (!is_pointwise(&plan->geometry))
+        return INFINITY;
+    kn_geometry g = plan->geometry;
+    kn_geometry_join_axes(&g);
+    kn_tail tail = plan->tail;
+    kn_tail_fuse(&tail, &plan->base, 1,
+                 g.src_strides[KN_WIDTH] == 1 && g.dst_strides[KN_WIDTH] == 1);
+    // Many planes that are whole pages apart would share a few cache sets.
+    bool conflicts =
+        g.src_strides[KN_CHANNEL] % 1024 == 0 && g.in_channels > 128 && g.out_channels > 16;
+    if (!tail.writes_dst || conflicts)
+        return INFINITY;
+    const int64_t width = g.axes[KN_WIDTH].output;
+    double lines = kn_output_pixels(&g) / (double)width * (double)g.groups;
+    double rows = (double)g.out_channels, terms = (double)g.in_channels;
+    double per_vector = terms * (fmax(0.53 * rows, 1.1) + 1) + 2.5 * rows;
+    return lines * ((double)kn_ceil_div(width, kn_gemm()->lanes) * per_vector + 300);
+}
+
+static void do_unit(kn_sliding_work *work, int64_t unit) {
+    const kn_sliding_plan *plan = work->plan;
+    const kn_geometry *g = &plan->geometry;
+    const int64_t panels = kn_panels_per_group(g), group = unit / panels;
+    const kn_panel panel = kn_panel_at(plan, work->weights, group, unit % panels);
+    const int64_t src_plane = g->src_strides[KN_CHANNEL], dst_plane = g->dst_strides[KN_CHANNEL];
+    const int64_t at = kn_place_offset(work->box.start, g->dst_strides) + panel.channel * dst_plane;
+    kn_segment channels = {
+        0, kn_place_offset(work->box.start, g->src_strides) + group * g->in_channels * src_plane,
+        g->in_channels};
+    kn_product product = {.rows = panel.columns,
+                          .columns = work->box.size[KN_WIDTH],
+                          .a = panel.data,
+                          .a_rows = {NULL, 1},
+                          .a_step = panel.channel_step,
+                          .b = work->run->data[KN_SLOT_SRC],
+                          .b_step = src_plane,
+                          .segments = &channels,
+                          .segment_count = 1,
+                          .c = (float *)work->run->data[KN_SLOT_DST] + at,
+                          .c_rows = {NULL, dst_plane},
+                          .finish = kn_tail_finish(&plan->tail, work->run, at, panel.channel),
+                          .prefetches_next_panel = true};
+    product.finish.bias_is_per_row = true;
+    kn_gemm()->multiply(&product);
+}
+
+void kn_pointwise_plan(kn_sliding_plan *plan) {
+    static const kn_sliding_method method = {NULL, NULL, do_unit};
+    kn_geometry *g = &plan->geometry;
+    const int64_t width = kn_gemm()->panel_columns;
+    kn_geometry_join_axes(g);
+    kn_tail_fuse(&plan->tail, &plan->base, 1, true);
+    plan->units = g->groups * kn_panels_per_group(g);
+    // A tile is part of one line, and its input stays in cache while the panels pass over it.
+    for (int a = 0; a < KN_PLACE_AXES; a++) {
+        kn_tiling_add(&plan->tiling, g->axes[a].output, a == KN_WIDTH ? width : 1);
+        plan->tiling.axes[a].parts = a == KN_WIDTH ? 1 : g->axes[a].output;
+    }
+    int64_t fitting = kn_process.cpu.l2_bytes / 4 / (int64_t)sizeof(float) / g->in_channels;
+    kn_tiling_limit(&plan->tiling, kn_clamp(fitting, width, MOST_PIXELS) / width, NULL);
+    plan->method = &method;
+    plan->base.kernel = "pointwise";
+}
