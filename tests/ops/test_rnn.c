@@ -293,6 +293,53 @@ static void a_nan_stays_in_its_sequence_and_lasts(void) {
     }
 }
 
+// The first of two sequences has no steps. It has a NaN for its state, or else a weight is
+// infinite.
+static void check_sequence_without_steps(kilnn_rnn_cell cell, kilnn_rnn_direction direction,
+                                         bool has_infinite_weights) {
+    const int64_t rows = cell == KILNN_GRU ? 15 : 5;
+    const kilnn_list states = KILNN_LIST(1, 2, 5);
+    const kilnn_rnn_weights weights = {.src = random_matrix(rows, 4),
+                                       .state = random_matrix(rows, 5)};
+    const kilnn_rnn_weights grads = {.state = random_matrix(rows, 5)};
+    kilnn_rnn_args args = {
+        .network = {.cell = cell, .direction = direction, .layers = 1, .weights = &weights},
+        .src = random_f32(KILNN_LIST(3, 2, 4), DENSE, false),
+        .lengths = kilnn_dense((const int32_t[]){0, 3}, KILNN_S32, KILNN_LIST(2)),
+        .initial_state = random_f32(states, DENSE, false)};
+    if (has_infinite_weights)
+        *f32_at(&weights.src, KILNN_LIST(0, 0)) = *f32_at(&weights.state, KILNN_LIST(0, 0)) =
+            INFINITY;
+    else
+        *f32_at(&args.initial_state, KILNN_LIST(0, 0, 2)) = NAN;
+    kilnn_list shape;
+    assert_ok(kilnn_rnn_workspace_shape(&args, &shape));
+    args.workspace = new_tensor(KILNN_F32, shape, DENSE);
+    assert_ok(kilnn_rnn(&args));
+    const kilnn_rnn_backward_args backward = {
+        .network = args.network,
+        .src = args.src,
+        .lengths = args.lengths,
+        .workspace = args.workspace,
+        .final_state_grad = random_f32(states, DENSE, false),
+        .src_grad = new_tensor(KILNN_F32, shape_of(&args.src), ANY_OUTPUT),
+        .initial_state_grad = new_tensor(KILNN_F32, states, DENSE),
+        .weights_grad = &grads};
+    assert_ok(kilnn_rnn_backward(&backward));
+    assert_memory_equal(backward.initial_state_grad.data, backward.final_state_grad.data,
+                        5 * sizeof(float));
+    for (cursor c = first_of(&backward.src_grad); c.index < c.count; advance(&c))
+        assert_true(c.at[1] == 1 || load(&c) == 0);
+    for (cursor c = first_of(&grads.state); c.index < c.count; advance(&c))
+        assert_true(has_infinite_weights || isfinite(load(&c)));
+}
+
+static void steps_past_a_length_reach_no_gradient(void) {
+    for (int i = 0; i < 8; i++)
+        check_sequence_without_steps(i & 1 ? KILNN_GRU : KILNN_RNN_TANH,
+                                     i & 2 ? KILNN_RNN_REVERSE : KILNN_RNN_FORWARD, i & 4);
+}
+
 static void bad_arguments_are_named(void) {
     kilnn_rnn_weights weights[] = {{.src = random_matrix(15, 4), .state = random_matrix(15, 5)},
                                    {.src = random_matrix(15, 4), .state = random_matrix(15, 5)}};
@@ -331,6 +378,7 @@ int main(void) {
         TEST(random_tall_problems),
         TEST(the_reference_matches_finite_differences),
         TEST(a_nan_stays_in_its_sequence_and_lasts),
+        TEST(steps_past_a_length_reach_no_gradient),
         TEST(bad_arguments_are_named),
     };
     return RUN_KERNEL_TESTS(tests);

@@ -7,6 +7,7 @@
 #include "kernels/gemm.h"
 #include "kernels/winograd_gradient.h"
 #include "ops/conv_backward/gradient.h"
+#include "ops/shared/view.h"
 #include "ops/sliding/sliding.h"
 
 #include <float.h>
@@ -36,16 +37,11 @@ static int64_t panel_width(const kn_geometry *g) {
     return kn_round_up(kn_min(g->out_channels, kn_gemm()->panel_columns), kn_gemm()->lanes);
 }
 
-// An odd number of cache lines, so that the planes do not share cache sets.
-static int64_t plane_step(int64_t floats) {
-    return kn_round_up(floats, 16) | 16;
-}
-
 // The fine image's planes are kept only if there are further panels to use them.
 static plane_layout lay_out(const kn_geometry *g, int64_t tiles) {
-    plane_layout l = {.fine_step = plane_step(tiles * CHUNK),
-                      .coarse_step = plane_step(tiles * panel_width(g)),
-                      .product_step = plane_step(CHUNK * panel_width(g))};
+    plane_layout l = {.fine_step = kn_odd_pitch(tiles * CHUNK),
+                      .coarse_step = kn_odd_pitch(tiles * panel_width(g)),
+                      .product_step = kn_odd_pitch(CHUNK * panel_width(g))};
     int64_t chunks = g->axes[KN_DEPTH].kernel * kn_ceil_div(g->in_channels, CHUNK);
     l.products_at = PLANES * l.coarse_step;
     l.fine_at = l.products_at + PLANES * l.product_step;

@@ -36,21 +36,27 @@ static void run_cell(const backward_track *b, const kn_rnn_piece *piece, int pha
     }
 }
 
-// Adds what the state gets through the weights from the step that was just done.
+// Adds what the state gets through the weights from the step that was just done. The product may
+// include ended sequences, depending on the threads, so theirs is dropped.
 static void carry_back(const void *context, const kn_rnn_piece *piece) {
     const backward_track *b = context;
-    const int64_t time = time_of(b, piece->turn - 1);
+    const int64_t time = time_of(b, piece->turn - 1), step = b->state_carry.row_step;
     const kn_rnn_piece active = kn_rnn_trim(piece, time);
-    kn_rnn_sums carry = {.data =
-                             kn_rnn_at(piece->run, &b->state_carry, 0, piece->row, piece->column),
-                         .step = b->state_carry.row_step,
-                         .adds = true};
+    const kn_rnn_sums tile = kn_rnn_tile(piece);
+    float *carry = kn_rnn_at(piece->run, &b->state_carry, 0, piece->row, piece->column);
     const float *grads =
         kn_rnn_at(piece->run, &b->grads, time, piece->row, b->track.rnn.cell.state_grads);
-    if (b->track.rnn.batch == 1)
-        kn_rnn_add_row_product(&b->track.matrices[0], &active, grads, carry.data);
-    else
-        kn_rnn_multiply(&b->track.matrices[0], &active, grads, b->grads.row_step, carry);
+    if (b->track.rnn.batch == 1) {
+        kn_rnn_add_row_product(&b->track.matrices[0], &active, grads, carry);
+        return;
+    }
+    kn_rnn_multiply(&b->track.matrices[0], &active, grads, b->grads.row_step, tile);
+    for (kn_rnn_span span = {0}; kn_rnn_next_span(piece, time, &span);) {
+        const int64_t row = span.row - piece->row;
+        if (span.is_active)
+            kn_cell_kernels()->move_rows(carry + row * step, step, tile.data + row * tile.step,
+                                         tile.step, span.rows, piece->columns, true);
+    }
 }
 
 // Adds dst's gradient to the state's, which a projection then takes away.
@@ -150,6 +156,17 @@ static kn_view as_matrix(kn_view series) {
     return series;
 }
 
+// A series as a matrix to multiply gradients by. Those past a sequence's end are zero, which is not
+// enough if the series has a NaN or an infinity there.
+static kn_view without_padding(kn_script *script, kn_view series) {
+    const kn_view lengths = kn_operand_view(&script->base, KN_RNN_LENGTHS);
+    if (!kn_view_exists(&lengths))
+        return kn_script_matrix(script, series, 2);
+    const kn_view masked = kn_script_scratch(script, kn_shape_of(&series.tensor));
+    kn_script_mask(script, masked, series, lengths);
+    return as_matrix(masked);
+}
+
 static void lay_out_grads(kn_script *script, kn_rnn_track *track, int index) {
     kn_cell *cell = &track->rnn.cell;
     const kn_view peephole = kn_rnn_weights(script, index, KN_PEEPHOLE);
@@ -157,7 +174,7 @@ static void lay_out_grads(kn_script *script, kn_rnn_track *track, int index) {
     cell->state_grads = cell->kind == KILNN_GRU ? track->rnn.gates * cell->units : 0;
     cell->extra_grads = cell->state_grads + track->rnn.gates * cell->units;
     cell->grads_width = cell->extra_grads + extras * cell->units;
-    cell->grads_step = kn_rnn_pitch(cell->grads_width);
+    cell->grads_step = kn_odd_pitch(cell->grads_width);
 }
 
 // Adds the steps. Returns the cell, with the layout of the gradients that they leave in `views`.
@@ -207,8 +224,8 @@ static void add_weights_grads(kn_script *script, const kn_rnn *rnn, const kn_cel
     const kn_view grads = as_matrix(views->grads), extras = as_matrix(views->record.extras);
     const kn_view of_x = kn_view_slice(grads, 1, 0, all);
     const kn_view of_h = kn_view_slice(grads, 1, cell->state_grads, all);
-    const kn_view old_states = as_matrix(
-        kn_view_slice(views->record.states, 0, kn_rnn_is_reversed(rnn, index), rnn->steps));
+    const kn_view old_states = without_padding(
+        script, kn_view_slice(views->record.states, 0, kn_rnn_is_reversed(rnn, index), rnn->steps));
     kn_script_product(script, dst[KN_SRC_WEIGHTS], kn_view_transposed(of_x), src, adds);
     // The rows before `split` met the old states, and the others r * h.
     const int64_t split = cell->kind == KILNN_GRU_RESET_FIRST ? KN_GATE_N * units : all;
@@ -252,25 +269,6 @@ static void add_track(kn_script *script, const kn_rnn *rnn, int index, const lay
                       accumulates);
 }
 
-static void clear_padding(const kn_run *run, const void *context) {
-    const kn_view *src = context;
-    const int64_t *shape = src->tensor.shape, *strides = src->tensor.strides;
-    for (int64_t row = 0; row < shape[1]; row++)
-        for (int64_t time = kn_rnn_length(run, row); time < shape[0]; time++)
-            kn_rnn_zero_rows(kn_rnn_offset(run, src->place, time * strides[0] + row * strides[1]),
-                             0, 1, shape[2]);
-}
-
-// What lies past a sequence's end meets only zeros, but may be NaN.
-static kn_view src_matrix(kn_script *script) {
-    kn_view src = kn_operand_view(&script->base, KN_RNN_SRC);
-    if (kn_is_given(kn_plan_tensor(&script->base, KN_RNN_LENGTHS))) {
-        src = kn_script_stage(script, src);
-        kn_script_call(script, clear_padding, &src, sizeof src);
-    }
-    return kn_script_matrix(script, src, 2);
-}
-
 // The output itself if its steps and sequences make one axis, and otherwise scratch space.
 static kn_view joinable(kn_script *script, kn_view output) {
     kn_view joined = output;
@@ -294,13 +292,18 @@ static void add_layers(kn_script *script, const kn_rnn *rnn, bool accumulates) {
         views.dst_grad = kn_script_stage(script, views.dst_grad);
     for (int layer = rnn->layers - 1; layer >= 0; layer--) {
         const kn_view src_grad = layer ? spare[(layer - 1) % 2] : outputs[0];
-        views.src = layer ? as_matrix(kn_rnn_layer_record(rnn, layer - 1)) : src_matrix(script);
+        views.src = layer ? as_matrix(kn_rnn_layer_record(rnn, layer - 1))
+                          : without_padding(script, kn_operand_view(plan, KN_RNN_SRC));
         views.src_grad = as_matrix(src_grad);
         const int64_t used = script->used;
         for (int side = rnn->directions - 1; side >= 0; side--, script->used = used)
             add_track(script, rnn, layer * rnn->directions + side, &views, accumulates);
         views.dst_grad = src_grad;
     }
+    // Zero times an infinite weight is not zero.
+    const kn_view lengths = kn_operand_view(plan, KN_RNN_LENGTHS);
+    if (kn_view_exists(&lengths))
+        kn_script_mask(script, outputs[0], outputs[0], lengths);
     for (int i = 0; i < 2; i++)
         if (outputs[i].place.region == KN_IN_SCRATCH)
             kn_script_copy(script, kn_operand_view(plan, KN_RNN_SRC_GRAD + i), outputs[i]);

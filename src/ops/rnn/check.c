@@ -148,7 +148,7 @@ static kn_cell describe_cell(const kilnn_rnn_network *network, int gates, int64_
     cell.kind = network->cell;
     cell.slope = network->relu_slope;
     cell.units = units;
-    cell.gates_step = kn_rnn_pitch(gates * units);
+    cell.gates_step = kn_odd_pitch(gates * units);
     return cell;
 }
 
@@ -185,7 +185,7 @@ kilnn_status kn_rnn_check(const char *operation, const kilnn_rnn_network *networ
             KN_TRY(check_weights(operation, rnn, track, field, &network->weights[track]));
     // This bounds the workspace and every buffer in scratch space.
     const int64_t bound[] = {rnn->tracks, rnn->steps + 1, rnn->batch,
-                             kn_rnn_pitch(10 * kn_max(units, rnn->outputs))};
+                             kn_odd_pitch(10 * kn_max(units, rnn->outputs))};
     return kn_check_sizes(operation, "the record of all the steps", KN_COUNT_OF(bound), bound);
 }
 

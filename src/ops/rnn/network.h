@@ -59,11 +59,6 @@ kilnn_status kn_rnn_start(const char *operation, const kn_rnn *rnn,
 // Each gate's rows are packed by themselves, so that one task can take all the gates of some units.
 kilnn_tensor kn_rnn_packed_like(const kilnn_tensor *matrix, int gates);
 
-// An odd number of cache lines, so that rows do not share cache sets.
-static inline int64_t kn_rnn_pitch(int64_t floats) {
-    return kn_round_up(floats, 16) | 16;
-}
-
 static inline bool kn_rnn_is_gru(const kn_rnn *rnn) {
     return rnn->cell.kind == KILNN_GRU || rnn->cell.kind == KILNN_GRU_RESET_FIRST;
 }

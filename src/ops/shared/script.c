@@ -1,5 +1,6 @@
 #include "ops/shared/script.h"
 
+#include "kilnn/array.h"
 #include "kilnn/matmul.h"
 #include "kilnn/reduce.h"
 #include "kilnn/reorder.h"
@@ -157,6 +158,16 @@ kn_view kn_script_matrix(kn_script *script, kn_view src, int split) {
         kn_view_make_matrix(&src, split);
     }
     return src;
+}
+
+void kn_script_mask(kn_script *script, kn_view dst, kn_view src, kn_view lengths) {
+    if (skips(script, &dst))
+        return;
+    kilnn_sequence_mask_args args = {
+        .src = src.tensor, .lengths = lengths.tensor, .dst = dst.tensor, .batch_axis = 1};
+    kilnn_plan *part = NULL;
+    kilnn_status status = kilnn_sequence_mask_plan(&args, &part);
+    add_part(script, status, part, (kn_place[]){src.place, lengths.place, dst.place});
 }
 
 void kn_script_matmul(kn_script *script, kn_view dst, kn_view src, kn_view weights, kn_view bias,

@@ -30,6 +30,9 @@ kn_view kn_script_stage(kn_script *script, kn_view src);
 // kn_view_make_matrix, on a staged copy if need be.
 kn_view kn_script_matrix(kn_script *script, kn_view src, int split);
 
+// Copies (steps, batch, ...), with zeros past each sequence's length. dst may be src exactly.
+void kn_script_mask(kn_script *script, kn_view dst, kn_view src, kn_view lengths);
+
 // kilnn_matmul. The tail's operands are the script's, from `post_slot` on.
 void kn_script_matmul(kn_script *script, kn_view dst, kn_view src, kn_view weights, kn_view bias,
                       const kilnn_post *post, int post_slot);
