@@ -136,6 +136,20 @@ static void long_sequences_stay_accurate_in_bounded_scratch(void) {
     kilnn_plan_destroy(plan);
 }
 
+// Equal terms all round the same way.
+static void a_million_equal_values_keep_their_mean(void) {
+    for (int64_t queries = 1; queries <= 16; queries += 15) {
+        kilnn_attention_args args = one_head(queries, 1);
+        fill(&args.value, 0.7F);
+        ref_attended expected = expected_of(&args);
+        assert_ok(kilnn_broadcast(&args.key, KILNN_LIST(1 << 20, 8), &args.key));
+        assert_ok(kilnn_broadcast(&args.value, KILNN_LIST(1 << 20, 5), &args.value));
+        args.dst = new_tensor(KILNN_F32, KILNN_LIST(queries, 5), DENSE);
+        assert_ok(kilnn_attention(&args));
+        assert_close(&args.dst, &expected.dst);
+    }
+}
+
 static void bad_arguments_are_named(void) {
     kilnn_attention_args good = one_head(3, 4), args;
     good.dst = new_tensor(KILNN_F32, KILNN_LIST(3, 5), DENSE);
@@ -164,6 +178,7 @@ int main(void) {
         TEST(extreme_masks_and_scores),
         TEST(a_nan_reaches_only_the_queries_that_see_it),
         TEST(long_sequences_stay_accurate_in_bounded_scratch),
+        TEST(a_million_equal_values_keep_their_mean),
         TEST(bad_arguments_are_named),
     };
     return RUN_KERNEL_TESTS(tests);

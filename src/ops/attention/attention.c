@@ -137,6 +137,8 @@ static void reserve_scratch(kn_attention_plan *plan) {
     plan->at.queries = reserve_matrix(plan, queries, plan->depth, sizeof(float));
     plan->at.scores = reserve_matrix(plan, queries, plan->key_block, sizeof(float));
     plan->at.sums = reserve_matrix(plan, queries, plan->value_depth, sizeof(float));
+    if (plan->keys > KN_KEY_RUN)
+        plan->at.earlier_sums = reserve_matrix(plan, queries, plan->value_depth, sizeof(float));
     if (plan->mask.type == KILNN_BOOL)
         plan->at.bools = reserve_matrix(plan, queries, plan->key_block, 1);
     // A block of key or value; or for columns, a mask's value for each key.

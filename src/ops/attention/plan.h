@@ -21,6 +21,9 @@ enum {
 
 // No panel of the GEMM kernel is wider.
 #define KN_MAX_QUERY_BLOCK 64
+// Each run of this many keys is summed by itself, which keeps rounding errors small. It is a whole
+// number of blocks.
+#define KN_KEY_RUN 8192
 
 typedef struct kn_attention_plan {
     kilnn_plan base;
@@ -34,7 +37,7 @@ typedef struct kn_attention_plan {
     int64_t sharing_heads, head_block, head_blocks, query_blocks, key_block;
     int64_t blocks;
     struct {
-        int64_t queries, scores, sums, bools, staged;
+        int64_t queries, scores, sums, earlier_sums, bools, staged;
     } at; // in a thread's scratch space
 } kn_attention_plan;
 

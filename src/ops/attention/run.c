@@ -28,6 +28,7 @@ typedef struct block {
     view views[KN_ATTENTION_OPERANDS];
     _Alignas(KN_CACHE_LINE) float max[KN_MAX_QUERY_BLOCK];
     float sum[KN_MAX_QUERY_BLOCK], factor[KN_MAX_QUERY_BLOCK], seen[KN_MAX_QUERY_BLOCK];
+    float earlier_max[KN_MAX_QUERY_BLOCK], earlier_sum[KN_MAX_QUERY_BLOCK]; // before this run
 } block;
 
 // A matrix in scratch space, with `size` values for each query.
@@ -200,15 +201,47 @@ static void weigh(block *b, matrix scores, int64_t first_key) {
 
 static void add_values(const block *b, matrix weights, matrix sums, int64_t first_key) {
     const view values = rows_of(b, KN_VALUE, first_key), ours = as_view(weights);
-    const kn_finish earlier = {.addend = first_key > 0 ? sums.data : NULL};
+    const kn_finish earlier = {.addend = first_key % KN_KEY_RUN > 0 ? sums.data : NULL};
     const int64_t keys = weights.size;
-    if (first_key > 0)
+    if (earlier.addend)
         scale_by_factors(b, sums);
     if (b->plan->has_rows)
         multiply(b, kn_gemm()->multiply, sums, ours,
                  with_adjacent_columns(b, values, keys, sums.size), keys, earlier);
     else
         multiply(b, kn_gemm()->multiply, sums, transposed(values), ours, keys, earlier);
+}
+
+static void set_run_aside(block *b, matrix sums) {
+    memcpy(b->scratch + b->plan->at.earlier_sums, sums.data,
+           (size_t)(sums.rows * sums.pitch) * sizeof(float));
+    for (int64_t i = 0; i < b->width; i++) {
+        b->earlier_max[i] = b->max[i];
+        b->earlier_sum[i] = b->sum[i];
+        b->sum[i] = 0;
+    }
+}
+
+static void add_earlier_runs(block *b, matrix sums) {
+    const matrix earlier = matrix_at(b, b->plan->at.earlier_sums, sums.size);
+    for (int64_t i = 0; i < b->width; i++) {
+        b->factor[i] = expf(b->earlier_max[i] - b->max[i]);
+        b->sum[i] += b->earlier_sum[i] * b->factor[i];
+    }
+    scale_by_factors(b, earlier);
+    for (int64_t i = 0; i < sums.rows * sums.pitch; i++)
+        sums.data[i] += earlier.data[i];
+}
+
+static void add_keys(block *b, matrix queries, matrix sums, int64_t first, int64_t end) {
+    const kn_attention_plan *plan = b->plan;
+    for (; first < end; first += plan->key_block) {
+        const matrix scores = matrix_at(b, plan->at.scores, kn_min(plan->key_block, end - first));
+        score(b, queries, scores, first);
+        weigh(b, scores, first);
+        if (sums.size > 0)
+            add_values(b, scores, sums, first);
+    }
 }
 
 static void store_results(block *b, matrix sums) {
@@ -237,12 +270,12 @@ static void attend(block *b) {
     scale_by_factors(b, queries);
     if (keys == 0 || plan->has_rows)
         clear(sums, sizeof(float));
-    for (int64_t first = 0; first < keys; first += plan->key_block) {
-        const matrix scores = matrix_at(b, plan->at.scores, kn_min(plan->key_block, keys - first));
-        score(b, queries, scores, first);
-        weigh(b, scores, first);
-        if (sums.size > 0)
-            add_values(b, scores, sums, first);
+    for (int64_t first = 0; first < keys; first += KN_KEY_RUN) {
+        if (first > 0)
+            set_run_aside(b, sums);
+        add_keys(b, queries, sums, first, kn_min(first + KN_KEY_RUN, keys));
+        if (first > 0)
+            add_earlier_runs(b, sums);
     }
     store_results(b, sums);
 }
