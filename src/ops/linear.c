@@ -167,6 +167,8 @@ static kilnn_status check_backward(const kilnn_linear_backward_args *args) {
         KN_TRY(kn_check_tensor(backward, "weights_grad", &args->weights_grad, KN_F32));
         KN_TRY(check_pair("src", &args->src, "weights_grad", &args->weights_grad, dst_grad));
     }
+    if (kn_is_given(&args->src) && kn_is_given(&args->weights))
+        KN_TRY(check_pair("src", &args->src, "weights", &args->weights, dst_grad));
     if (kn_is_given(&args->bias_grad))
         KN_TRY(kn_check_shaped(backward, "bias_grad", &args->bias_grad, KN_F32,
                                &KILNN_LIST(dst_grad->shape[dst_grad->rank - 1])));

@@ -180,6 +180,9 @@ static void bad_arguments_are_named(void) {
     assert_invalid(kilnn_linear(&args), "weights", "packed");
     kilnn_linear_backward_args backward = {.dst_grad = good.dst, .src_grad = good.src};
     assert_invalid(kilnn_linear_backward(&backward), "linear_backward", "weights");
+    backward.weights = good.weights;
+    backward.src = random_f32(KILNN_LIST(2, 3, 2), DENSE, false);
+    assert_invalid(kilnn_linear_backward(&backward), "src has shape (2,3,2)", "(3,4)");
     float *a = good.src.data, *c = good.dst.data;
     assert_invalid(kilnn_sgemm('N', 'X', 2, 2, 3, 1, a, 3, a, 2, 0, c, 2), "transpose_b");
     assert_invalid(kilnn_sgemm('N', 'N', 2, 2, 3, 1, a, 2, a, 2, 0, c, 2), "lda is 2", "3");
