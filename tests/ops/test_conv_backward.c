@@ -382,6 +382,18 @@ static void large_problems(void) {
     }
 }
 
+static void few_depthwise_channels_need_little_scratch(void) {
+    const kilnn_conv_backward_weights_args args = {
+        .src = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(1, 4, 200, 200)),
+        .dst_grad = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(1, 4, 1, 1)),
+        .weights_grad = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(4, 1, 200, 200)),
+        .groups = 4};
+    kilnn_plan *plan;
+    assert_ok(kilnn_conv_backward_weights_plan(&args, &plan));
+    assert_in_range(kilnn_plan_scratch_bytes(plan, 1), 0, 3 * sizeof(float[4][200][200]));
+    kilnn_plan_destroy(plan);
+}
+
 static void bad_arguments_are_named(void) {
     conv_problem p = {
         .batch = 1, .in = 4, .out = 6, .size = KILNN_LIST(8), .kernel = KILNN_LIST(3)};
@@ -426,6 +438,7 @@ int main(void) {
         TEST(known_hard_cases),
         TEST(long_sums_stay_accurate),
         TEST(large_problems),
+        TEST(few_depthwise_channels_need_little_scratch),
         TEST(bad_arguments_are_named),
     };
     return RUN_KERNEL_TESTS(tests);

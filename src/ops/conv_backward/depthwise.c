@@ -173,7 +173,8 @@ void kn_depthwise_gradient_plan(kn_gradient_plan *plan) {
         kn_tile_pixels_with_halo(&plan->tiling, g, MOST_PIXELS / 2);
     int64_t sizes[KN_PLACE_AXES];
     kn_gradient_cut(plan, sizes);
-    kn_reserve_channels_last(plan, sizes, UNIT_CHANNELS, UNIT_CHANNELS);
+    const int64_t channels = kn_min(g->groups, UNIT_CHANNELS);
+    kn_reserve_channels_last(plan, sizes, channels, channels);
     plan->at.state =
         kn_reserve(&plan->base.thread_bytes, kn_volume(KN_WIDTH, sizes), sizeof(kn_line));
     plan->add_box = add_box;
