@@ -42,6 +42,11 @@ typedef enum kilnn_unary_function {
     KILNN_SIN,          // [2] in radians, as are the next two; all are slow beyond |x| = 2^20
     KILNN_COS,          // [2]
     KILNN_TAN,          // [3]
+    KILNN_ASIN,         // [3]
+    KILNN_ACOS,         // [3]
+    KILNN_ATAN,         // [2]
+    KILNN_SINH,         // [2]
+    KILNN_COSH,         // [2]
     KILNN_THRESHOLD,    // [exact] x if x > alpha, else beta
     // The rest are exact, and take integers too.
     KILNN_SQUARE,

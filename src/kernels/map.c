@@ -10,45 +10,50 @@ KN_INLINE vec is_false(vec x) {
     return vec_truth(vec_eq(x, vec_zero()));
 }
 
-#define UNARY_FORMULAS(X)                                         \
-    X(RELU, vec_leaky_relu(x, alpha))                             \
-    X(CLAMP, vec_clamp(x, alpha, beta))                           \
-    X(LINEAR, vec_fma(x, alpha, beta))                            \
-    X(GELU, vec_gelu(x))                                          \
-    X(GELU_TANH, vec_gelu_tanh(x))                                \
-    X(SIGMOID, vec_sigmoid(x))                                    \
-    X(TANH, vec_tanh(x))                                          \
-    X(SWISH, vec_swish(x, -alpha *x))                             \
-    X(HARD_SIGMOID, vec_hard_sigmoid(x, alpha, beta))             \
-    X(HARD_SWISH, vec_gated(x, vec_hard_sigmoid(x, alpha, beta))) \
-    X(ELU, vec_elu(x, alpha))                                     \
-    X(SELU, vec_elu(x, alpha) * beta)                             \
-    X(SOFTPLUS, vec_softplus(x, alpha))                           \
-    X(SOFTSIGN, softsign(x))                                      \
-    X(MISH, vec_mish(x))                                          \
-    X(EXP, vec_exp(x))                                            \
-    X(EXPM1, vec_expm1(x))                                        \
-    X(LOG, vec_natural_log(x))                                    \
-    X(LOG1P, vec_log1p(x))                                        \
-    X(POW, vec_pow_uniform(x, beta) * alpha)                      \
-    X(SQRT, vec_sqrt(x))                                          \
-    X(RSQRT, 1 / vec_sqrt(x))                                     \
-    X(RECIPROCAL, 1 / x)                                          \
-    X(ERF, vec_erf(x))                                            \
-    X(SIN, vec_sine_and_cosine(x).sine)                           \
-    X(COS, vec_sine_and_cosine(x).cosine)                         \
-    X(TAN, vec_tan(x))                                            \
-    X(THRESHOLD, vec_select(vec_le(x, alpha), beta, x))           \
-    X(SQUARE, (x * x))                                            \
-    X(ABS, vec_abs(x))                                            \
-    X(NEGATE, -x)                                                 \
-    X(SIGN, vec_signum(x))                                        \
-    X(FLOOR, vec_round_down(x))                                   \
-    X(CEIL, -vec_round_down(-x))                                  \
-    X(ROUND, vec_round(x))                                        \
-    X(TRUNCATE, vec_truncate(x))                                  \
-    X(NOT, is_false(x))                                           \
-    X(IS_NAN, 1 - vec_truth(vec_eq(x, x)))                        \
+#define UNARY_FORMULAS(X)                                                \
+    X(RELU, vec_leaky_relu(x, alpha))                                    \
+    X(CLAMP, vec_clamp(x, alpha, beta))                                  \
+    X(LINEAR, vec_fma(x, alpha, beta))                                   \
+    X(GELU, vec_gelu(x))                                                 \
+    X(GELU_TANH, vec_gelu_tanh(x))                                       \
+    X(SIGMOID, vec_sigmoid(x))                                           \
+    X(TANH, vec_tanh(x))                                                 \
+    X(SWISH, vec_swish(x, -alpha *x))                                    \
+    X(HARD_SIGMOID, vec_hard_sigmoid(x, alpha, beta))                    \
+    X(HARD_SWISH, vec_gated(x, vec_hard_sigmoid(x, alpha, beta)))        \
+    X(ELU, vec_elu(x, alpha))                                            \
+    X(SELU, vec_elu(x, alpha) * beta)                                    \
+    X(SOFTPLUS, vec_softplus(x, alpha))                                  \
+    X(SOFTSIGN, softsign(x))                                             \
+    X(MISH, vec_mish(x))                                                 \
+    X(EXP, vec_exp(x))                                                   \
+    X(EXPM1, vec_expm1(x))                                               \
+    X(LOG, vec_natural_log(x))                                           \
+    X(LOG1P, vec_log1p(x))                                               \
+    X(POW, vec_pow_uniform(x, beta) * alpha)                             \
+    X(SQRT, vec_sqrt(x))                                                 \
+    X(RSQRT, 1 / vec_sqrt(x))                                            \
+    X(RECIPROCAL, 1 / x)                                                 \
+    X(ERF, vec_erf(x))                                                   \
+    X(SIN, vec_sine_and_cosine(x).sine)                                  \
+    X(COS, vec_sine_and_cosine(x).cosine)                                \
+    X(TAN, vec_tan(x))                                                   \
+    X(ASIN, vec_flip_sign(vec_incline(vec_abs(x), vec_other_leg(x)), x)) \
+    X(ACOS, vec_acos(x))                                                 \
+    X(ATAN, vec_flip_sign(vec_incline(vec_abs(x), vec_splat(1)), x))     \
+    X(SINH, vec_sinh(x))                                                 \
+    X(COSH, vec_cosh(x))                                                 \
+    X(THRESHOLD, vec_select(vec_le(x, alpha), beta, x))                  \
+    X(SQUARE, (x * x))                                                   \
+    X(ABS, vec_abs(x))                                                   \
+    X(NEGATE, -x)                                                        \
+    X(SIGN, vec_signum(x))                                               \
+    X(FLOOR, vec_round_down(x))                                          \
+    X(CEIL, -vec_round_down(-x))                                         \
+    X(ROUND, vec_round(x))                                               \
+    X(TRUNCATE, vec_truncate(x))                                         \
+    X(NOT, is_false(x))                                                  \
+    X(IS_NAN, 1 - vec_truth(vec_eq(x, x)))                               \
     X(IS_INFINITE, vec_truth(vec_eq(vec_abs(x), vec_splat(INFINITY))))
 
 #define BINARY_FORMULAS(X)                                  \
@@ -56,7 +61,7 @@ KN_INLINE vec is_false(vec x) {
     X(MULTIPLY, (x * y))                                    \
     X(SUBTRACT, x - y)                                      \
     X(DIVIDE, x / y)                                        \
-    X(MINIMUM, vec_pass_nan(x, vec_min(x, y)))              \
+    X(MINIMUM, vec_min_nan(x, y))                           \
     X(MAXIMUM, vec_max_nan(x, y))                           \
     X(POWER, vec_pow(x, y))                                 \
     X(FLOOR_DIVIDE, vec_floor_divide(x, y))                 \

@@ -11,8 +11,13 @@ KN_INLINE vec if_positive(vec x, vec value, vec otherwise) {
     return vec_select(vec_lt(vec_zero(), x), value, otherwise);
 }
 
-KN_INLINE vec if_between(vec x, vec low, vec high, vec value) {
-    return vec_select(vec_lt(low, x), vec_select(vec_lt(x, high), value, vec_zero()), vec_zero());
+KN_INLINE vec clamp_slope(vec x, vec low, vec high) {
+    return vec_truth(vec_both(vec_le(low, x), vec_le(x, high)));
+}
+
+KN_INLINE vec hard_sigmoid_slope(vec x, vec alpha, vec beta) {
+    vec gate = vec_fma(x, alpha, beta);
+    return if_positive(gate, if_positive(1 - gate, alpha, vec_zero()), vec_zero());
 }
 
 // Phi(x) + x * phi(x), whose values at x and -x add up to 1. On the left it is close to a Gaussian
@@ -69,49 +74,54 @@ KN_INLINE vec rsqrt_slope(vec y) {
 }
 
 // Derivatives, where x is the function's argument.
-#define FROM_SRC(X)                                                                       \
-    X(RELU, if_positive(x, vec_splat(1), alpha))                                          \
-    X(CLAMP, if_between(x, alpha, beta, vec_splat(1)))                                    \
-    X(LINEAR, alpha)                                                                      \
-    X(GELU, gelu_slope(x))                                                                \
-    X(GELU_TANH, gelu_tanh_slope(x))                                                      \
-    X(SIGMOID, sigmoid_slope(x))                                                          \
-    X(TANH, 4 * sigmoid_slope(x + x))                                                     \
-    X(SWISH, swish_slope((x * alpha)))                                                    \
-    X(HARD_SIGMOID, if_between(vec_fma(x, alpha, beta), vec_zero(), vec_splat(1), alpha)) \
-    X(HARD_SWISH, hard_swish_slope(x, alpha, beta))                                       \
-    X(ELU, elu_slope(x, alpha))                                                           \
-    X(SELU, elu_slope(x, alpha) * beta)                                                   \
-    X(SOFTPLUS, 1 / (1 + vec_exp_normal(-alpha * x)))                                     \
-    X(SOFTSIGN, squared(1 / (1 + vec_abs(x))))                                            \
-    X(MISH, mish_slope(x))                                                                \
-    X(EXP, vec_exp(x))                                                                    \
-    X(EXPM1, vec_exp(x))                                                                  \
-    X(LOG, 1 / x)                                                                         \
-    X(LOG1P, 1 / (1 + x))                                                                 \
-    X(POW, vec_gated(vec_pow_uniform(x, beta - 1), (alpha * beta)))                       \
-    X(SQRT, 0.5F / vec_sqrt(x))                                                           \
-    X(RSQRT, rsqrt_slope(1 / vec_sqrt(x)))                                                \
-    X(RECIPROCAL, -squared(1 / x))                                                        \
-    X(ERF, vec_exp_normal(-squared(x)) * (float)M_2_SQRTPI)                               \
-    X(SIN, vec_sine_and_cosine(x).cosine)                                                 \
-    X(COS, -vec_sine_and_cosine(x).sine)                                                  \
-    X(TAN, 1 + squared(vec_tan(x)))                                                       \
-    X(THRESHOLD, vec_truth(vec_lt(alpha, x)))                                             \
-    X(SQUARE, x + x)                                                                      \
-    X(ABS, vec_signum(x))                                                                 \
+#define FROM_SRC(X)                                                 \
+    X(RELU, if_positive(x, vec_splat(1), alpha))                    \
+    X(CLAMP, clamp_slope(x, alpha, beta))                           \
+    X(LINEAR, alpha)                                                \
+    X(GELU, gelu_slope(x))                                          \
+    X(GELU_TANH, gelu_tanh_slope(x))                                \
+    X(SIGMOID, sigmoid_slope(x))                                    \
+    X(TANH, 4 * sigmoid_slope(x + x))                               \
+    X(SWISH, swish_slope((x * alpha)))                              \
+    X(HARD_SIGMOID, hard_sigmoid_slope(x, alpha, beta))             \
+    X(HARD_SWISH, hard_swish_slope(x, alpha, beta))                 \
+    X(ELU, elu_slope(x, alpha))                                     \
+    X(SELU, elu_slope(x, alpha) * beta)                             \
+    X(SOFTPLUS, 1 / (1 + vec_exp_normal(-alpha * x)))               \
+    X(SOFTSIGN, squared(1 / (1 + vec_abs(x))))                      \
+    X(MISH, mish_slope(x))                                          \
+    X(EXP, vec_exp(x))                                              \
+    X(EXPM1, vec_exp(x))                                            \
+    X(LOG, 1 / x)                                                   \
+    X(LOG1P, 1 / (1 + x))                                           \
+    X(POW, vec_gated(vec_pow_uniform(x, beta - 1), (alpha * beta))) \
+    X(SQRT, 0.5F / vec_sqrt(x))                                     \
+    X(RSQRT, rsqrt_slope(1 / vec_sqrt(x)))                          \
+    X(RECIPROCAL, -squared(1 / x))                                  \
+    X(ERF, vec_exp_normal(-squared(x)) * (float)M_2_SQRTPI)         \
+    X(SIN, vec_sine_and_cosine(x).cosine)                           \
+    X(COS, -vec_sine_and_cosine(x).sine)                            \
+    X(TAN, 1 + squared(vec_tan(x)))                                 \
+    X(ASIN, 1 / vec_other_leg(x))                                   \
+    X(ACOS, -1 / vec_other_leg(x))                                  \
+    X(ATAN, 1 / (1 + squared(x)))                                   \
+    X(SINH, vec_cosh(x))                                            \
+    X(COSH, vec_sinh(x))                                            \
+    X(THRESHOLD, vec_truth(vec_lt(alpha, x)))                       \
+    X(SQUARE, x + x)                                                \
+    X(ABS, vec_signum(x))                                           \
     X(NEGATE, vec_splat(-1))
 
 // The same, where x is its result.
-#define FROM_DST(X)                                    \
-    X(RELU, if_positive(x, vec_splat(1), alpha))       \
-    X(CLAMP, if_between(x, alpha, beta, vec_splat(1))) \
-    X(SIGMOID, (1 - x) * x)                            \
-    X(TANH, (1 - x) * (1 + x))                         \
-    X(ELU, if_positive(x, vec_splat(1), x + alpha))    \
-    X(EXP, x)                                          \
-    X(SQRT, 0.5F / x)                                  \
-    X(RSQRT, rsqrt_slope(x))                           \
+#define FROM_DST(X)                                 \
+    X(RELU, if_positive(x, vec_splat(1), alpha))    \
+    X(CLAMP, clamp_slope(x, alpha, beta))           \
+    X(SIGMOID, (1 - x) * x)                         \
+    X(TANH, (1 - x) * (1 + x))                      \
+    X(ELU, if_positive(x, vec_splat(1), x + alpha)) \
+    X(EXP, x)                                       \
+    X(SQRT, 0.5F / x)                               \
+    X(RSQRT, rsqrt_slope(x))                        \
     X(RECIPROCAL, -squared(x))
 
 #define DEFINE_GRADIENT(name, slope) DEFINE_MAP(name, 2, vec_pass_nan(x, vec_gated(y, slope)))

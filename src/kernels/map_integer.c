@@ -50,7 +50,6 @@ static int64_t power(int64_t base, int64_t exponent) {
 static void unary(kilnn_unary_function function, int64_t *dst, const int64_t *src, int64_t count,
                   int64_t low, int64_t high) {
     switch (function) {
-
         UNARY_CASE(CLAMP, kn_clamp(x, low, high));
         UNARY_CASE(SQUARE, wrapped_product(x, x));
         UNARY_CASE(ABS, x < 0 ? wrapped_negative(x) : x);
@@ -110,6 +109,16 @@ static void choose(int64_t *dst, const uint8_t *condition, const int64_t *a, con
     }
 }
 
+static void logic(const int64_t truths[4], uint8_t *dst, const uint8_t *a, const uint8_t *b,
+                  int64_t count) {
+    const uint8_t neither = truths[0] != 0, only_b = truths[1] != 0;
+    const uint8_t only_a = truths[2] != 0, both = truths[3] != 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint8_t with_a = b[i] ? both : only_a, without_a = b[i] ? only_b : neither;
+        dst[i] = a[i] ? with_a : without_a;
+    }
+}
+
 #define CONVERT(to, from, test)         \
     for (int64_t i = 0; i < count; i++) \
     ((to *)dst)[i] = (to)(((const from *)src)[i] test)
@@ -139,4 +148,4 @@ static void convert(void *restrict dst, kilnn_type dst_type, const void *restric
         CONVERT(uint8_t, float, != 0);
 }
 
-KN_KERNELS(kn_integer_kernels) = {unary, binary, choose, convert};
+KN_KERNELS(kn_integer_kernels) = {unary, binary, choose, logic, convert};

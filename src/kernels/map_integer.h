@@ -16,6 +16,9 @@ typedef struct kn_integer_kernels_table {
                    int64_t count);
     void (*select)(int64_t *dst, const uint8_t *condition, const int64_t *a, const int64_t *b,
                    int64_t count);
+    // Any function of two bools: dst = truths[2 * a + b] != 0.
+    void (*logic)(const int64_t truths[4], uint8_t *dst, const uint8_t *a, const uint8_t *b,
+                  int64_t count);
     // The arrays are apart. Only the conversions that elementwise.h describes are here.
     void (*convert)(void *dst, kilnn_type dst_type, const void *src, kilnn_type src_type,
                     int64_t count);

@@ -12,10 +12,6 @@ KN_INLINE vec multiply(vec a, vec b) {
     return a * b;
 }
 
-KN_INLINE vec min_nan(vec a, vec b) {
-    return vec_select(vec_eq(a, a), vec_min(a, b), a);
-}
-
 // Out of line, since it is long and a sweep has many copies of its term.
 static __attribute__((noinline)) vec abs_power(vec x, vec p) {
     return vec_pow_of_size(vec_abs(x), p);
@@ -29,14 +25,11 @@ KN_INLINE vec place_if_found(operands in) {
 
 // exp(x) * KN_EXP_GAIN for x <= 0. It stops falling where exp(x) would round to 0.
 KN_INLINE vec gained_exp(vec x) {
-    static const float exp2_series[] = {
-        1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
     const vec log2_e = vec_splat(1.44269504F), rounder = vec_splat(VEC_EXPONENT_ROUNDER + 40);
     x = vec_max(vec_splat(-110), x);
     vec rounded = vec_fma(x, log2_e, rounder);
     vec fraction = vec_fma(x, log2_e, rounder - rounded);
-    typedef uint32_t bits __attribute__((vector_size(sizeof(vec))));
-    return VEC_POLYNOMIAL(fraction, exp2_series) * (vec)((bits)rounded << 23);
+    return vec_exp2_small(fraction) * vec_power_of_two(rounded);
 }
 
 // Defines the sweep `name` over an expression in `in`; the rest are fields of its recipe.
@@ -50,7 +43,7 @@ KN_INLINE vec gained_exp(vec x) {
 
 DEFINE_SWEEP(sum, in.x, .fold = add)
 DEFINE_SWEEP(product, in.x, .fold = multiply, .identity = 1)
-DEFINE_SWEEP(minimum, in.x, .fold = min_nan, .identity = INFINITY)
+DEFINE_SWEEP(minimum, in.x, .fold = vec_min_nan, .identity = INFINITY)
 DEFINE_SWEEP(maximum, in.x, .fold = vec_max_nan, .identity = -INFINITY)
 DEFINE_SWEEP(abs_sum, vec_abs(in.x), .fold = add)
 DEFINE_SWEEP(square_sum, (in.x * in.x), .fold = add)

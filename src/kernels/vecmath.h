@@ -25,6 +25,13 @@ KN_INLINE vec vec_power_of_two(vec rounded) {
     return (vec)((bits)rounded << 23);
 }
 
+// 2^r for |r| <= 1/2, to about 2e-7.
+KN_INLINE vec vec_exp2_small(vec r) {
+    static const float series[] = {
+        1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
+    return VEC_POLYNOMIAL(r, series);
+}
+
 // exp(r) - 1 for |r| <= ln(2) / 2.
 KN_INLINE vec vec_expm1_small(vec r) {
     static const float series[] = {0.5F, 0.166665435F, 0.0416662842F, 0.00836669281F,

@@ -46,10 +46,8 @@ KN_INLINE vec vec_normal_tail(vec t) {
                                      -6.89543185e-07F,
                                      4.74961325e-06F,
                                      -2.73143826e-07F};
-    static const float exp2_series[] = {
-        1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
     vec exponent = VEC_POLYNOMIAL(t, log_tail), rounded = exponent + VEC_EXPONENT_ROUNDER;
-    vec fraction = VEC_POLYNOMIAL(exponent - (rounded - VEC_EXPONENT_ROUNDER), exp2_series);
+    vec fraction = vec_exp2_small(exponent - (rounded - VEC_EXPONENT_ROUNDER));
     vec scale =
         vec_select(vec_lt(t, vec_splat(VEC_NORMAL_END)), vec_power_of_two(rounded), vec_zero());
     return scale * fraction;

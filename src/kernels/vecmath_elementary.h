@@ -26,6 +26,10 @@ KN_INLINE vec vec_pass_nan(vec x, vec otherwise) {
     return vec_select(vec_eq(x, x), otherwise, x);
 }
 
+KN_INLINE vec vec_min_nan(vec a, vec b) {
+    return vec_pass_nan(a, vec_min(a, b));
+}
+
 KN_INLINE vec vec_round_down(vec x) {
     vec nearest = vec_round(x);
     return vec_select(vec_lt(x, nearest), nearest - 1, nearest);
@@ -164,6 +168,44 @@ KN_INLINE vec_angle vec_sine_and_cosine(vec x) {
 KN_INLINE vec vec_tan(vec x) {
     vec_angle angle = vec_sine_and_cosine(x);
     return angle.sine / angle.cosine;
+}
+
+// atan(rise / run), where neither is negative.
+KN_INLINE vec vec_incline(vec rise, vec run) {
+    static const float series[] = {-0.333331525F,  0.199937731F, -0.142110556F,  0.106660031F,
+                                   -0.0755221024F, 0.043211814F, -0.0163678993F, 0.00292068464F};
+    vec_mask is_steep = vec_lt(run, rise);
+    vec r = vec_select(is_steep, run, rise) / vec_select(is_steep, rise, run), z = r * r;
+    vec angle = vec_fma(VEC_POLYNOMIAL(z, series) * z, r, r);
+    return vec_select(is_steep, (float)M_PI_2 - angle, angle);
+}
+
+// sqrt(1 - x^2), accurate near 1 and -1 too.
+KN_INLINE vec vec_other_leg(vec x) {
+    return vec_sqrt((1 - x) * (1 + x));
+}
+
+KN_INLINE vec vec_acos(vec x) {
+    vec acute = vec_incline(vec_other_leg(x), vec_abs(x));
+    return vec_select(vec_lt(x, vec_zero()), (float)M_PI - acute, acute);
+}
+
+// exp(|x|) / 2, which overflows later than exp does.
+KN_INLINE vec vec_half_exp(vec x) {
+    vec n, fraction = vec_reduce_exponent(vec_min(vec_splat(90), vec_abs(x)), &n);
+    return vec_times_two_to(fraction + 1, n - 1);
+}
+
+KN_INLINE vec vec_cosh(vec x) {
+    vec half = vec_half_exp(x);
+    return half + 0.25F / half;
+}
+
+KN_INLINE vec vec_sinh(vec x) {
+    static const float series[] = {1.0F / 6, 1.0F / 120, 1.0F / 5040, 1.0F / 362880};
+    vec half = vec_half_exp(x), z = x * x;
+    return vec_select(vec_lt(z, vec_splat(1)), vec_fma(VEC_POLYNOMIAL(z, series) * z, x, x),
+                      vec_flip_sign(half - 0.25F / half, x));
 }
 
 static __attribute__((noinline, cold, unused)) vec vec_fmod_by_lane(vec a, vec b) {

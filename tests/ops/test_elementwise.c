@@ -278,6 +278,11 @@ static void a_clamp_passes_the_gradient_at_the_bounds_named(void) {
     args.passes_at_alpha = true;
     assert_ok(kilnn_unary_backward(&args));
     assert_values(&args.src_grad, 0, 2, 3, 4, 0);
+    args.src = f32_of(shape, (float[]){-INFINITY, -1, 0, 1, INFINITY});
+    args.alpha = -INFINITY;
+    args.beta = INFINITY;
+    assert_ok(kilnn_unary_backward(&args));
+    assert_values(&args.src_grad, INFINITY, 2, 3, 4, NAN);
 }
 
 static void narrow_integers_wrap(void) {

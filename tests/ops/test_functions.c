@@ -10,7 +10,7 @@ static const float special[] = {
     INFINITY,    -INFINITY,     FLT_MAX,     -FLT_MAX, FLT_MIN,     -FLT_MIN,   0x1p-149F,
     -0x1p-149F,  1e30F,         -1e30F,      88.7F,    88.8F,       -87.4F,     -103.9F,
     0x1p20F,     8388607.5F,    -8388609.0F, 0x1p24F,  0.99999994F, 1.0000001F, 0.49999997F,
-    (float)M_PI, (float)M_PI_2, 252.89821F};
+    (float)M_PI, (float)M_PI_2, 252.89821F,  89.4F,    -89.5F};
 
 enum {
     SPECIAL = COUNT_OF(special),
@@ -237,6 +237,41 @@ static void integer_functions_wrap_and_survive_zero_divisors(void) {
     }
 }
 
+static void one_exponent_keeps_the_bound_of_a_power(void) {
+    const float exponents[] = {0, 1, 2, 3, -1, 0.5F, -0.5F, 2.5F, NAN, INFINITY};
+    const kilnn_tensor a = sweep(), dst = new_tensor(KILNN_F32, shape_of(&a), DENSE);
+    for (int i = 0; i < COUNT_OF(exponents); i++) {
+        const kilnn_tensor b = f32_of(KILNN_LIST(1), &exponents[i]);
+        assert_ok(kilnn_binary(
+            &(kilnn_binary_args){.function = KILNN_POWER, .a = a, .b = b, .dst = dst}));
+        if (!is_within_bounds((ref_function){KILNN_POW, 1, exponents[i]}, &a, &dst,
+                              ref_unary_value))
+            fail_test("the power is out of bounds");
+    }
+}
+
+static void functions_of_bools_agree_with_those_of_integers(void) {
+    const kilnn_list shape = KILNN_LIST(131, 70);
+    const kilnn_tensor a = new_tensor(KILNN_BOOL, shape, ANY_INPUT),
+                       b = new_tensor(KILNN_BOOL, shape, DENSE),
+                       dst = new_tensor(KILNN_BOOL, shape, ANY_OUTPUT);
+    fill_integers(&a, 0, 1);
+    fill_integers(&b, 0, 1);
+    const ref_array x = values_of(&a), y = values_of(&b), expected = ref_zeros(shape);
+    for (kilnn_binary_function function = KILNN_ADD; function <= KILNN_XOR; function++) {
+        assert_ok(
+            kilnn_binary(&(kilnn_binary_args){.function = function, .a = a, .b = b, .dst = dst}));
+        for (int64_t i = 0; i < x.count; i++)
+            expected.values[i] =
+                ref_binary_integer(function, (int64_t)x.values[i], (int64_t)y.values[i]) != 0;
+        assert_close(&dst, &expected);
+    }
+    assert_ok(kilnn_unary(&(kilnn_unary_args){.function = KILNN_NOT, .src = b, .dst = b}));
+    for (int64_t i = 0; i < y.count; i++)
+        expected.values[i] = y.values[i] == 0;
+    assert_close(&b, &expected);
+}
+
 // A product with 1 hands the values to the tail unchanged.
 static void assert_tail_gives(kilnn_post_step step, const kilnn_tensor *values,
                               const kilnn_tensor *expected) {
@@ -275,6 +310,8 @@ int main(void) {
         TEST(reference_slopes_match_finite_differences),
         TEST(binary_functions_keep_their_bounds),
         TEST(integer_functions_wrap_and_survive_zero_divisors),
+        TEST(one_exponent_keeps_the_bound_of_a_power),
+        TEST(functions_of_bools_agree_with_those_of_integers),
         TEST(every_function_works_in_a_tail),
     };
     return RUN_KERNEL_TESTS(tests);

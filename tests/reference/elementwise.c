@@ -83,6 +83,16 @@ double ref_unary_value(ref_function f, double x) {
         return cos(x);
     case KILNN_TAN:
         return tan(x);
+    case KILNN_ASIN:
+        return asin(x);
+    case KILNN_ACOS:
+        return acos(x);
+    case KILNN_ATAN:
+        return atan(x);
+    case KILNN_SINH:
+        return sinh(x);
+    case KILNN_COSH:
+        return cosh(x);
     case KILNN_THRESHOLD:
         return x > alpha ? x : beta;
     case KILNN_SQUARE:
@@ -178,6 +188,16 @@ double ref_unary_slope(ref_function f, double x) {
         return -sin(x);
     case KILNN_TAN:
         return pow(cos(x), -2);
+    case KILNN_ASIN:
+        return 1 / sqrt(1 - x * x);
+    case KILNN_ACOS:
+        return -1 / sqrt(1 - x * x);
+    case KILNN_ATAN:
+        return 1 / (1 + x * x);
+    case KILNN_SINH:
+        return cosh(x);
+    case KILNN_COSH:
+        return sinh(x);
     case KILNN_THRESHOLD:
         return x > alpha;
     case KILNN_SQUARE:
@@ -257,10 +277,12 @@ static double absolute(double units, double y) {
 
 double ref_unary_bound(ref_function f, double y) {
     static const int relative_units[KILNN_IS_INFINITE + 1] = {
-        [KILNN_SIGMOID] = 3,  [KILNN_TANH] = 3,     [KILNN_ELU] = 3, [KILNN_SELU] = 3,
-        [KILNN_SOFTPLUS] = 4, [KILNN_SOFTSIGN] = 1, [KILNN_EXP] = 1, [KILNN_EXPM1] = 2,
-        [KILNN_LOG] = 1,      [KILNN_LOG1P] = 2,    [KILNN_POW] = 2, [KILNN_RSQRT] = 1,
-        [KILNN_ERF] = 3,      [KILNN_SIN] = 2,      [KILNN_COS] = 2, [KILNN_TAN] = 3};
+        [KILNN_SIGMOID] = 3,  [KILNN_TANH] = 3,     [KILNN_ELU] = 3,  [KILNN_SELU] = 3,
+        [KILNN_SOFTPLUS] = 4, [KILNN_SOFTSIGN] = 1, [KILNN_EXP] = 1,  [KILNN_EXPM1] = 2,
+        [KILNN_LOG] = 1,      [KILNN_LOG1P] = 2,    [KILNN_POW] = 2,  [KILNN_RSQRT] = 1,
+        [KILNN_ERF] = 3,      [KILNN_SIN] = 2,      [KILNN_COS] = 2,  [KILNN_TAN] = 3,
+        [KILNN_ASIN] = 3,     [KILNN_ACOS] = 3,     [KILNN_ATAN] = 2, [KILNN_SINH] = 2,
+        [KILNN_COSH] = 2};
     static const int absolute_units[KILNN_IS_INFINITE + 1] = {
         [KILNN_GELU] = 4,         [KILNN_GELU_TANH] = 2,  [KILNN_SWISH] = 3,
         [KILNN_HARD_SIGMOID] = 1, [KILNN_HARD_SWISH] = 2, [KILNN_MISH] = 3};

@@ -15,6 +15,8 @@ enum {
 typedef struct binary_plan {
     kn_elementwise walk;
     kilnn_binary_function function;
+    bool has_one_exponent;
+    int64_t truths[4]; // the function of bools, as a table
     kn_tail tail;
 } binary_plan;
 
@@ -30,10 +32,15 @@ static void compute_floats(kn_tile *tile) {
                   kn_tile_read(tile, B),
                   tail->low,
                   tail->high};
-    if (tail->clamps)
+    if (tail->clamps) {
         kn_map_kernels()->add_clamped(&map);
-    else
+    } else if (plan->has_one_exponent) { // squares, roots and the like need no logarithm
+        map.alpha = 1;
+        map.beta = *map.b.data;
+        kn_map_kernels()->unary(KILNN_POW, &map);
+    } else {
         kn_map_kernels()->binary(plan->function, &map);
+    }
     for (int i = tail->fused_count; i < tail->count; i++) {
         const kn_tail_step *step = &tail->steps[i];
         map.a = map.dst;
@@ -52,6 +59,20 @@ static void compute_integers(kn_tile *tile) {
     kn_integer_kernels()->binary(plan->function, kn_integers(kn_tile_target(tile, DST)),
                                  kn_integers(kn_tile_read(tile, A)),
                                  kn_integers(kn_tile_read(tile, B)), tile->count);
+}
+
+static void compute_bools(kn_tile *tile) {
+    const binary_plan *plan = (const binary_plan *)tile->plan;
+    kn_integer_kernels()->logic(plan->truths, kn_bytes(kn_tile_target(tile, DST)),
+                                kn_bytes(kn_tile_read(tile, A)), kn_bytes(kn_tile_read(tile, B)),
+                                tile->count);
+}
+
+static void work_in_bools(binary_plan *plan) {
+    static const int64_t a[] = {0, 0, 1, 1}, b[] = {0, 1, 0, 1};
+    kn_integer_kernels()->binary(plan->function, plan->truths, a, b, KN_COUNT_OF(a));
+    plan->walk.work_type = KILNN_BOOL;
+    plan->walk.compute = compute_bools;
 }
 
 kilnn_status kilnn_binary_shape(const kilnn_binary_args *args, kilnn_list *shape) {
@@ -89,6 +110,7 @@ kilnn_status kilnn_binary_plan(const kilnn_binary_args *args, kilnn_plan **plan)
     KN_TRY(kn_elementwise_new("binary", sizeof(binary_plan), OPERANDS + args->post.count, &walk));
     binary_plan *made = (binary_plan *)walk;
     made->function = args->function;
+    made->has_one_exponent = args->function == KILNN_POWER && kn_element_count(&args->b) == 1;
     kn_plan_add(&walk->base, "a", &args->a, KN_INPUT_IN_PLACE);
     kn_plan_add(&walk->base, "b", &args->b, KN_INPUT_IN_PLACE);
     walk->lead = kn_plan_add(&walk->base, "dst", &args->dst, KN_OUTPUT);
@@ -99,6 +121,8 @@ kilnn_status kilnn_binary_plan(const kilnn_binary_args *args, kilnn_plan **plan)
     walk->work_type = work;
     walk->needs_spare = made->tail.count > made->tail.fused_count;
     walk->compute = work == KILNN_F32 ? compute_floats : compute_integers;
+    if (args->a.type == KILNN_BOOL && args->b.type == KILNN_BOOL && args->dst.type == KILNN_BOOL)
+        work_in_bools(made);
     return kn_elementwise_finish(walk, kn_binary_cycles(args->function) + 0.25 * made->tail.count,
                                  plan);
 }

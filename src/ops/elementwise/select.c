@@ -13,7 +13,7 @@ enum {
 
 static void compute(kn_tile *tile) {
     const kn_lines condition = kn_tile_read(tile, CONDITION);
-    const uint8_t *bytes = (const uint8_t *)condition.data;
+    const uint8_t *bytes = kn_bytes(condition);
     const kn_map map = {tile->rows,
                         tile->count,
                         kn_tile_target(tile, DST),

@@ -29,7 +29,7 @@ typedef struct kn_tile kn_tile;
 // An elementwise operation's plan begins with this.
 typedef struct kn_elementwise {
     kilnn_plan base;
-    kilnn_type work_type; // f32, or s64, whose tiles are always one dense row
+    kilnn_type work_type; // f32; or s64 or bool, whose tiles are always one dense row
     bool needs_spare;
     // Writes a tile of the operand `lead`, whose memory sets the order of the walk.
     void (*compute)(kn_tile *tile);
@@ -83,6 +83,10 @@ static inline kn_lines kn_tile_spare(const kn_tile *tile) {
 
 static inline int64_t *kn_integers(kn_lines lines) {
     return (int64_t *)(void *)lines.data;
+}
+
+static inline uint8_t *kn_bytes(kn_lines lines) {
+    return (uint8_t *)lines.data;
 }
 
 #endif

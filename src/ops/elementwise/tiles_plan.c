@@ -188,7 +188,8 @@ void kn_elementwise_prepare(kn_elementwise *plan, double cycles) {
     const bool is_flat = plan->work_type != KILNN_F32 || plan->size[0] < SHORT_ROW ||
                          (plan->rank > 2 && plan->size[0] * plan->size[1] < SMALL_PLANE);
     const bool is_buffered = is_flat || plan->needs_spare;
-    cut_tiles(plan, is_buffered ? BUFFERED_TILE : DIRECT_TILE, crossing, is_flat);
+    const bool is_large = !is_buffered || plan->work_type == KILNN_BOOL;
+    cut_tiles(plan, is_large ? DIRECT_TILE : BUFFERED_TILE, crossing, is_flat);
     int staged = assign_buffers(plan);
     if (staged && !is_buffered) {
         cut_tiles(plan, DIRECT_TILE / 2, crossing, is_flat);

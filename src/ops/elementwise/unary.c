@@ -38,6 +38,12 @@ static void compute_integers(kn_tile *tile) {
                                 saturated(plan->alpha), saturated(plan->beta));
 }
 
+static void negate_bools(kn_tile *tile) {
+    const uint8_t *src = kn_bytes(kn_tile_read(tile, SRC));
+    kn_integer_kernels()->logic((const int64_t[]){1, 0, 0, 0}, kn_bytes(kn_tile_target(tile, DST)),
+                                src, src, tile->count);
+}
+
 static kilnn_status check_stays_whole(const kilnn_unary_args *args) {
     const bool has_whole_bounds =
         floorf(args->alpha) == args->alpha && floorf(args->beta) == args->beta;
@@ -84,6 +90,11 @@ kilnn_status kilnn_unary_plan(const kilnn_unary_args *args, kilnn_plan **plan) {
     walk->lead = kn_plan_add(&walk->base, "dst", &args->dst, KN_OUTPUT);
     walk->work_type = work;
     walk->compute = work == KILNN_F32 ? compute_floats : compute_integers;
+    if (args->function == KILNN_NOT && args->src.type == KILNN_BOOL &&
+        args->dst.type == KILNN_BOOL) {
+        walk->work_type = KILNN_BOOL;
+        walk->compute = negate_bools;
+    }
     return kn_elementwise_finish(walk, kn_unary_cycles(args->function), plan);
 }
 

@@ -80,10 +80,10 @@ kilnn_status kilnn_unary_backward_plan(const kilnn_unary_backward_args *args, ki
     const bool has_dst = kn_is_given(&args->dst), clamps = args->function == KILNN_CLAMP;
     made->kernel = has_dst ? kn_gradient_kernels()->from_dst : kn_gradient_kernels()->from_src;
     made->function = args->function;
-    // The kernel's bounds are exclusive.
+    // The kernel's bounds are inclusive.
     made->alpha =
-        clamps && args->passes_at_alpha ? nextafterf(args->alpha, -INFINITY) : args->alpha;
-    made->beta = clamps && args->passes_at_beta ? nextafterf(args->beta, INFINITY) : args->beta;
+        clamps && !args->passes_at_alpha ? nextafterf(args->alpha, INFINITY) : args->alpha;
+    made->beta = clamps && !args->passes_at_beta ? nextafterf(args->beta, -INFINITY) : args->beta;
     kn_plan_add(&walk->base, has_dst ? "dst" : "src", has_dst ? &args->dst : &args->src,
                 KN_INPUT_IN_PLACE);
     kn_plan_add(&walk->base, "dst_grad", &args->dst_grad, KN_INPUT_IN_PLACE);
