@@ -30,18 +30,18 @@ static void check_tail(kilnn_post post, const kilnn_tensor *values) {
     check_matmul_args(&matmul, matmul.weights, true);
 }
 
-static kilnn_post usual_step(int function) {
+static kilnn_post usual_step(kilnn_unary_function function) {
     float alpha = function == KILNN_CLAMP ? -1 : 0.25F;
-    return KILNN_POST(kilnn_post_unary((kilnn_unary_function)function, alpha, 0.5F));
+    return KILNN_POST(kilnn_post_unary(function, alpha, 0.5F));
 }
 
 static void functions_are_accurate_over_their_range(void) {
     const double ranges[] = {1e-3, 1, 6, 20, 500};
-    for (int function = 1; function <= REF_LAST_UNARY; function++)
+    for (int f = 0; f < COUNT_OF(ref_gentle_unary); f++)
         for (int i = 0; i < COUNT_OF(ranges); i++) {
             kilnn_tensor values = new_tensor(KILNN_F32, KILNN_LIST(2003), DENSE);
             fill_uniform(&values, -ranges[i], ranges[i]);
-            check_tail(usual_step(function), &values);
+            check_tail(usual_step(ref_gentle_unary[f]), &values);
             end_problem();
         }
 }
@@ -49,7 +49,8 @@ static void functions_are_accurate_over_their_range(void) {
 static void functions_take_special_values(void) {
     const float special[] = {NAN,     INFINITY, 1e30F,  -1e30F, 0,     -0.0F,  1e-30F,
                              -1e-30F, 88.8F,    -88.8F, -104,   1e10F, -1e10F, -INFINITY};
-    for (int function = 1; function <= REF_LAST_UNARY; function++) {
+    for (int f = 0; f < COUNT_OF(ref_gentle_unary); f++) {
+        const kilnn_unary_function function = ref_gentle_unary[f];
         // These are x times a gate, and their formulas make -inf * 0 of the last value.
         bool gated = function == KILNN_GELU || function == KILNN_GELU_TANH ||
                      function == KILNN_SWISH || function == KILNN_HARD_SWISH;

@@ -27,7 +27,9 @@ void ref_unary(ref_array *x, kilnn_unary_function function, double alpha, double
     for (int64_t i = 0; i < x->count; i++) {
         double value = x->values[i], error = x->errors[i];
         double y = unary(function, value, alpha, beta), carried = 0;
-        if (isfinite(value) && error > 0)
+        if (function == KILNN_SIN || function == KILNN_COS)
+            carried = error;
+        else if (isfinite(value) && error > 0)
             carried = fmax(fabs(unary(function, value - error, alpha, beta) - y),
                            fabs(unary(function, value + error, alpha, beta) - y));
         x->values[i] = y;
@@ -35,23 +37,21 @@ void ref_unary(ref_array *x, kilnn_unary_function function, double alpha, double
     }
 }
 
+static double carried_error(kilnn_binary_function function, double a, double a_error, double b,
+                            double b_error) {
+    if (function == KILNN_MULTIPLY)
+        return a_error * fabs(b) + b_error * fabs(a);
+    if (function == KILNN_PRELU)
+        return a > a_error ? a_error : a_error * fmax(fabs(b), 1) + b_error * fabs(a);
+    return isinf(a) ? b_error : a_error + b_error;
+}
+
 void ref_binary(ref_array *x, kilnn_binary_function function, const ref_array *operand) {
     for (int64_t i = 0; i < x->count; i++) {
         int64_t j = ref_broadcast_index(operand->shape, x->shape, i);
         double a = x->values[i], b = operand->values[j];
-        switch (function) {
-        case KILNN_ADD:
-            x->values[i] = a + b;
-            x->errors[i] += operand->errors[j];
-            break;
-        case KILNN_MULTIPLY:
-            x->values[i] = a * b;
-            x->errors[i] = x->errors[i] * fabs(b) + operand->errors[j] * fabs(a);
-            break;
-        default: // for exact operands only
-            x->values[i] = ref_binary_value(function, a, b);
-            x->errors[i] = ref_binary_bound(function, x->values[i]);
-        }
+        x->values[i] = ref_binary_value(function, a, b);
+        x->errors[i] = carried_error(function, a, x->errors[i], b, operand->errors[j]);
         x->errors[i] += FLT_EPSILON * fabs(x->values[i]);
     }
 }

@@ -9,7 +9,7 @@
 static kilnn_post_step random_unary(void) {
     if (one_in(4))
         return kilnn_post_relu();
-    kilnn_unary_function function = (kilnn_unary_function)random_int(1, REF_LAST_UNARY);
+    kilnn_unary_function function = ref_gentle_unary[random_int(0, COUNT_OF(ref_gentle_unary) - 1)];
     float alpha = (float)random_real(-1.5, 1.5), beta = (float)random_real(0, 1);
     return kilnn_post_unary(function, alpha, function == KILNN_CLAMP ? alpha + 1 + beta : beta);
 }
@@ -22,7 +22,8 @@ static kilnn_post_step random_binary(const kilnn_tensor *dst) {
     } else {
         *operand = random_f32(random_broadcastable(shape_of(dst)), ANY_INPUT, false);
     }
-    return kilnn_post_binary((kilnn_binary_function)random_int(1, REF_LAST_BINARY), operand);
+    return kilnn_post_binary(ref_gentle_binary[random_int(0, COUNT_OF(ref_gentle_binary) - 1)],
+                             operand);
 }
 
 static kilnn_post_step random_step(const kilnn_tensor *dst) {
