@@ -1,5 +1,7 @@
 #include "ops/array/tiles.h"
 
+#include "ops/shared/order.h"
+
 enum {
     TILE_BYTES = 256 * 1024,
     BYTES_PER_PASS = 1024,
@@ -26,24 +28,13 @@ static void run_tiles(const kn_run *run) {
     kn_parallel(run, kn_tiling_count(&tiling), write_tiles, &tiling);
 }
 
-static void order_by_stride(const kilnn_tensor *tensor, int *axes) {
-    for (int axis = 0; axis < tensor->rank; axis++) {
-        int place = axis;
-        for (;
-             place > 0 && kn_abs(tensor->strides[axes[place - 1]]) < kn_abs(tensor->strides[axis]);
-             place--)
-            axes[place] = axes[place - 1];
-        axes[place] = axis;
-    }
-}
-
 void kn_plan_tiles(kn_tiled_plan *plan, kn_tile_writer *write, const kilnn_tensor *dst,
                    const kilnn_tensor *src, int64_t passes) {
     if (kn_plan_is_empty(&plan->base))
         return;
     const int bytes = (int)kn_type_bytes(dst->type);
     int64_t least[KILNN_MAX_RANK];
-    order_by_stride(dst, plan->axes);
+    kn_order_axes(dst, plan->axes);
     for (int i = 0; i < dst->rank; i++) {
         int axis = plan->axes[i];
         kn_tiling_add(&plan->tiling, dst->shape[axis], 1);

@@ -2,6 +2,7 @@
 #include "kilnn/softmax.h"
 
 #include "kernels/sweep.h"
+#include "ops/shared/order.h"
 #include "ops/softmax/plan.h"
 
 enum {
@@ -10,7 +11,6 @@ enum {
     SHORT_ROW = 32, // forward, shorter rows are quicker when transposed into columns
     SHORT_GRADIENT_ROW = 8,
     ROW_CHUNK = 8192,
-
     COLUMN_CHUNK = 1024,
     FEW_LINES = 8,
     SMALL_TILE = 256,
@@ -19,18 +19,14 @@ enum {
 };
 
 static void order_axes(kn_softmax_plan *plan, const kilnn_tensor *in) {
-    int count = 0;
-    for (int axis = 0; axis < in->rank; axis++) {
-        if (axis == plan->axis || in->shape[axis] == 1)
+    int axes[KILNN_MAX_RANK];
+    kn_order_axes(in, axes);
+    for (int i = 0; i < in->rank; i++) {
+        if (axes[i] == plan->axis || in->shape[axes[i]] == 1)
             continue;
-        int place = count++;
-        for (; place > 0 && kn_abs(in->strides[plan->order[place - 1]]) < kn_abs(in->strides[axis]);
-             place--)
-            plan->order[place] = plan->order[place - 1];
-        plan->order[place] = axis;
+        plan->order[plan->tiling.rank] = axes[i];
+        kn_tiling_add(&plan->tiling, in->shape[axes[i]], 1);
     }
-    for (int i = 0; i < count; i++)
-        kn_tiling_add(&plan->tiling, in->shape[plan->order[i]], 1);
 }
 
 // How many lines in a row are evenly spaced.
