@@ -30,7 +30,9 @@ typedef enum kilnn_reduce_kind {
 //   the others       f32; integers are first rounded to f32
 //
 // Short runs of terms are added in f32, and their totals in f64. However many terms there are, a
-// sum is off by under 1e-5 of the sum of their magnitudes, and typically by 1e-7.
+// sum is off by under 1e-5 of the sum of their magnitudes, and typically by 1e-7. Powers and runs
+// of products are in f32 too, and may overflow or underflow though the result would not: as in
+// NumPy, the 2-norm of 1e20 is infinite.
 typedef struct kilnn_reduce_args {
     kilnn_reduce_kind kind;
     kilnn_tensor src;

@@ -211,6 +211,8 @@ static void gather_of_random_indices(void) {
     for_each_seed(400, random_gather);
     check_gather(start_with(KILNN_F32), KILNN_LIST(50, 77), 0, KILNN_LIST(3, 700), DENSE, DENSE);
     check_gather(start_with(KILNN_S64), KILNN_LIST(60, 90), 1, KILNN_LIST(1300), DENSE, DENSE);
+    check_gather(start_with(KILNN_F32), KILNN_LIST(2, 5, 9, 11), 1, KILNN_LIST(600), CHANNELS_LAST,
+                 DENSE);
 }
 
 static void check_shuffle(kilnn_type type, kilnn_list shape, int axis, int64_t groups, layout from,

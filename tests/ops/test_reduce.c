@@ -104,6 +104,21 @@ static void long_problems_match_the_reference(void) {
     assert_reached("narrow-columns");
 }
 
+static void short_rows_problem(void) {
+    const kilnn_list shape = KILNN_LIST(random_int(300, 3000), random_int(2, 9), random_int(2, 5));
+    kilnn_reduce_args args = {.kind = one_in(3) ? KILNN_REDUCE_SUM : KILNN_REDUCE_ARGMAX,
+                              .src =
+                                  new_tensor(one_in(2) ? KILNN_F32 : KILNN_S64, shape, ANY_INPUT),
+                              .last_place = one_in(2)};
+    fill_terms(&args.src, args.kind);
+    check(args);
+}
+
+static void many_short_rows_reduce_to_one_value(void) {
+    for_each_seed(40, short_rows_problem);
+    assert_reached("joined-rows");
+}
+
 static kilnn_tensor reduced(kilnn_reduce_args args, kilnn_type type) {
     kilnn_list shape;
     assert_ok(kilnn_reduce_shape(&args, &shape));
@@ -206,13 +221,10 @@ static void bad_arguments_are_named(void) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(small_problems_match_the_reference),
-        TEST(long_problems_match_the_reference),
-        TEST(a_huge_sum_is_accurate_and_threaded),
-        TEST(integers_keep_every_bit_and_wrap),
-        TEST(reductions_over_nothing_give_identities),
-        TEST(an_extreme_needs_terms_but_not_outputs),
-        TEST(bad_arguments_are_named),
+        TEST(small_problems_match_the_reference),     TEST(long_problems_match_the_reference),
+        TEST(many_short_rows_reduce_to_one_value),    TEST(a_huge_sum_is_accurate_and_threaded),
+        TEST(integers_keep_every_bit_and_wrap),       TEST(reductions_over_nothing_give_identities),
+        TEST(an_extreme_needs_terms_but_not_outputs), TEST(bad_arguments_are_named),
     };
     return RUN_KERNEL_TESTS(tests);
 }

@@ -8,9 +8,9 @@ enum {
     DST,
     OPERANDS
 };
-// How many indices are turned into offsets at a time.
 enum {
-    LISTED = 512
+    LISTED = 512,    // indices that are turned into offsets at a time
+    LARGE_SLICE = 32 // elements, which are worth a copy of their own
 };
 
 typedef struct gather_plan {
@@ -49,12 +49,24 @@ static void look_up(const kn_run *run, int64_t *offsets, int64_t count) {
     }
 }
 
-static void copy_slices(const kn_run *run, const kn_nest *slice, kn_listed_rows *list) {
+static bool has_rows(const kn_nest *slice) {
+    return slice->loops[0].stride[0] == 1 && slice->loops[0].stride[1] == 1;
+}
+
+static void copy_one_by_one(const kn_run *run, kn_nest slice, const kn_listed_rows *list) {
     const int bytes = ((const kn_tiled_plan *)run->plan)->element_bytes;
-    const bool has_rows = slice->loops[0].stride[0] == 1 && slice->loops[0].stride[1] == 1;
-    const int first_outer = has_rows ? 2 : 1;
+    kn_copy copy;
+    kn_copy_prepare(&copy, &slice, bytes);
+    for (int64_t i = 0; i < list->rows; i++)
+        kn_copy_blocks(&copy, (char *)run->data[DST] + list->dst_rows[i] * bytes,
+                       (const char *)run->data[SRC] + list->src_rows[i] * bytes, 0, copy.blocks);
+}
+
+static void copy_together(const kn_run *run, const kn_nest *slice, kn_listed_rows *list) {
+    const int bytes = ((const kn_tiled_plan *)run->plan)->element_bytes;
+    const int first_outer = has_rows(slice) ? 2 : 1;
     const kn_loop *planes = &slice->loops[first_outer - 1];
-    list->count = has_rows ? slice->loops[0].size : 1;
+    list->count = has_rows(slice) ? slice->loops[0].size : 1;
     list->planes = planes->size;
     list->dst_plane = planes->stride[0];
     list->src_plane = planes->stride[1];
@@ -69,6 +81,9 @@ static void copy_slices(const kn_run *run, const kn_nest *slice, kn_listed_rows 
 static void gather_tile(const kn_run *run, const kn_box *tile) {
     kn_nest indexed, slice;
     split_tile(run, tile, &indexed, &slice);
+    // Without rows, copying together goes from index to index, which must not leap through dst.
+    const bool leaps = !has_rows(&slice) && kn_nest_volume(&slice, 0) >= LARGE_SLICE &&
+                       slice.loops[0].stride[0] < indexed.loops[0].stride[0];
     int64_t dst_rows[LISTED], src_rows[LISTED];
     for (int64_t first = 0, total = kn_nest_volume(&indexed, 0); first < total; first += LISTED) {
         kn_listed_rows list = {
@@ -76,7 +91,10 @@ static void gather_tile(const kn_run *run, const kn_box *tile) {
         kn_nest_offsets(&indexed, 0, first, list.rows, dst_rows);
         kn_nest_offsets(&indexed, 1, first, list.rows, src_rows);
         look_up(run, src_rows, list.rows);
-        copy_slices(run, &slice, &list);
+        if (leaps)
+            copy_one_by_one(run, slice, &list);
+        else
+            copy_together(run, &slice, &list);
     }
 }
 

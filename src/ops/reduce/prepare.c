@@ -9,6 +9,8 @@ enum {
     WANTED_ITEMS = 64,
     LEAST_PART = 128, // terms for each total that a part leaves in memory
     SMALL_PANEL = 32,
+    SHORT_ROW = 128,
+    FEW_COLUMNS = 8,
     NARROW_BLOCK = 32
 };
 
@@ -59,9 +61,14 @@ static void choose_direction(kn_reduction *r) {
     if (terms->size < kn_min(lines->size, KN_SWEEP_GRANULE) &&
         (r->src_type != KILNN_F32 || step != 1))
         r->along_rows = false;
-    r->is_staged = converts || (r->along_rows ? step : line_step) != 1;
     r->is_widened = !r->along_rows && !kn_finds_place(r->kind) && lines->size <= NARROW_BLOCK &&
                     terms->size >= 4 * (int64_t)KN_WIDENING && step == lines->size * line_step;
+    // The integer kernels keep the totals of columns in memory, where a few wait for each other.
+    if (is_integer && !r->is_widened && lines->size < FEW_COLUMNS &&
+        terms->size >= KN_SWEEP_GRANULE)
+        r->along_rows = true;
+    r->joins_rows = lines->size == 1 && terms->size < kn_min(r->terms, SHORT_ROW);
+    r->is_staged = converts || r->joins_rows || (r->along_rows ? step : line_step) != 1;
 }
 
 static void choose_blocks(kn_reduction *r) {
@@ -111,6 +118,8 @@ void kn_reduction_prepare(kn_reduction *r, kilnn_plan *plan, kilnn_reduce_kind k
 }
 
 const char *kn_reduction_name(const kn_reduction *r) {
+    if (r->joins_rows)
+        return "joined-rows";
     if (r->is_staged)
         return r->along_rows ? "staged-rows" : "staged-columns";
     if (r->is_widened)

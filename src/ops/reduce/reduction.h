@@ -27,6 +27,7 @@ typedef struct kn_reduction {
     int64_t terms; // of each output
     int64_t block, blocks_per_loop, blocks, parts, chunk;
     bool along_rows, is_staged, is_widened;
+    bool joins_rows; // the one output's short rows are run together in the stage
     int64_t work_offset, parts_offset;
 } kn_reduction;
 

@@ -29,6 +29,7 @@ typedef struct block {
     kn_totals totals, later;
     float *folded, *found;
     void *stage;
+    int64_t held; // terms that wait in the stage, when rows are joined
 } block;
 
 static kn_fold fold_of(const kn_reduction *r) {
@@ -84,6 +85,13 @@ static void merge(const job *j, const block *b, kn_totals later) {
         j->merges->values[j->fold](b->totals.values, later.values, b->lines);
 }
 
+static void stage_row(const job *j, const block *b, int64_t at, const char *src, int64_t step,
+                      int64_t count) {
+    const int64_t bytes = j->is_integer ? sizeof(int64_t) : sizeof(float);
+    kn_converter *const *converters = j->is_integer ? j->kernels->to_s64 : j->kernels->to_f32;
+    converters[j->r->src_type]((char *)b->stage + at * bytes, 1, src, step, count);
+}
+
 // Where the kernels find `count` terms of `lines` lines, each term `spacing` after the last.
 static kn_sheet load_terms(const job *j, const block *b, const char *src, int64_t lines,
                            int64_t count, int64_t spacing) {
@@ -94,11 +102,9 @@ static kn_sheet load_terms(const job *j, const block *b, const char *src, int64_
     if (!r->is_staged)
         return (kn_sheet){(float *)src, pitch};
     const int64_t rows = r->along_rows ? lines : count, width = r->along_rows ? count : lines;
-    const int64_t row_bytes = width * (int64_t)(j->is_integer ? sizeof(int64_t) : sizeof(float));
-    kn_converter *convert = (j->is_integer ? j->kernels->to_s64 : j->kernels->to_f32)[r->src_type];
     for (int64_t i = 0; i < rows; i++)
-        convert((char *)b->stage + i * row_bytes, 1, src + i * pitch * j->src_bytes,
-                r->along_rows ? step : line_step, width);
+        stage_row(j, b, i * width, src + i * pitch * j->src_bytes, r->along_rows ? step : line_step,
+                  width);
     return (kn_sheet){b->stage, width};
 }
 
@@ -125,24 +131,43 @@ static void fold_reals(const job *j, const block *b, kn_sweep_panel *terms, kn_t
     j->kernels->offset_places(out.places, b->found, terms->lines, first);
 }
 
-// Takes up to `count` terms, the first of which has the place `first`, and returns how many.
-static int64_t fold_chunk(const job *j, block *b, const char *src, int64_t count, int64_t first) {
-    const int64_t widening = j->r->is_widened && count >= KN_WIDENING ? KN_WIDENING : 1;
+// The first of the terms has the place `first`.
+static void fold_panel(const job *j, block *b, kn_sweep_panel *terms, int64_t first) {
     const kn_totals out = b->has_totals ? b->later : b->totals;
-    kn_sweep_panel terms = {.lines = b->lines * widening,
-                            .count = widening > 1 ? count / KN_WIDENING : count,
-                            .along_rows = j->r->along_rows};
-    terms.x = load_terms(j, b, src, terms.lines, terms.count, widening);
     if (j->is_integer)
-        fold_integers(j, &terms, out, first);
+        fold_integers(j, terms, out, first);
     else
-        fold_reals(j, b, &terms, out, first);
-    for (int64_t half = terms.lines / 2; half >= b->lines; half /= 2)
+        fold_reals(j, b, terms, out, first);
+    for (int64_t half = terms->lines / 2; half >= b->lines; half /= 2)
         j->merges->values[j->fold](out.values, (char *)out.values + half * TOTAL_BYTES, half);
     if (b->has_totals)
         merge(j, b, out);
     b->has_totals = true;
+}
+
+// Takes up to `count` terms, and returns how many.
+static int64_t fold_chunk(const job *j, block *b, const char *src, int64_t count, int64_t first) {
+    const int64_t widening = j->r->is_widened && count >= KN_WIDENING ? KN_WIDENING : 1;
+    kn_sweep_panel terms = {.lines = b->lines * widening,
+                            .count = widening > 1 ? count / KN_WIDENING : count,
+                            .along_rows = j->r->along_rows};
+    terms.x = load_terms(j, b, src, terms.lines, terms.count, widening);
+    fold_panel(j, b, &terms, first);
     return terms.count * widening;
+}
+
+// Folds the terms in the stage, which end before the place `end`.
+static void fold_held(const job *j, block *b, int64_t end) {
+    kn_sweep_panel terms = {.lines = 1, .count = b->held, .along_rows = true, .x = {b->stage, 0}};
+    fold_panel(j, b, &terms, end - b->held);
+    b->held = 0;
+}
+
+static void hold_row(const job *j, block *b, const char *src, int64_t count, int64_t first) {
+    if (b->held + count > KN_STAGE_ELEMENTS)
+        fold_held(j, b, first);
+    stage_row(j, b, b->held, src, j->r->reduced.loops[0].stride[KN_REDUCE_SRC], count);
+    b->held += count;
 }
 
 static int64_t part_start(const kn_reduction *r, int64_t part) {
@@ -161,7 +186,10 @@ static void fold_part(const job *j, block *b, int64_t part) {
         int64_t count = kn_min(r->chunk, kn_min(loop->size - inner, end - place));
         int64_t offset =
             b->src_offset + at.offset[KN_REDUCE_SRC] + inner * loop->stride[KN_REDUCE_SRC];
-        count = fold_chunk(j, b, j->src + offset * j->src_bytes, count, place);
+        if (r->joins_rows)
+            hold_row(j, b, j->src + offset * j->src_bytes, count, place);
+        else
+            count = fold_chunk(j, b, j->src + offset * j->src_bytes, count, place);
         place += count;
         inner += count;
         if (inner == loop->size) {
@@ -169,6 +197,8 @@ static void fold_part(const job *j, block *b, int64_t part) {
             kn_cursor_next(&at, &r->reduced, 1);
         }
     }
+    if (b->held)
+        fold_held(j, b, place);
 }
 
 static void fill_identity(const job *j, const block *b) {
