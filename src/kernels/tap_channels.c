@@ -1,4 +1,4 @@
-// Taps with vectors along the channels.
+// Sums of taps with vectors along the channels.
 #include "kernels/tap_steps.h"
 
 enum {
@@ -11,7 +11,6 @@ typedef struct pixel {
     const kn_taps *taps;
     int64_t x, channel;
     int vectors, lanes;
-    vec *probe; // null unless in haste
 } pixel;
 
 KN_INLINE const float *first_tap(const kn_tap_block *b, pixel p, int64_t row) {
@@ -46,48 +45,6 @@ KN_INLINE void sum_taps(bool is_long, const kn_tap_block *b, pixel p, tap_result
     }
 }
 
-KN_INLINE ivec place_of(kn_tap_kind kind, const kn_tap_block *b, pixel p, int64_t row, int64_t t) {
-    if (kind != KN_TAP_ARGMAX)
-        return (ivec){0};
-    return (ivec){0} +
-           (int32_t)(b->rows[row].place + p.taps->first + t * b->axes[KN_TAP_WIDTH].step);
-}
-
-KN_INLINE void compare_taps(kn_tap_kind kind, const kn_tap_block *b, pixel p, tap_result *best) {
-    for (int64_t row = p.line->rows - 1; row >= 0; row--) {
-        for (int64_t t = p.taps->count - 1; t >= 0; t--) {
-            const float *from = first_tap(b, p, row) + t * tap_stride(b, &b->src_strides);
-            FOR_EACH (v, p.vectors)
-                best[v] = take_larger(kind, best[v], load_lanes(from + v * VEC_LANES, p.lanes),
-                                      place_of(kind, b, p, row, t));
-        }
-    }
-}
-
-// Goes forwards, which suits the prefetchers.
-KN_INLINE void compare_in_haste(kn_tap_kind kind, const kn_tap_block *b, pixel p, int64_t count,
-                                tap_result *best) {
-    if (p.line->rows == 0 || count == 0)
-        return;
-    FOR_EACH (v, p.vectors)
-        best[v].place = place_of(kind, b, p, 0, 0);
-    for (int64_t row = 0; row < p.line->rows; row++) {
-        for (int64_t t = 0; t < count; t++) {
-            const float *from = first_tap(b, p, row) + t * tap_stride(b, &b->src_strides);
-            const vec place = (vec)place_of(kind, b, p, row, t);
-            vec seen[2] = {vec_splat(-0.0F), vec_splat(-0.0F)};
-            FOR_EACH (v, p.vectors) {
-                const vec value = load_lanes(from + v * VEC_LANES, p.lanes);
-                best[v].place =
-                    (ivec)vec_select(vec_lt(best[v].value, value), place, (vec)best[v].place);
-                best[v].value = vec_max(best[v].value, value);
-                seen[v % 2] += value;
-            }
-            *p.probe += seen[0] + seen[1];
-        }
-    }
-}
-
 KN_INLINE void route_taps(bool are_wide, const kn_tap_block *b, pixel p, int64_t rows,
                           int64_t count, tap_result *sums) {
     const int32_t place = (int32_t)(p.line->place + b->start[KN_TAP_WIDTH] + p.x);
@@ -110,30 +67,17 @@ KN_INLINE void do_pixel(kn_tap_kind kind, const kn_tap_block *b, pixel p) {
     FOR_EACH (v, p.vectors)
         results[v] = no_taps(kind, b);
     // A loop over the commonest counts would cost as much as its work.
-    const bool unrolls = kind == KN_TAP_ARGMAX;
     if (kind == KN_TAP_ROUTE && b->index_bytes == 8)
         route_taps(true, b, p, p.line->rows, p.taps->count, results);
     else if (kind == KN_TAP_ROUTE && p.line->rows == 1 && p.taps->count == 1)
         route_taps(false, b, p, 1, 1, results);
     else if (kind == KN_TAP_ROUTE)
         route_taps(false, b, p, p.line->rows, p.taps->count, results);
-    else if (is_sum(kind))
-        sum_taps(kind == KN_TAP_LONG_SUM, b, p, results);
-    else if (!p.probe)
-        compare_taps(kind, b, p, results);
-    else if (unrolls && p.taps->count == 2)
-        compare_in_haste(kind, b, p, 2, results);
-    else if (unrolls && p.taps->count == 3)
-        compare_in_haste(kind, b, p, 3, results);
     else
-        compare_in_haste(kind, b, p, p.taps->count, results);
+        sum_taps(kind == KN_TAP_LONG_SUM, b, p, results);
     float *to = p.line->dst + p.x * b->dst_strides.axes[KN_TAP_WIDTH] + p.channel;
-    int64_t at = p.line->index_offset + p.x * b->index_strides.axes[KN_TAP_WIDTH] + p.channel;
-    FOR_EACH (v, p.vectors) {
+    FOR_EACH (v, p.vectors)
         store_lanes(to + v * VEC_LANES, results[v].value, p.lanes);
-        if (kind == KN_TAP_ARGMAX)
-            store_indices(b, at + v * VEC_LANES, results[v].place, p.lanes);
-    }
 }
 
 KN_INLINE void sum_column(const kn_tap_block *b, pixel p, int tap, vec *column) {
@@ -175,26 +119,26 @@ KN_INLINE void blend_line(const kn_tap_block *b, pixel p) {
 
 // In vectors.
 KN_INLINE int largest_group(kn_tap_kind kind) {
-    if (kind == KN_TAP_ROUTE || kind == KN_TAP_ARGMAX)
+    if (kind == KN_TAP_ROUTE)
         return 4;
     return kind == KN_TAP_SUM ? MOST_VECTORS : MOST_VECTORS / 2;
 }
 
 // Takes the line's channels from `channel` on in groups of this size, and returns the first left.
 KN_INLINE int64_t do_groups(kn_tap_kind kind, const kn_tap_block *b, const tap_line *line,
-                            int64_t channel, int vectors, int lanes, vec *probe) {
+                            int64_t channel, int vectors, int lanes) {
     const int64_t group = vectors * lanes;
     if (channel + group > b->channels)
         return channel;
     const int64_t end = lanes < VEC_LANES ? b->channels : b->channels / group * group;
-    const bool is_single = vectors < largest_group(kind) && (probe || lanes < VEC_LANES);
+    const bool is_single = vectors < largest_group(kind);
     const kn_taps *taps = b->axes[KN_TAP_WIDTH].taps + b->start[KN_TAP_WIDTH];
     for (int64_t c = channel; c < end && kind == KN_TAP_BLEND; c += group)
-        blend_line(b, (pixel){line, taps, 0, c, vectors, lanes, probe});
+        blend_line(b, (pixel){line, taps, 0, c, vectors, lanes});
     // Groups below the largest come at most once.
     for (int64_t x = 0; x < b->size[KN_TAP_WIDTH] && kind != KN_TAP_BLEND; x++)
         for (int64_t c = channel; c < (is_single ? channel + 1 : end); c += group)
-            do_pixel(kind, b, (pixel){line, &taps[x], x, c, vectors, lanes, probe});
+            do_pixel(kind, b, (pixel){line, &taps[x], x, c, vectors, lanes});
     return end;
 }
 
@@ -204,32 +148,25 @@ KN_INLINE void do_block(kn_tap_kind kind, const kn_tap_block *b) {
     FOR_LINES (b, plane, 1, z, y) {
         const tap_line line = start_line(kind, b, plane, z, y);
         int64_t channel = 0;
-        vec probe = vec_zero();
         if (largest_group(kind) > 8)
-            channel = do_groups(kind, b, &line, channel, MOST_VECTORS, VEC_LANES, &probe);
+            channel = do_groups(kind, b, &line, channel, MOST_VECTORS, VEC_LANES);
         if (largest_group(kind) > 4)
-            channel = do_groups(kind, b, &line, channel, 8, VEC_LANES, &probe);
-        channel = do_groups(kind, b, &line, channel, 4, VEC_LANES, &probe);
-        channel = do_groups(kind, b, &line, channel, 2, VEC_LANES, &probe);
-        channel = do_groups(kind, b, &line, channel, 1, VEC_LANES, &probe);
+            channel = do_groups(kind, b, &line, channel, 8, VEC_LANES);
+        channel = do_groups(kind, b, &line, channel, 4, VEC_LANES);
+        channel = do_groups(kind, b, &line, channel, 2, VEC_LANES);
+        channel = do_groups(kind, b, &line, channel, 1, VEC_LANES);
         if (rest)
-            do_groups(kind, b, &line, channel, 1, rest, NULL);
-        if (!is_sum(kind) && isnan(vec_sum(probe)))
-            do_groups(kind, b, &line, 0, 1, VEC_LANES, NULL);
+            do_groups(kind, b, &line, channel, 1, rest);
     }
 }
 
 DEFINE_RUN(run_sum, KN_TAP_SUM)
 DEFINE_RUN(run_long_sum, KN_TAP_LONG_SUM)
 DEFINE_RUN(run_blend, KN_TAP_BLEND)
-DEFINE_RUN(run_max, KN_TAP_MAX)
-DEFINE_RUN(run_argmax, KN_TAP_ARGMAX)
 DEFINE_RUN(run_route, KN_TAP_ROUTE)
 
 KN_KERNELS(kn_tap_channels) = {{[KN_TAP_SUM] = run_sum,
                                 [KN_TAP_LONG_SUM] = run_long_sum,
                                 [KN_TAP_BLEND] = run_blend,
-                                [KN_TAP_MAX] = run_max,
-                                [KN_TAP_ARGMAX] = run_argmax,
                                 [KN_TAP_ROUTE] = run_route},
                                VEC_LANES};

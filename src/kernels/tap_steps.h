@@ -1,4 +1,4 @@
-// The steps that the three kernels of taps.h share.
+// The steps that the kernels of taps.h share.
 #ifndef KN_KERNELS_TAP_STEPS_H
 #define KN_KERNELS_TAP_STEPS_H
 

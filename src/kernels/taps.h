@@ -1,5 +1,5 @@
-// Sums and maxima whose taps come from a table for each axis: resampling, adaptive pooling, and the
-// gradients of pooling. An output's taps are all the combinations of its three axes' taps.
+// Sums and maxima whose taps come from a table for each axis: resampling, pooling and their
+// gradients. An output's taps are all the combinations of its three axes' taps.
 #ifndef KN_KERNELS_TAPS_H
 #define KN_KERNELS_TAPS_H
 
@@ -20,6 +20,13 @@ typedef enum kn_tap_kind {
     KN_TAP_ARGMAX, // also writes the place of the first maximum, or of the last NaN
     KN_TAP_ROUTE   // sums the inputs whose index is the output's place
 } kn_tap_kind;
+
+// How kn_tap_windows goes through a line, unless it writes places.
+typedef enum kn_window_order {
+    KN_BY_WINDOWS,
+    KN_BY_COLUMNS, // each is reduced once for several windows; none may be empty or dilated
+    KN_BY_ROWS     // which reads wide windows in the order of memory
+} kn_window_order;
 
 // Of one output along one axis.
 typedef struct kn_taps {
@@ -70,6 +77,7 @@ typedef struct kn_tap_strides {
 typedef struct kn_tap_block {
     kn_tap_kind kind;
     bool divides;
+    kn_window_order order;
     float zero; // that sums start from: -0 keeps the sign of a copied zero
     kn_tap_axis axes[KN_TAP_AXES];
     int64_t planes, channels, start[KN_TAP_AXES], size[KN_TAP_AXES];
@@ -86,10 +94,13 @@ typedef struct kn_tap_table {
     void (*run[KN_TAP_ROUTE + 1])(const kn_tap_block *block); // by kind
     int lanes;
 } kn_tap_table;
-typedef kn_tap_table kn_tap_channels_table, kn_tap_picks_table, kn_tap_runs_table;
+typedef kn_tap_table kn_tap_channels_table, kn_tap_windows_table, kn_tap_picks_table,
+    kn_tap_runs_table;
 
-// Vectors along the channels. It alone routes.
+// Vectors along the channels. It alone routes, and it has no maxima.
 KN_DECLARE_KERNELS(kn_tap_channels)
+// The same for taps without weights: maxima, and short sums that divide.
+KN_DECLARE_KERNELS(kn_tap_windows)
 // Vectors along a row of outputs, which must be adjacent. It has no long sums.
 KN_DECLARE_KERNELS(kn_tap_picks)
 // Vectors along an output's taps, whose pixels must be adjacent and narrower than a vector.

@@ -2,95 +2,63 @@
 
 #include "kernels/finish.h"
 
-#include <math.h>
-
-typedef enum reduction {
-    MULTIPLY,
-    MAXIMUM,
-    AVERAGE
-} reduction;
-
 enum {
     ROWS = 4,
     VECTORS = VEC_REGISTERS / 8
 };
 
-KN_INLINE void take_term(reduction kind, const float *const *a, int64_t at_a, const float *b,
-                         tile_shape shape, tile_sums sums) {
+KN_INLINE void take_term(const float *const *a, int64_t at_a, const float *b, tile_shape shape,
+                         tile_sums sums) {
     FOR_VECTORS (v, shape) {
-        vec weight = kind == MULTIPLY ? tile_load(shape, b, v) : vec_zero();
-        FOR_ROWS (r, shape) {
-            vec value = tile_load(shape, a[r] + at_a, v);
-            sums[r][v] = kind == MULTIPLY  ? vec_fma(value, weight, sums[r][v])
-                         : kind == MAXIMUM ? vec_max_nan(sums[r][v], value)
-                                           : sums[r][v] + value;
-        }
+        vec weight = tile_load(shape, b, v);
+        FOR_ROWS (r, shape)
+            sums[r][v] = vec_fma(tile_load(shape, a[r] + at_a, v), weight, sums[r][v]);
     }
 }
 
-KN_INLINE void reduce_tile(reduction kind, const kn_product *p, int64_t row, int64_t column,
-                           tile_shape shape) {
+KN_INLINE void reduce_tile(const kn_product *p, int64_t row, int64_t column, tile_shape shape) {
     tile_sums sums;
     const float *a[MAX_TILE_ROWS];
     find_rows(p->a + column, p->a_rows, row, shape, a);
     FOR_ROWS (r, shape) {
         FOR_VECTORS (v, shape)
-            sums[r][v] = vec_splat(kind == MAXIMUM ? -INFINITY : 0);
+            sums[r][v] = vec_zero();
     }
     const int64_t a_step = p->a_step, b_step = p->b_step;
     for (const kn_segment *s = p->segments, *end = s + p->segment_count; s < end; s++) {
         int64_t at_a = s->a, at_b = s->b + column;
         for (int64_t left = s->count; left > 0; left--, at_a += a_step, at_b += b_step)
-            take_term(kind, a, at_a, kind == MULTIPLY ? p->b + at_b : NULL, shape, sums);
-    }
-    if (kind == AVERAGE) {
-        FOR_VECTORS (v, shape) {
-            vec divisor = b_step ? tile_load(shape, p->b + column, v) : vec_splat(*p->b);
-            FOR_ROWS (r, shape)
-                sums[r][v] /= divisor;
-        }
+            take_term(a, at_a, p->b + at_b, shape, sums);
     }
     finish_tile(p, row, column, shape, sums);
 }
 
-KN_INLINE void reduce_rows(reduction kind, const kn_product *p, int64_t row, int rows) {
+KN_INLINE void reduce_rows(const kn_product *p, int64_t row, int rows) {
     const int64_t columns = p->columns;
     const vec_part part = vec_first((int)(columns % VEC_LANES));
     int64_t column = 0;
     for (; column + VECTORS * VEC_LANES <= columns; column += VECTORS * VEC_LANES)
-        reduce_tile(kind, p, row, column, (tile_shape){rows, VECTORS, false, part});
+        reduce_tile(p, row, column, (tile_shape){rows, VECTORS, false, part});
     if (VECTORS > 2 && column + 2 * VEC_LANES <= columns) {
-        reduce_tile(kind, p, row, column, (tile_shape){rows, 2, false, part});
+        reduce_tile(p, row, column, (tile_shape){rows, 2, false, part});
         column += 2 * VEC_LANES;
     }
     if (column + VEC_LANES <= columns) {
-        reduce_tile(kind, p, row, column, (tile_shape){rows, 1, false, part});
+        reduce_tile(p, row, column, (tile_shape){rows, 1, false, part});
         column += VEC_LANES;
     }
     if (column < columns)
-        reduce_tile(kind, p, row, column, (tile_shape){rows, 1, true, part});
+        reduce_tile(p, row, column, (tile_shape){rows, 1, true, part});
 }
 
-KN_INLINE void reduce(reduction kind, const kn_product *product) {
+static void multiply(const kn_product *product) {
     // A copy, which the compiler knows that the stores leave alone.
     const kn_product p = *product;
     int64_t row = 0;
     for (; row + ROWS <= p.rows; row += ROWS)
-        reduce_rows(kind, &p, row, ROWS);
+        reduce_rows(&p, row, ROWS);
     for (; row < p.rows; row++)
-        reduce_rows(kind, &p, row, 1);
-}
-
-static void multiply(const kn_product *p) {
-    reduce(MULTIPLY, p);
-}
-
-static void maximum(const kn_product *p) {
-    reduce(MAXIMUM, p);
-}
-
-static void average(const kn_product *p) {
-    reduce(AVERAGE, p);
+        reduce_rows(&p, row, 1);
 }
 
 static void scatter_add(const kn_product *product) {
@@ -111,4 +79,4 @@ static void scatter_add(const kn_product *product) {
     }
 }
 
-KN_KERNELS(kn_window) = {multiply, maximum, average, scatter_add};
+KN_KERNELS(kn_window) = {multiply, scatter_add};

@@ -1,5 +1,5 @@
-// Sums and maxima over a window, lane by lane: depthwise convolution and pooling. The block is a
-// kn_product whose column j reads a at column j too.
+// Weighted sums over a window, lane by lane, for depthwise convolution. The block is a kn_product
+// whose column j reads a at column j too.
 #ifndef KN_KERNELS_WINDOW_H
 #define KN_KERNELS_WINDOW_H
 
@@ -7,10 +7,6 @@
 
 typedef struct kn_window_table {
     void (*multiply)(const kn_product *product);
-    // Ignores b.
-    void (*maximum)(const kn_product *product);
-    // Divides the sum of column j by b[j * b_step], where b_step is 0 or 1.
-    void (*average)(const kn_product *product);
     // The other way round, for transposed convolution: for each row in turn and each segment, adds
     // the `count` values at a[row + s.a] to those at c[row + s.b].
     void (*scatter_add)(const kn_product *product);

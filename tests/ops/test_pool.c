@@ -36,7 +36,7 @@ static void every_channel_count(void) {
         check_random(channels, random_int(1, 12), CHANNELS_LAST, CHANNELS_LAST);
         end_problem();
     }
-    assert_reached("window");
+    assert_reached("taps_windows");
 }
 
 static void every_row_length(void) {
@@ -45,6 +45,27 @@ static void every_row_length(void) {
         end_problem();
     }
     assert_reached("taps_picks");
+}
+
+// Enough channels and width for overlapping windows to share columns, and wide ones to be chunked.
+static void wide_problem(void) {
+    const int64_t kernel = random_int(1, one_in(3) ? 40 : 9), padding = random_int(0, kernel);
+    const kilnn_list shape = KILNN_LIST(1, random_int(30, 600), 3, 2 * kernel + random_int(0, 6));
+    kilnn_pool_args args = {
+        .kind = (kilnn_pool_kind)random_int(KILNN_POOL_MAX, KILNN_POOL_AVERAGE_PADDED),
+        .src = random_f32(shape, CHANNELS_LAST, false),
+        .kernel = KILNN_LIST(random_int(1, 2), kernel),
+        .stride = KILNN_LIST(2, kernel < 10 && one_in(2) ? 1 : kernel),
+        .padding = KILNN_LIST(random_int(0, 1), padding),
+        .dilation = KILNN_LIST(1, one_in(4) ? 2 : 1)};
+    args.dst = new_pool_dst(&args, CHANNELS_LAST);
+    if (one_in(2))
+        *f32_at(&args.src, ref_coordinates(shape, random_int(0, INT32_MAX))) = NAN;
+    check_pool(&args);
+}
+
+static void many_channels_and_wide_windows(void) {
+    for_each_seed(60, wide_problem);
 }
 
 static void large_and_global_windows(void) {
@@ -137,6 +158,7 @@ int main(void) {
         TEST(random_layouts),
         TEST(every_channel_count),
         TEST(every_row_length),
+        TEST(many_channels_and_wide_windows),
         TEST(large_and_global_windows),
         TEST(rounding_up_starts_no_window_in_the_padding),
         TEST(an_average_never_counts_what_lies_beyond_the_padding),

@@ -39,7 +39,7 @@ static kilnn_status check_sliding(kn_pool_windows *w, const char *name, const ki
 
 kilnn_status kn_check_windows(kn_pool_windows *w, const char *name, const kilnn_tensor *src) {
     KN_TRY(check_choices(w));
-    KN_TRY(kn_check_named_image(w->operation, name, src));
+    KN_TRY(kn_check_image(w->operation, name, src));
     const kilnn_list ones = {src->rank - 2, {1, 1, 1}};
     if (w->global || w->output_size->count)
         KN_TRY(kn_resizing_geometry(&w->geometry, w->operation, name, src, "output_size",

@@ -6,8 +6,7 @@ void kn_cells_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
     for (int a = 0; a < KN_PLACE_AXES; a++) {
         spans += sizes[a];
         // The direct method may give each tap a segment of its own.
-        if (a != KN_WIDTH || plan->reduction == KN_CONVOLVE)
-            taps *= kn_min(g->axes[a].kernel, g->axes[a].input);
+        taps *= kn_min(g->axes[a].kernel, g->axes[a].input);
     }
     int64_t *bytes = &plan->base.thread_bytes;
     int64_t rows_bytes = 2 * kn_volume(KN_PLACE_AXES, sizes) * (int64_t)sizeof(int64_t);
@@ -27,14 +26,8 @@ static int64_t inside(int64_t first, int64_t step, int64_t count, int64_t size, 
     return kn_max(end - *skipped, 0);
 }
 
-int64_t kn_taps_within(const kn_axis *axis, int64_t output, int64_t low, int64_t high) {
-    int64_t skipped;
-    return inside(output * axis->stride - axis->before - low, axis->dilation, axis->kernel,
-                  high - low, &skipped);
-}
-
 // `run` is a span before its taps are clipped to the input.
-static void add_run(kn_spans *list, const kn_axis *axis, bool counts_padding, kn_span run) {
+static void add_run(kn_spans *list, const kn_axis *axis, kn_span run) {
     const int64_t reach = (run.taps - 1) * list->tap_input_step;
     kn_span *previous = NULL;
     for (int64_t i = 0; i < run.count;) {
@@ -45,15 +38,11 @@ static void add_run(kn_spans *list, const kn_axis *axis, bool counts_padding, kn
             span.tap = run.tap + skipped * list->tap_step;
             span.input = first + skipped * list->tap_input_step;
         }
-        span.covered = counts_padding ? kn_taps_within(axis, span.output, -axis->before,
-                                                       axis->input + axis->after)
-                                      : span.taps;
         if (span.taps && span.taps == run.taps) {
             int64_t room = axis->input - 1 - kn_max(first, first + reach);
             span.count = kn_min(run.count - i, room / list->input_step + 1);
         }
-        if (previous && previous->tap == span.tap && previous->taps == span.taps &&
-            previous->covered == span.covered)
+        if (previous && previous->tap == span.tap && previous->taps == span.taps)
             previous->count += span.count;
         else
             *(previous = &list->spans[list->count++]) = span;
@@ -79,7 +68,7 @@ static void add_phases(kn_spans *list, const kn_axis *axis, int64_t start, int64
             run.taps = kn_ceil_div(axis->kernel - tap, list->tap_step);
             run.input = (position - tap * axis->dilation) / axis->stride;
         }
-        add_run(list, axis, false, run);
+        add_run(list, axis, run);
     }
 }
 
@@ -95,8 +84,8 @@ static void find_spans(kn_spans *list, const kn_sliding_plan *plan, int a, int64
     list->input_step = step * axis->stride;
     list->tap_step = 1;
     list->tap_input_step = axis->dilation;
-    add_run(list, axis, plan->reduction == KN_AVERAGE_PADDED,
-            (kn_span){start, size, 0, axis->kernel, start * axis->stride - axis->before, 0});
+    add_run(list, axis,
+            (kn_span){start, size, 0, axis->kernel, start * axis->stride - axis->before});
 }
 
 static void count_rows(kn_cell *cell) {
@@ -211,7 +200,6 @@ void kn_cell_product(const kn_sliding_work *work, const kn_cell *cell, kn_produc
             cell->spans[a]->taps > 1 ? cells->axes[a].tap_input_step * work->source.strides[a] : 0;
     const kn_span *depth = cell->spans[KN_DEPTH], *height = cell->spans[KN_HEIGHT];
     const kn_span *width = cell->spans[KN_WIDTH];
-    const bool has_weights = work->plan->reduction == KN_CONVOLVE;
     kn_segment *segment = cells->segments;
     for (int64_t d = 0; d < depth->taps && width->taps; d++) {
         int64_t plane = depth->tap + d * cells->axes[KN_DEPTH].tap_step;
@@ -219,8 +207,7 @@ void kn_cell_product(const kn_sliding_work *work, const kn_cell *cell, kn_produc
             int64_t row =
                 plane * axes[KN_HEIGHT].kernel + height->tap + h * cells->axes[KN_HEIGHT].tap_step;
             *segment++ = (kn_segment){d * steps[KN_DEPTH] + h * steps[KN_HEIGHT],
-                                      has_weights ? row * axes[KN_WIDTH].kernel + width->tap : 0,
-                                      width->taps};
+                                      row * axes[KN_WIDTH].kernel + width->tap, width->taps};
         }
     }
     *product = (kn_product){.rows = cell->rows,

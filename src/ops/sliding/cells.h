@@ -11,8 +11,7 @@
 typedef struct kn_span {
     int64_t output, count;
     int64_t tap, taps;
-    int64_t input;   // that the first output reads with the first tap
-    int64_t covered; // taps within the input or its padding
+    int64_t input; // that the first output reads with the first tap
 } kn_span;
 
 typedef struct kn_spans {
@@ -55,8 +54,5 @@ bool kn_next_cell(const kn_cells *cells, kn_cell *cell);
 // The product for a cell, without b. Each segment is one row of the cell's taps, whose b is the
 // number of its first tap; a_step is from one tap of that row to the next.
 void kn_cell_product(const kn_sliding_work *work, const kn_cell *cell, kn_product *product);
-
-// Forward only: the taps of one output that fall within [low, high).
-int64_t kn_taps_within(const kn_axis *axis, int64_t output, int64_t low, int64_t high);
 
 #endif

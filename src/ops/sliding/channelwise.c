@@ -1,4 +1,4 @@
-// Depthwise convolution and pooling, with vectors along the channels.
+// Depthwise convolution, with vectors along the channels.
 #include "kernels/depthwise.h"
 #include "kernels/depthwise3x3.h"
 #include "kernels/gemm.h"
@@ -28,16 +28,6 @@ static void convolve_cell(const kn_sliding_work *work, const kn_cell *cell, kn_p
         kn_window()->multiply(product);
 }
 
-static void average_cell(const kn_cell *cell, kn_product *product) {
-    double count = 1;
-    for (int a = 0; a < KN_PLACE_AXES; a++)
-        count *= (double)cell->spans[a]->covered;
-    float divisor = count > 0 ? (float)count : 1;
-    kn_product with_divisor = *product;
-    with_divisor.b = &divisor;
-    kn_window()->average(&with_divisor);
-}
-
 // Takes channels [first, count) of the unit that begins at `channel`.
 static void reduce_cells(kn_sliding_work *work, int64_t channel, int64_t first, int64_t count) {
     kn_cell cell;
@@ -50,12 +40,7 @@ static void reduce_cells(kn_sliding_work *work, int64_t channel, int64_t first, 
         product.c += first;
         product.finish.bias = product.finish.bias ? product.finish.bias + first : NULL;
         product.finish.addend = product.finish.addend ? product.finish.addend + first : NULL;
-        if (work->plan->reduction == KN_CONVOLVE)
-            convolve_cell(work, &cell, &product, channel + first);
-        else if (work->plan->reduction == KN_MAXIMUM)
-            kn_window()->maximum(&product);
-        else
-            average_cell(&cell, &product);
+        convolve_cell(work, &cell, &product, channel + first);
     } while (kn_next_cell(kn_cells_of(work), &cell));
 }
 
@@ -74,8 +59,8 @@ static bool is_dense_3x3(const kn_sliding_plan *plan) {
                   *width = &g->axes[KN_WIDTH];
     bool is_flat = depth->kernel == 1 && depth->stride == 1 && depth->before == 0 &&
                    depth->input == depth->output;
-    return plan->reduction == KN_CONVOLVE && is_flat && height->stride == width->stride &&
-           suits_3x3(height, g->transposed) && suits_3x3(width, g->transposed);
+    return is_flat && height->stride == width->stride && suits_3x3(height, g->transposed) &&
+           suits_3x3(width, g->transposed);
 }
 
 static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t count) {
@@ -168,5 +153,5 @@ void kn_channelwise_plan(kn_sliding_plan *plan) {
     kn_reserve_source(plan, plan->unit_channels);
     kn_reserve_target(plan);
     plan->method = &method;
-    plan->base.kernel = plan->reduction == KN_CONVOLVE ? "depthwise" : "window";
+    plan->base.kernel = "depthwise";
 }

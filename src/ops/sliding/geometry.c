@@ -4,13 +4,13 @@
 
 #define LIST_LIMIT INT32_MAX
 
-kilnn_status kn_check_image(const char *operation, const kilnn_tensor *src) {
-    KN_TRY(kn_check_tensor(operation, "src", src, KN_F32));
+kilnn_status kn_check_image(const char *operation, const char *name, const kilnn_tensor *src) {
+    KN_TRY(kn_check_tensor(operation, name, src, KN_F32));
     if (src->rank < 3 || src->rank > 5)
         return KN_INVALID(operation,
-                          "src has shape %s, but must have rank 3 to 5: batch, channels "
+                          "%s has shape %s, but must have rank 3 to 5: batch, channels "
                           "and 1 to 3 spatial axes",
-                          kn_shape_text(src).text);
+                          name, kn_shape_text(src).text);
     return KILNN_OK;
 }
 

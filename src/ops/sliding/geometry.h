@@ -41,7 +41,7 @@ typedef struct kn_window_lists {
 } kn_window_lists;
 
 // src is f32, of rank 3 to 5.
-kilnn_status kn_check_image(const char *operation, const kilnn_tensor *src);
+kilnn_status kn_check_image(const char *operation, const char *name, const kilnn_tensor *src);
 
 // Checks the lists against a checked src, and fills in the axes and src's strides.
 kilnn_status kn_geometry_init(kn_geometry *geometry, const char *operation, const kilnn_tensor *src,

@@ -213,14 +213,12 @@ static void sliding_task(const kn_task_range *range, const void *context) {
 void kn_sliding_run(const kn_run *run) {
     const kn_sliding_plan *plan = (const kn_sliding_plan *)run->plan;
     sliding_job job = {plan->tiling, NULL};
-    if (plan->reduction == KN_CONVOLVE) {
-        void *weights = run->data[KN_SLOT_WEIGHTS];
-        if (weights && !kn_plan_tensor(run->plan, KN_SLOT_WEIGHTS)->packing) {
-            kn_repack_run(plan->repack, run, run->shared + plan->packed_at, weights);
-            weights = run->shared + plan->packed_at;
-        }
-        job.weights = data_or_nothing(weights);
+    void *weights = run->data[KN_SLOT_WEIGHTS];
+    if (weights && !kn_plan_tensor(run->plan, KN_SLOT_WEIGHTS)->packing) {
+        kn_repack_run(plan->repack, run, run->shared + plan->packed_at, weights);
+        weights = run->shared + plan->packed_at;
     }
+    job.weights = data_or_nothing(weights);
     if (plan->method->prepare)
         plan->method->prepare(run, job.weights);
     kn_tiling_balance(&job.tiling, (double)plan->units - plan->last_unit_lacks, run->threads);

@@ -1,4 +1,4 @@
-// The plan that convolution and pooling share, and the pieces of work that all their methods do.
+// The plan of a convolution, and the pieces of work that all its methods do.
 //
 // A method cuts the output's places into tiles and its channels into units. For each pair it reads
 // src, in place or staged in scratch space, and writes to a target: dst, or a tile for the tail.
@@ -20,13 +20,6 @@ enum {
 #define KN_COPY_CYCLES 0.12
 #define KN_TRANSPOSE_CYCLES 0.3
 
-typedef enum kn_window_reduction {
-    KN_CONVOLVE,
-    KN_MAXIMUM,
-    KN_AVERAGE,
-    KN_AVERAGE_PADDED
-} kn_window_reduction;
-
 typedef struct kn_sliding_plan kn_sliding_plan;
 typedef struct kn_sliding_work kn_sliding_work;
 
@@ -40,7 +33,6 @@ typedef struct kn_sliding_method {
 struct kn_sliding_plan {
     kilnn_plan base;
     kn_geometry geometry;
-    kn_window_reduction reduction;
     kn_tail tail;
 
     const kn_sliding_method *method;
@@ -54,7 +46,6 @@ struct kn_sliding_plan {
         int64_t state, staged, tile, cells, segments, sums;
     } at;
 
-    // Convolution alone.
     kn_packing packing;
     bool flips_kernel;
     int64_t chunks; // into which the direct method cuts each sum

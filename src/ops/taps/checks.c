@@ -1,17 +1,6 @@
 // The checks that pooling and resampling share.
 #include "ops/taps/taps.h"
 
-kilnn_status kn_check_named_image(const char *operation, const char *name,
-                                  const kilnn_tensor *image) {
-    KN_TRY(kn_check_tensor(operation, name, image, KN_F32));
-    if (image->rank < 3 || image->rank > 5)
-        return KN_INVALID(operation,
-                          "%s has shape %s, but must have rank 3 to 5: batch, channels "
-                          "and 1 to 3 spatial axes",
-                          name, kn_shape_text(image).text);
-    return KILNN_OK;
-}
-
 kilnn_status kn_check_per_axis(const char *operation, const char *list_name, const kilnn_list *list,
                                const char *name, const kilnn_tensor *image) {
     const int rank = image->rank - 2;

@@ -1,17 +1,42 @@
 // Choosing a kernel and cutting up the work.
 #include "ops/taps/plan.h"
 
+#include <string.h>
+
 enum {
     MOST_PICKED_TAPS = 2 * KN_SHORT_SUM, // along the width, and in rows
     STRIP_TAPS = 4096,
     STRIP_PIXELS = 1024,
     TILE_FLOATS = 8192,
-    CHANNEL_GRANULE = 128
+    CHANNEL_GRANULE = 128,
+    STAGED_CHANNELS = 32,
+    WIDE_WINDOW = 6
 };
+
+// Rows of a few outputs would leave most of each vector empty.
+static bool suits_staged_source(const kn_tap_plan *plan) {
+    const int64_t lanes = kn_tap_channels()->lanes, *sizes = plan->sizes;
+    const int64_t inputs = kn_volume(KN_TAP_AXES, plan->source.sizes + KN_DEPTH);
+    const int64_t outputs = kn_volume(KN_TAP_AXES, sizes + KN_DEPTH);
+    return plan->block.divides && plan->src_strides[KN_CHANNEL] != 1 &&
+           sizes[KN_CHANNEL] > lanes / 2 && sizes[KN_WIDTH] <= lanes / 4 && outputs > 1 &&
+           inputs > 0 && kn_max(inputs, outputs) <= TILE_FLOATS / STAGED_CHANNELS;
+}
+
+static void stage_source(kn_tap_plan *plan) {
+    int64_t floats = STAGED_CHANNELS;
+    plan->source.is_staged = true;
+    memcpy(plan->source.strides, plan->src_strides, sizeof plan->src_strides);
+    plan->src_strides[KN_CHANNEL] = 1;
+    for (int a = KN_WIDTH; a >= KN_BATCH; floats *= plan->source.sizes[a--])
+        plan->src_strides[a] = floats;
+    plan->source.tile_at =
+        kn_reserve(&plan->base.thread_bytes, plan->src_strides[KN_BATCH], sizeof(float));
+}
 
 static bool is_interleaved(const kn_tap_plan *plan) {
     const int64_t *src = plan->src_strides;
-    if (plan->block.kind == KN_TAP_ROUTE)
+    if (plan->block.kind == KN_TAP_ROUTE || plan->source.is_staged)
         return true;
     if (plan->sizes[KN_CHANNEL] == 1 || src[KN_CHANNEL] != 1)
         return plan->sizes[KN_CHANNEL] == 1;
@@ -46,7 +71,7 @@ static bool suits_kernel(const kn_tap_plan *plan, const int64_t *strides, int64_
 static int64_t channel_granule(const kn_tap_plan *plan) {
     const int64_t channels = plan->sizes[KN_CHANNEL];
     if (plan->is_interleaved)
-        return kn_min(channels, CHANNEL_GRANULE);
+        return kn_min(channels, plan->source.is_staged ? STAGED_CHANNELS : CHANNEL_GRANULE);
     // A transposition wants whole vectors of channels, and kernels take four planes at once.
     if (kn_is_channels_last(plan->values.strides))
         return kn_min(channels, 16);
@@ -66,11 +91,13 @@ static void cut_up(kn_tap_plan *plan, int64_t channels) {
     kn_tiling_add(&plan->tiling, sizes[KN_BATCH], 1);
     if (!plan->is_interleaved)
         kn_tiling_add(&plan->tiling, sizes[KN_CHANNEL], granule);
-    kn_tiling_add(&plan->tiling, sizes[KN_DEPTH], 1);
-    kn_tiling_add(&plan->tiling, sizes[KN_HEIGHT], 1);
+    for (int a = KN_DEPTH; a <= KN_HEIGHT; a++)
+        kn_tiling_add(&plan->tiling, sizes[a], plan->source.is_staged ? sizes[a] : 1);
     if (plan->is_interleaved)
         kn_tiling_add(&plan->tiling, sizes[KN_CHANNEL], granule);
-    if (is_staged)
+    if (plan->source.is_staged)
+        kn_tiling_limit(&plan->tiling, 1, NULL);
+    else if (is_staged)
         kn_tiling_limit(&plan->tiling, kn_max(TILE_FLOATS / (plan->strip * granule), 1), NULL);
 }
 
@@ -88,17 +115,49 @@ static void reserve_scratch(kn_tap_plan *plan) {
         plan->indices.tile_at = kn_reserve(bytes, elements, plan->block.index_bytes);
 }
 
+// Whether windows overlap so much that it pays to reduce each column once for several of them.
+static bool suits_shared_columns(const kn_tap_plan *plan, int64_t channels) {
+    const kn_tap_axis *width = &plan->block.axes[KN_TAP_WIDTH];
+    int64_t columns = 0;
+    for (int64_t x = 0; x < plan->sizes[KN_WIDTH]; x++) {
+        if (width->taps[x].count == 0)
+            return false;
+        columns += width->taps[x].count;
+    }
+    const int64_t rows = plan->most_taps[0] * plan->most_taps[1];
+    const int64_t vectors = channels / kn_tap_channels()->lanes;
+    return width->step == 1 && columns >= 2 * plan->input_width && rows > 1 && vectors >= 2 &&
+           plan->sizes[KN_WIDTH] >= 4;
+}
+
+static void choose_kernel(kn_tap_plan *plan, int64_t channels) {
+    static const char *const names[] = {"taps_channels", "taps_windows", "taps_picks", "taps_runs"};
+    const kn_tap_table *const kernels[] = {kn_tap_channels(), kn_tap_windows(), kn_tap_picks(),
+                                           kn_tap_runs()};
+    plan->method = choose_method(plan, channels);
+    if (plan->method == KN_ALONG_CHANNELS && plan->block.divides &&
+        plan->block.kind != KN_TAP_LONG_SUM) {
+        plan->method = KN_WINDOWS_ALONG_CHANNELS;
+        if (suits_shared_columns(plan, channels))
+            plan->block.order = KN_BY_COLUMNS;
+        else if (plan->most_taps[KN_TAP_WIDTH] >= WIDE_WINDOW &&
+                 channels > 4 * kn_tap_windows()->lanes)
+            plan->block.order = KN_BY_ROWS;
+    }
+    plan->kernel = kernels[plan->method];
+    plan->base.kernel = names[plan->method];
+}
+
 static void plan_work(kn_tap_plan *plan) {
-    static const char *const names[] = {"taps_channels", "taps_picks", "taps_runs"};
     plan->is_interleaved = is_interleaved(plan);
     const int64_t channels = plan->is_interleaved ? plan->sizes[KN_CHANNEL] : 1;
-    plan->method = choose_method(plan, channels);
     const int64_t taps = kn_volume(KN_TAP_AXES, plan->most_taps);
     if (plan->block.kind == KN_TAP_SUM && taps > KN_SHORT_SUM)
         plan->block.kind = KN_TAP_LONG_SUM;
     if (plan->block.kind == KN_TAP_SUM && plan->most_taps[KN_TAP_WIDTH] <= 2 &&
         !plan->block.divides)
         plan->block.kind = KN_TAP_BLEND;
+    choose_kernel(plan, channels);
     plan->values.is_staged =
         plan->tail.count || !suits_kernel(plan, plan->values.strides, channels);
     plan->indices.is_staged =
@@ -107,7 +166,6 @@ static void plan_work(kn_tap_plan *plan) {
     plan->base.cycles = (double)kn_volume(KN_IMAGE_AXES, plan->sizes) * (3 + 1.5 * (double)taps) /
                         kn_tap_channels()->lanes;
     reserve_scratch(plan);
-    plan->base.kernel = names[plan->method];
 }
 
 static void describe(kn_tap_plan *plan, const kn_tap_problem *problem) {
@@ -118,6 +176,7 @@ static void describe(kn_tap_plan *plan, const kn_tap_problem *problem) {
     for (int a = 0; a < KN_IMAGE_AXES; a++) {
         int axis = plan->tensor_axes[a] = kn_tensor_axis(g, a);
         plan->sizes[a] = axis < 0 ? 1 : problem->to->shape[axis];
+        plan->source.sizes[a] = axis < 0 ? 1 : problem->from->shape[axis];
     }
     plan->input_width = problem->from->shape[problem->from->rank - 1];
     kn_image_strides(g, problem->from, plan->src_strides);
@@ -145,6 +204,8 @@ kilnn_status kn_taps_plan(const kn_tap_problem *problem, kilnn_plan **result) {
         kn_tail_init(&plan->tail, base, problem->post, KN_TAP_TO, KN_NO_SLOT, 0);
     if (!is_empty) {
         describe(plan, problem);
+        if (suits_staged_source(plan))
+            stage_source(plan);
         kn_fill_tap_tables(plan, problem);
         plan_work(plan);
     }

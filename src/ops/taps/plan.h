@@ -13,6 +13,7 @@ enum {
 
 typedef enum kn_tap_method {
     KN_ALONG_CHANNELS,
+    KN_WINDOWS_ALONG_CHANNELS,
     KN_ALONG_OUTPUTS,
     KN_ALONG_TAPS
 } kn_tap_method;
@@ -32,9 +33,16 @@ typedef struct kn_tap_plan {
     int64_t sizes[KN_IMAGE_AXES]; // of the output
     int64_t input_width, src_strides[KN_IMAGE_AXES];
     kn_tap_target values, indices;
+    // Small planar images may be transposed into scratch space, and src_strides are then the
+    // copy's.
+    struct {
+        bool is_staged;
+        int64_t tile_at, sizes[KN_IMAGE_AXES], strides[KN_IMAGE_AXES]; // of the tensor
+    } source;
     kn_tail tail;
 
     kn_tap_method method;
+    const kn_tap_table *kernel;
     // Whether a block's planes are images with all their channels, or single channels.
     bool is_interleaved;
     // The width is cut into strips, and the other axes into tiles.

@@ -50,6 +50,18 @@ static view read_view(const tile *t, int slot, const int64_t *strides, int64_t b
         strides};
 }
 
+static view staged_source(const tile *t) {
+    const kn_tap_plan *plan = t->plan;
+    const int64_t *image = plan->source.sizes;
+    const int64_t sizes[KN_IMAGE_AXES] = {1, image[KN_DEPTH], image[KN_HEIGHT], image[KN_WIDTH],
+                                          t->box.size[KN_CHANNEL]};
+    const view from = read_view(t, KN_TAP_FROM, plan->source.strides, sizeof(float));
+    const view to = {t->range->scratch + plan->source.tile_at, plan->src_strides};
+    kn_copy_box(KN_IMAGE_AXES, sizes, (float *)to.data, to.strides, (const float *)from.data,
+                from.strides);
+    return to;
+}
+
 static view tensor_view(const tile *t, int slot, const int64_t *strides, int64_t bytes) {
     view result = {t->range->run->data[slot], strides};
     for (int a = 0; a < KN_IMAGE_AXES; a++)
@@ -71,10 +83,9 @@ static void *place(const tile *t, view v, int64_t image, int64_t bytes, kn_tap_s
 
 static void compute(const tile *t, kn_tap_block *b) {
     const kn_tap_plan *plan = t->plan;
-    const kn_tap_table *kernel = plan->method == KN_ALONG_CHANNELS  ? kn_tap_channels()
-                                 : plan->method == KN_ALONG_OUTPUTS ? kn_tap_picks()
-                                                                    : kn_tap_runs();
-    const view src = read_view(t, KN_TAP_FROM, plan->src_strides, sizeof(float));
+    const view src = plan->source.is_staged
+                         ? staged_source(t)
+                         : read_view(t, KN_TAP_FROM, plan->src_strides, sizeof(float));
     const view dst = written_view(t, KN_TAP_TO, &plan->values, sizeof(float));
     view indices = {0};
     if (b->kind == KN_TAP_ROUTE)
@@ -86,7 +97,7 @@ static void compute(const tile *t, kn_tap_block *b) {
         b->dst = place(t, dst, i, sizeof(float), &b->dst_strides);
         if (indices.data)
             b->indices = place(t, indices, i, b->index_bytes, &b->index_strides);
-        kernel->run[b->kind](b);
+        plan->kernel->run[b->kind](b);
     }
 }
 

@@ -32,9 +32,6 @@ typedef struct kn_tap_problem {
 
 kilnn_status kn_taps_plan(const kn_tap_problem *problem, kilnn_plan **result);
 
-// kn_check_image, for a tensor of any name.
-kilnn_status kn_check_named_image(const char *operation, const char *name,
-                                  const kilnn_tensor *image);
 // One value for each spatial axis of a checked image.
 kilnn_status kn_check_per_axis(const char *operation, const char *list_name, const kilnn_list *list,
                                const char *name, const kilnn_tensor *image);
