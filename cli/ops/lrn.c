@@ -8,6 +8,7 @@
 static const struct key keys[] = {{"dims", KEY_LIST, NULL, 1, NULL},
                                   {"k", KEY_NUMBER, "5", 1, NULL},
                                   {"over", KEY_WORD, "channels", 0, "channels|space"},
+                                  {"saved", KEY_WORD, "yes", 0, "yes|no"},
                                   {0}};
 
 struct lrn_job {
@@ -33,13 +34,32 @@ static bool describe(struct job *job) {
     return succeeded(kilnn_lrn_shape(args, &dims));
 }
 
+// Like the peer's workspace, these come from a forward call that is not timed.
+static bool save_for_backward(struct job *job) {
+    struct lrn_job *lrn = job->args;
+    kilnn_lrn_args args = lrn->forward;
+    kilnn_tensor *outputs[] = {&args.dst, &args.factor, &args.ratio};
+    for (int i = 0; i < 3; i++) {
+        *outputs[i] = args.src;
+        outputs[i]->data = job_allocate(job, (size_t)element_count(&args.src) * sizeof(float));
+        if (!outputs[i]->data)
+            return false;
+    }
+    lrn->backward.factor = args.factor;
+    lrn->backward.ratio = args.ratio;
+    return succeeded(kilnn_lrn(&args));
+}
+
 static bool prepare(struct job *job) {
     struct lrn_job *lrn = job->args;
     lrn->forward.src = job_tensor(job, "src");
     lrn->forward.dst = job_tensor(job, "dst");
-    lrn->backward = (kilnn_lrn_backward_args){lrn->forward.src, job_tensor(job, "dst_grad"),
-                                              job_tensor(job, "src_grad"), lrn->forward.window};
-    return true;
+    lrn->backward = (kilnn_lrn_backward_args){.src = lrn->forward.src,
+                                              .dst_grad = job_tensor(job, "dst_grad"),
+                                              .src_grad = job_tensor(job, "src_grad"),
+                                              .window = lrn->forward.window};
+    return lrn->forward.dst.data || problem_has(job->problem, "saved", "no") ||
+           save_for_backward(job);
 }
 
 static kilnn_status plan(const void *args, kilnn_plan **made) {

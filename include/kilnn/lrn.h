@@ -1,6 +1,6 @@
 // Local response normalisation and its gradient, in f32:
 //
-//   dst = src * (k + alpha / n * (the sum of src^2 over a window))^-beta
+//   dst = src * base^-beta, where base = k + alpha / n * (the sum of src^2 over a window)
 //
 // The window is `size` long on each of its axes, n is size to the power of their number, and what
 // lies outside src counts as 0. Results are right to a few millionths for a beta near 1.
@@ -27,16 +27,19 @@ typedef struct kilnn_lrn_window {
     kilnn_lrn_extra extra;
 } kilnn_lrn_window;
 
-// dst must not overlap src.
+// No output may overlap another operand.
 typedef struct kilnn_lrn_args {
     kilnn_tensor src, dst; // (batch, channels, spatial...), with any number of spatial axes
     kilnn_lrn_window window;
+    // Optional outputs for the gradient, both or neither, shaped as src: base^-beta and dst / base.
+    kilnn_tensor factor, ratio;
 } kilnn_lrn_args;
 
 // src_grad must not overlap the others.
 typedef struct kilnn_lrn_backward_args {
     kilnn_tensor src, dst_grad, src_grad;
     kilnn_lrn_window window;
+    kilnn_tensor factor, ratio; // from kilnn_lrn; if both are left out, they are computed again
 } kilnn_lrn_backward_args;
 
 KILNN_API kilnn_status kilnn_lrn(const kilnn_lrn_args *args);

@@ -17,9 +17,7 @@ typedef struct group {
     vec_part part;
 } group;
 
-#define FOR_EACH(v, g) \
-    KN_UNROLL          \
-    for (int v = 0; v < (g).count; v++)
+#define FOR_EACH(v, g) FOR_UP_TO (v, (g).count, GROUP)
 
 KN_INLINE vec load(group g, const float *from, int v) {
     return vec_load_if(g.partial, from + v * VEC_LANES, g.part);
@@ -29,17 +27,34 @@ KN_INLINE void store(group g, float *to, int v, vec value) {
     vec_store_if(g.partial, to + v * VEC_LANES, value, g.part);
 }
 
-// A frame has a margin, but the values that this `squares` are the caller's.
-KN_INLINE void window(group g, bool squares, const float *from, int64_t taps, int64_t tap_step,
-                      vec *sums) {
-    g.partial &= squares;
+// A frame has a margin, so its loads are whole.
+KN_INLINE void sum_frame(group g, const float *from, int64_t taps, int64_t step, vec *sums) {
     FOR_EACH (v, g)
-        sums[v] = squares ? load(g, from, v) * load(g, from, v) : load(g, from, v);
-    for (int64_t i = 1; i < taps; i++) {
-        from += tap_step;
+        sums[v] = vec_load(from + v * VEC_LANES);
+    KN_NO_UNROLL
+    for (int64_t tap = 1; tap < taps; tap++) {
+        from += step;
+        FOR_EACH (v, g)
+            sums[v] += vec_load(from + v * VEC_LANES);
+    }
+}
+
+KN_INLINE const float *first_tap(const kn_lrn_rows *r, kn_lrn_array array, int64_t i) {
+    return r->data[array] + (i - r->before * r->tap_steps[array]);
+}
+
+KN_INLINE void sum_terms(group g, bool is_backward, const kn_lrn_rows *r, int64_t i, vec *sums) {
+    const kn_lrn_array left = is_backward ? KN_LRN_GRAD : KN_LRN_SRC;
+    const float *a = first_tap(r, left, i), *b = first_tap(r, KN_LRN_RATIO, i);
+    FOR_EACH (v, g)
+        sums[v] = load(g, a, v) * load(g, is_backward ? b : a, v);
+    KN_NO_UNROLL
+    for (int64_t tap = 1; tap < r->taps; tap++) {
+        a += r->tap_steps[left];
+        b += r->tap_steps[KN_LRN_RATIO];
         FOR_EACH (v, g) {
-            vec value = load(g, from, v);
-            sums[v] = squares ? vec_fma(value, value, sums[v]) : sums[v] + value;
+            const vec value = vec_held(load(g, a, v));
+            sums[v] = vec_fma(value, is_backward ? load(g, b, v) : value, sums[v]);
         }
     }
 }
@@ -51,92 +66,127 @@ KN_INLINE void usual_powers(group g, const vec *bases, vec *powers) {
                                    -0.602125418F, 0.574859683F,  -0.505820022F};
     vec cubes[GROUP], remainders[GROUP];
     FOR_EACH (v, g) {
-        vec root = (vec)(0x4f58cae5 - ((ivec)bases[v] >> 2)), square = root * root;
+        const vec root = (vec)(0x4f58cae5 - ((ivec)bases[v] >> 2)), square = root * root;
         remainders[v] = vec_fma(bases[v] * square, square, vec_splat(-1));
         cubes[v] = square * root;
+        powers[v] = vec_splat(series[5]);
+    }
+    // Holding each step stops gcc from putting the vectors' chains one after another.
+    KN_UNROLL
+    for (int term = 4; term >= 0; term--) {
+        FOR_EACH (v, g)
+            powers[v] = vec_held(vec_fma(powers[v], remainders[v], vec_splat(series[term])));
     }
     FOR_EACH (v, g)
-        powers[v] = vec_select(vec_eq(bases[v], vec_splat(INFINITY)), vec_zero(),
-                               VEC_POLYNOMIAL(remainders[v], series) * cubes[v]);
+        powers[v] =
+            vec_select(vec_eq(bases[v], vec_splat(INFINITY)), vec_zero(), powers[v] * cubes[v]);
 }
 
 static __attribute__((noinline)) vec any_power(vec base, float beta) {
     return vec_pow_uniform(base, vec_splat(-beta));
 }
 
-KN_INLINE void apply_group(kn_lrn_step step, bool is_usual, const kn_lrn_rows *r, int64_t i,
-                           group g) {
-    const float *x = r->x + i, *grad = r->grad + i;
-    vec sums[GROUP], powers[GROUP];
-    if (step == KN_LRN_SQUARE) {
-        FOR_EACH (v, g)
-            store(g, r->squares + i, v, load(g, x, v) * load(g, x, v));
-        return;
-    }
-    window(g, step == KN_LRN_DIRECT, (step == KN_LRN_BACKWARD ? r->terms : r->squares) + i, r->taps,
-           r->tap_step, sums);
-    if (step == KN_LRN_BACKWARD) {
-        FOR_EACH (v, g)
-            store(g, r->out + i, v,
-                  vec_fma(load(g, x, v) * (-2 * r->alpha * r->beta), sums[v], load(g, grad, v)));
-        return;
-    }
+// Constants where a body is inlined.
+typedef struct variant {
+    kn_lrn_step step;
+    bool is_backward, is_usual;
+} variant;
+
+KN_INLINE void finish_forward(group g, bool is_usual, const kn_lrn_rows *r, int64_t i,
+                              const vec *sums) {
+    const float *src = r->data[KN_LRN_SRC] + i;
+    vec bases[GROUP], powers[GROUP], results[GROUP];
     FOR_EACH (v, g)
-        sums[v] = vec_fma(sums[v], vec_splat(r->alpha), vec_splat(r->k));
+        bases[v] = vec_fma(sums[v], vec_splat(r->alpha), vec_splat(r->k));
     if (is_usual)
-        usual_powers(g, sums, powers);
+        usual_powers(g, bases, powers);
     FOR_EACH (v, g) {
-        vec result = (is_usual ? powers[v] : any_power(sums[v], r->beta)) *
-                     load(g, step == KN_LRN_TERMS ? grad : x, v);
-        if (step == KN_LRN_TERMS)
-            store(g, r->terms + i, v, result * (load(g, x, v) / sums[v]));
-        store(g, r->out + i, v, result);
+        if (!is_usual)
+            powers[v] = any_power(bases[v], r->beta);
+        results[v] = powers[v] * load(g, src, v);
+        store(g, r->data[KN_LRN_OUT] + i, v, results[v]);
+    }
+    if (!r->saves)
+        return;
+    FOR_EACH (v, g) {
+        store(g, r->data[KN_LRN_FACTOR] + i, v, powers[v]);
+        store(g, r->data[KN_LRN_RATIO] + i, v, results[v] / bases[v]);
     }
 }
 
-KN_INLINE void apply_rows(kn_lrn_step step, bool is_usual, const kn_lrn_rows *rows) {
-    const kn_lrn_rows first = *rows;
-    const vec_part part = vec_first((int)(first.count % VEC_LANES));
-    for (int64_t row = 0; row < first.rows; row++) {
-        kn_lrn_rows r = first;
-        r.x += row * r.x_step;
-        r.grad += row * r.grad_step;
-        r.out += row * r.out_step;
-        r.squares += row * r.frame_step;
-        r.terms += row * r.frame_step;
+KN_INLINE void finish_backward(group g, const kn_lrn_rows *r, int64_t i, vec *sums) {
+    FOR_EACH (v, g)
+        sums[v] =
+            vec_fma(load(g, r->data[KN_LRN_SRC] + i, v) * (-2 * r->alpha * r->beta), sums[v],
+                    load(g, r->data[KN_LRN_GRAD] + i, v) * load(g, r->data[KN_LRN_FACTOR] + i, v));
+    FOR_EACH (v, g)
+        store(g, r->data[KN_LRN_OUT] + i, v, sums[v]);
+}
+
+KN_INLINE void apply_group(variant kind, const kn_lrn_rows *r, int64_t i, group g) {
+    vec sums[GROUP];
+    if (kind.step == KN_LRN_FROM_FRAME)
+        sum_frame(g, first_tap(r, KN_LRN_FRAME, i), r->taps, r->tap_steps[KN_LRN_FRAME], sums);
+    else
+        sum_terms(g, kind.is_backward, r, i, sums);
+    if (kind.step == KN_LRN_TO_FRAME) {
+        FOR_EACH (v, g)
+            store(g, r->data[KN_LRN_FRAME] + i, v, sums[v]);
+    } else if (kind.is_backward) {
+        finish_backward(g, r, i, sums);
+    } else {
+        // Filling the next tile's frame would otherwise do nothing but wait for memory.
+        FOR_UP_TO (v, kind.step == KN_LRN_FROM_FRAME ? g.count : 0, GROUP)
+            vec_prefetch_l2((uintptr_t)(r->data[KN_LRN_SRC] + i + v * VEC_LANES) +
+                            (uintptr_t)r->ahead);
+        finish_forward(g, kind.is_usual, r, i, sums);
+    }
+}
+
+KN_INLINE void apply_rows(variant kind, const kn_lrn_rows *rows) {
+    kn_lrn_rows r = *rows;
+    const vec_part part = vec_first((int)(r.count % VEC_LANES));
+    for (int64_t row = 0; row < r.rows; row++) {
         int64_t i = 0;
         KN_UNROLL
         for (int halvings = 0; halvings < 3; halvings++) {
             const int count = GROUP >> halvings;
-            for (; count && i + count * VEC_LANES <= r.count; i += count * VEC_LANES)
-                apply_group(step, is_usual, &r, i, (group){count, false, part});
+            for (; count && i + count * VEC_LANES <= r.count; i += count * VEC_LANES) {
+                KN_OPAQUE(i);
+                apply_group(kind, &r, i, (group){count, false, part});
+            }
         }
         if (i < r.count)
-            apply_group(step, is_usual, &r, i, (group){1, true, part});
+            apply_group(kind, &r, i, (group){1, true, part});
+        KN_UNROLL
+        for (int array = 0; array < KN_LRN_ARRAYS; array++)
+            r.data[array] += r.row_steps[array];
     }
 }
 
-static void apply(kn_lrn_step step, const kn_lrn_rows *rows) {
-    const bool is_usual = rows->beta == 0.75F && rows->k >= FLT_MIN && rows->alpha >= 0;
-    if (step == KN_LRN_SQUARE)
-        apply_rows(KN_LRN_SQUARE, false, rows);
-    else if (step == KN_LRN_BACKWARD)
-        apply_rows(KN_LRN_BACKWARD, false, rows);
-    else if (!is_usual)
-        apply_rows(step, false, rows);
-    else if (step == KN_LRN_DIRECT)
-        apply_rows(KN_LRN_DIRECT, true, rows);
-    else if (step == KN_LRN_FORWARD)
-        apply_rows(KN_LRN_FORWARD, true, rows);
+KN_INLINE void apply_step(kn_lrn_step step, const kn_lrn_rows *r) {
+    if (r->is_backward)
+        apply_rows((variant){step, true, false}, r);
+    else if (step != KN_LRN_TO_FRAME && r->beta == 0.75F && r->k >= FLT_MIN && r->alpha >= 0)
+        apply_rows((variant){step, false, true}, r);
     else
-        apply_rows(KN_LRN_TERMS, true, rows);
+        apply_rows((variant){step, false, false}, r);
+}
+
+static void apply(const kn_lrn_rows *rows) {
+    if (rows->step == KN_LRN_DIRECT)
+        apply_step(KN_LRN_DIRECT, rows);
+    else if (rows->step == KN_LRN_TO_FRAME)
+        apply_step(KN_LRN_TO_FRAME, rows);
+    else
+        apply_step(KN_LRN_FROM_FRAME, rows);
 }
 
 static void sum_windows(float *frame, int64_t count, int64_t taps, int64_t tap_step) {
     const group g = {.count = GROUP};
     for (int64_t i = 0; i < count; i += GROUP * VEC_LANES) {
         vec sums[GROUP];
-        window(g, false, frame + i, taps, tap_step, sums);
+        sum_frame(g, frame + i, taps, tap_step, sums);
         FOR_EACH (v, g)
             store(g, frame + i, v, sums[v]);
     }

@@ -7,28 +7,40 @@
 // Kernels may use this many floats past the end of a frame.
 #define KN_LRN_MARGIN 64
 
-// Below, window(f) is the sum of `taps` values of the frame f, `tap_step` apart, and
-// base = k + alpha * window(squares).
+typedef enum kn_lrn_array {
+    KN_LRN_SRC,
+    KN_LRN_OUT, // dst or src_grad
+    KN_LRN_FACTOR,
+    KN_LRN_RATIO,
+    KN_LRN_GRAD,
+    KN_LRN_FRAME,
+    KN_LRN_ARRAYS,
+    KN_LRN_OPERANDS = KN_LRN_FRAME
+} kn_lrn_array;
+
+// A sum is over `taps` terms, of which `before` precede the element. Terms are src^2 forwards, and
+// grad * ratio backwards. With base = k + alpha * sum, the result is
+//   forwards:  out = src * base^-beta; if it `saves`, factor = base^-beta, then ratio = out / base
+//   backwards: out = grad * factor - 2 * alpha * beta * src * sum
 typedef enum kn_lrn_step {
-    KN_LRN_SQUARE,  // squares = x^2
-    KN_LRN_FORWARD, // out = x * base^-beta
-    KN_LRN_DIRECT,  // the same, where `squares` holds values that are yet to be squared
-    KN_LRN_TERMS,   // out = grad * base^-beta, and terms = out * x / base
-    KN_LRN_BACKWARD // out = grad - 2 * alpha * beta * x * window(terms)
+    KN_LRN_DIRECT,    // the result
+    KN_LRN_TO_FRAME,  // frame = sum
+    KN_LRN_FROM_FRAME // the result, with the frame's values as terms
 } kn_lrn_step;
 
 typedef struct kn_lrn_rows {
-    int64_t rows, count;
-    const float *x, *grad;
-    float *out, *squares, *terms;
-    int64_t x_step, grad_step, out_step, frame_step; // from row to row
-    int64_t taps, tap_step;
+    kn_lrn_step step;
+    bool is_backward, saves;
+    int64_t rows, count, taps, before;
+    float *data[KN_LRN_ARRAYS];
+    int64_t row_steps[KN_LRN_ARRAYS], tap_steps[KN_LRN_ARRAYS];
+    int64_t ahead; // bytes to the part of src that is worth prefetching
     float alpha, beta, k;
 } kn_lrn_rows;
 
 typedef struct kn_lrn_kernels_table {
-    void (*apply)(kn_lrn_step step, const kn_lrn_rows *rows);
-    // frame[i] = window(frame + i), for i < count
+    void (*apply)(const kn_lrn_rows *rows);
+    // frame[i] = the sum of `taps` values from there on, for i < count
     void (*sum_windows)(float *frame, int64_t count, int64_t taps, int64_t tap_step);
 } kn_lrn_kernels_table;
 

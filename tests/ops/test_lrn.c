@@ -25,10 +25,17 @@ static kilnn_lrn_window random_window(int64_t largest) {
 static void check_both_directions(kilnn_lrn_window window, kilnn_list shape) {
     const bool mixed = one_in(2);
     const layout order = one_in(2) ? DENSE : CHANNELS_LAST;
-    kilnn_lrn_args args = {random_f32(shape, mixed ? ANY_INPUT : order, false),
-                           new_tensor(KILNN_F32, shape, mixed ? ANY_OUTPUT : order), window};
-    kilnn_lrn_backward_args back = {args.src, random_f32(shape, mixed ? ANY_INPUT : order, false),
-                                    args.dst, window};
+    kilnn_lrn_args args = {.src = random_f32(shape, mixed ? ANY_INPUT : order, false),
+                           .dst = new_tensor(KILNN_F32, shape, mixed ? ANY_OUTPUT : order),
+                           .window = window};
+    if (one_in(2)) {
+        args.factor = new_tensor(KILNN_F32, shape, mixed ? ANY_OUTPUT : order);
+        args.ratio = new_tensor(KILNN_F32, shape, mixed ? ANY_OUTPUT : order);
+    }
+    kilnn_lrn_backward_args back = {
+        args.src,    random_f32(shape, mixed ? ANY_INPUT : order, false),
+        args.dst,    window,
+        args.factor, args.ratio};
     note_tensor("src", &args.src);
     note_tensor("dst", &args.dst);
     ref_array src = values_of(&args.src), dst_grad = values_of(&back.dst_grad);
@@ -55,7 +62,15 @@ static void tiled_problem(void) {
     check_both_directions(random_window(5), shape);
 }
 
+// Tiles then cut the window's own axis, or have several windows' axes to sum in their frames.
+static void long_or_deep_problem(void) {
+    check_both_directions(random_window(4), one_in(2)   ? KILNN_LIST(1, random_int(9000, 20000))
+                                            : one_in(2) ? KILNN_LIST(1, 40, 3, random_int(300, 500))
+                                                        : KILNN_LIST(1, 2, 20, 21, 22));
+}
+
 static void random_problems(void) {
+    for_each_seed(10, long_or_deep_problem);
     for_each_seed(250, small_problem);
     for_each_seed(16, tiled_problem);
 }
@@ -82,9 +97,9 @@ static void reference_gradient_matches_differences(void) {
 }
 
 static void even_windows_lean_as_asked(void) {
-    kilnn_lrn_args args = {f32_of(KILNN_LIST(1, 3), (const float[]){1, 2, 3}),
-                           new_tensor(KILNN_F32, KILNN_LIST(1, 3), DENSE),
-                           {.size = 2, .alpha = 2, .beta = -1}};
+    kilnn_lrn_args args = {.src = f32_of(KILNN_LIST(1, 3), (const float[]){1, 2, 3}),
+                           .dst = new_tensor(KILNN_F32, KILNN_LIST(1, 3), DENSE),
+                           .window = {.size = 2, .alpha = 2, .beta = -1}};
     static const double results[3][3] = {{5, 26, 27}, {1, 10, 39}, {1, 8, 27}};
     for (int extra = 0; extra < 3; extra++) {
         args.window.extra = (kilnn_lrn_extra)extra;
@@ -97,8 +112,9 @@ static void even_windows_lean_as_asked(void) {
 }
 
 static void extreme_values_stay_in_their_windows(void) {
-    kilnn_lrn_args args = {random_f32(KILNN_LIST(1, 200, 2), DENSE, false),
-                           new_tensor(KILNN_F32, KILNN_LIST(1, 200, 2), DENSE), usual};
+    kilnn_lrn_args args = {.src = random_f32(KILNN_LIST(1, 200, 2), DENSE, false),
+                           .dst = new_tensor(KILNN_F32, KILNN_LIST(1, 200, 2), DENSE),
+                           .window = usual};
     for (int i = 0; i < 150; i++)
         *f32_at(&args.src, KILNN_LIST(0, i, 0)) = powf(1.33F, (float)i);
     *f32_at(&args.src, KILNN_LIST(0, 20, 1)) = NAN;
@@ -116,8 +132,9 @@ static void huge_window_costs_no_more_than_the_tensor(void) {
 }
 
 static void bad_arguments_are_named(void) {
-    const kilnn_lrn_args good = {random_f32(KILNN_LIST(2, 3), DENSE, false),
-                                 new_tensor(KILNN_F32, KILNN_LIST(2, 3), DENSE), usual};
+    const kilnn_lrn_args good = {.src = random_f32(KILNN_LIST(2, 3), DENSE, false),
+                                 .dst = new_tensor(KILNN_F32, KILNN_LIST(2, 3), DENSE),
+                                 .window = usual};
     snapshot before = take_snapshot(&good.dst);
     kilnn_lrn_args args = good;
     args.window.size = 0;
@@ -133,6 +150,13 @@ static void bad_arguments_are_named(void) {
     assert_invalid(kilnn_lrn(&args), "src", "(2)", "channels");
     args.src = good.dst;
     assert_invalid(kilnn_lrn(&args), "dst overlaps src");
+    args = good;
+    args.factor = new_tensor(KILNN_F32, KILNN_LIST(2, 3), DENSE);
+    assert_invalid(kilnn_lrn(&args), "only factor", "ratio");
+    args.ratio = new_tensor(KILNN_F32, KILNN_LIST(2, 4), DENSE);
+    assert_invalid(kilnn_lrn(&args), "ratio", "(2,4)");
+    args.ratio = args.factor;
+    assert_invalid(kilnn_lrn(&args), "overlaps");
     kilnn_lrn_backward_args back = {.src = good.src, .src_grad = good.dst, .window = usual};
     assert_invalid(kilnn_lrn_backward(&back), "lrn_backward", "dst_grad");
     assert_matches(&before, "a refused call");
