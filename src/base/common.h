@@ -47,6 +47,11 @@ static inline int64_t kn_gcd(int64_t a, int64_t b) {
     return a;
 }
 
+// Room for a row or a plane: an odd number of cache lines, so that several do not share cache sets.
+static inline int64_t kn_odd_pitch(int64_t floats) {
+    return kn_round_up(floats, 16) | 16;
+}
+
 // For sizes, which are never negative: an overflow sticks at INT64_MAX, past every limit.
 static inline int64_t kn_saturating_mul(int64_t a, int64_t b) {
     int64_t product;

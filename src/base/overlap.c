@@ -18,12 +18,20 @@ bool kn_elements_are_distinct(const kilnn_tensor *tensor) {
     return true;
 }
 
+static int first_long_axis(const kilnn_tensor *tensor) {
+    int axis = 0;
+    while (axis < tensor->rank && tensor->shape[axis] == 1)
+        axis++;
+    return axis;
+}
+
 bool kn_same_layout(const kilnn_tensor *a, const kilnn_tensor *b) {
-    if (a->rank != b->rank || a->packing != b->packing ||
+    int i = first_long_axis(a), j = first_long_axis(b);
+    if (a->rank - i != b->rank - j || a->packing != b->packing ||
         kilnn_type_bits(a->type) != kilnn_type_bits(b->type))
         return false;
-    for (int i = 0; i < a->rank; i++)
-        if (a->shape[i] != b->shape[i] || kn_stride(a, i) != kn_stride(b, i))
+    for (; i < a->rank; i++, j++)
+        if (a->shape[i] != b->shape[j] || kn_stride(a, i) != kn_stride(b, j))
             return false;
     return true;
 }
@@ -35,31 +43,62 @@ bool kn_steps_alike(const kilnn_tensor *part, const kilnn_tensor *whole) {
     return true;
 }
 
-// The extent of the axes that do not step by whole periods: the rest vanish modulo the period.
-static kn_extent extent_within_period(const kilnn_tensor *tensor, int64_t period) {
-    kilnn_tensor inner = *tensor;
-    for (int i = 0; i < inner.rank && !inner.packing; i++)
-        if (kn_stride(tensor, i) * kn_type_bytes(tensor->type) % period == 0)
-            inner.shape[i] = 1;
-    return kn_extent_of(&inner);
+// Two tensors share a byte if some steps up from a's lowest element, and some steps down from b's
+// highest, add up to the distance between those, give or take the elements' sizes.
+typedef struct search {
+    int count;
+    struct step {
+        int64_t bytes, most;
+        int64_t reach, divisor;      // of this step and all smaller ones
+    } steps[2 * KILNN_MAX_RANK + 1]; // largest first
+    int64_t slack, tries_left;
+} search;
+
+static void add_step(search *s, int64_t bytes, int64_t most) {
+    int place = 0;
+    while (place < s->count && s->steps[place].bytes > bytes)
+        place++;
+    if (place == s->count || s->steps[place].bytes != bytes) {
+        for (int i = s->count++; i > place; i--)
+            s->steps[i] = s->steps[i - 1];
+        s->steps[place] = (struct step){.bytes = bytes};
+    }
+    s->steps[place].most += most;
 }
 
-static bool apart_modulo(const kilnn_tensor *a, const kilnn_tensor *b, int64_t distance,
-                         int64_t period) {
-    if (period == 0)
+static void add_steps(search *s, const kilnn_tensor *tensor) {
+    const int64_t size = kn_type_bytes(tensor->type);
+    s->slack += size - 1;
+    if (tensor->packing)
+        add_step(s, size, kn_element_count(tensor) - 1);
+    for (int i = 0; i < tensor->rank && !tensor->packing; i++)
+        if (kn_stride(tensor, i) != 0)
+            add_step(s, kn_abs(tensor->strides[i]) * size, tensor->shape[i] - 1);
+}
+
+// Axes that nest leave only a few choices for each step. Others may use up the tries.
+static bool may_reach(search *s, int first, int64_t distance) { // NOLINT(misc-no-recursion)
+    if (first == s->count)
+        return distance <= s->slack;
+    const struct step *step = &s->steps[first];
+    if (distance % step->divisor > s->slack)
         return false;
-    kn_extent first = extent_within_period(a, period), second = extent_within_period(b, period);
-    int64_t start = distance + second.low - first.low;
-    start -= kn_floor_div(start, period) * period;
-    return start >= first.high - first.low && start + second.high - second.low <= period;
+    const int64_t rest = step[1].reach + s->slack;
+    for (int64_t n = kn_min(distance / step->bytes, step->most);
+         n >= 0 && distance - n * step->bytes <= rest; n--)
+        if (--s->tries_left < 0 || may_reach(s, first + 1, distance - n * step->bytes))
+            return true;
+    return false;
 }
 
 bool kn_only_interleave(const kilnn_tensor *a, const kilnn_tensor *b, int64_t distance) {
-    const kilnn_tensor *both[] = {a, b};
-    for (int t = 0; t < 2; t++)
-        for (int i = 0; i < both[t]->rank; i++)
-            if (apart_modulo(a, b, distance,
-                             kn_abs(kn_stride(both[t], i)) * kn_type_bytes(both[t]->type)))
-                return true;
-    return false;
+    search s = {.tries_left = 100000};
+    add_steps(&s, a);
+    add_steps(&s, b);
+    for (int i = s.count - 1; i >= 0; i--) {
+        struct step *step = &s.steps[i];
+        step->reach = step[1].reach + step->bytes * step->most;
+        step->divisor = kn_gcd(step->bytes, step[1].divisor);
+    }
+    return !may_reach(&s, 0, distance + kn_extent_of(b).high - 1 - kn_extent_of(a).low);
 }

@@ -128,6 +128,11 @@ static kilnn_status check_type(const char *operation, const char *name, kilnn_ty
 
 kilnn_status kn_check_sizes(const char *operation, const char *name, int rank,
                             const int64_t *shape) {
+    if (rank < 0)
+        return KN_INVALID(
+            operation,
+            "%s has a negative rank, or was made from different numbers of sizes and strides",
+            name);
     if (!is_rank(rank))
         return KN_INVALID(operation,
                           "%s has rank %d, but must have 0 to %d axes, each with a size "

@@ -92,6 +92,49 @@ static void random_few_out_channels(void) {
     assert_reached("planar");
 }
 
+static void channels_first_problem(void) {
+    conv_problem p = {.batch = random_int(1, 2),
+                      .groups = random_int(1, 2),
+                      .size = random_list(2, 5, 40),
+                      .kernel = KILNN_LIST(1, 1),
+                      .transposed = one_in(4),
+                      .bias = one_in(2),
+                      .packed = one_in(2)};
+    p.in = p.groups * random_int(1, 40);
+    p.out = p.groups * random_int(1, one_in(3) ? 80 : 12);
+    kilnn_conv_args args = make_conv(&p);
+    fill_uniform(&args.dst, -1, 1);
+    if (one_in(2))
+        args.post = KILNN_POST(kilnn_post_accumulate(1), kilnn_post_relu());
+    check_conv_args(&args, p.packed ? packed_conv_weights(&args) : args.weights, false);
+}
+
+static void random_pointwise_channels_first(void) {
+    for_each_seed(60, channels_first_problem);
+    assert_reached("pointwise");
+}
+
+static void windows_that_skip_most_pixels_need_little_scratch(void) {
+    for (int64_t groups = 1; groups <= 20; groups += 19) {
+        conv_problem p = {.batch = 1,
+                          .in = 20,
+                          .out = 20,
+                          .groups = groups,
+                          .size = KILNN_LIST(203, 204),
+                          .kernel = KILNN_LIST(2, 2),
+                          .dilation = KILNN_LIST(200, 200),
+                          .bias = true,
+                          .tail = true};
+        check_conv(&p);
+        kilnn_conv_args args = make_conv(&p);
+        kilnn_plan *plan;
+        assert_ok(kilnn_conv_plan(&args, &plan));
+        assert_in_range(kilnn_plan_scratch_bytes(plan, 1), 0, 50000);
+        kilnn_plan_destroy(plan);
+        end_problem();
+    }
+}
+
 static void depthwise_problem(void) {
     conv_problem p = random_geometry(250);
     if (one_in(3))
@@ -241,12 +284,19 @@ static void large_problems(void) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(random_convolutions),     TEST(random_pointwise),
-        TEST(random_few_out_channels), TEST(random_depthwise),
-        TEST(random_transposed),       TEST(random_transposed_to_few_channels),
-        TEST(every_tile_size),         TEST(every_depthwise_width),
-        TEST(every_depthwise_tile),    TEST(every_row_length),
+        TEST(random_convolutions),
+        TEST(random_pointwise),
+        TEST(random_few_out_channels),
+        TEST(random_depthwise),
+        TEST(random_transposed),
+        TEST(random_transposed_to_few_channels),
+        TEST(every_tile_size),
+        TEST(every_depthwise_width),
+        TEST(every_depthwise_tile),
+        TEST(every_row_length),
         TEST(large_problems),
+        TEST(random_pointwise_channels_first),
+        TEST(windows_that_skip_most_pixels_need_little_scratch),
     };
     return RUN_KERNEL_TESTS(tests);
 }

@@ -55,6 +55,47 @@ static void error_is_bounded_from_32_to_1024_channels(void) {
     assert_reached("winograd");
 }
 
+// Equal terms round the same way each time, and here all but a ninth of them cancel.
+static void error_is_bounded_on_a_checkerboard(void) {
+    conv_problem p = dense_3x3(1024, 32, 18, 18);
+    kilnn_conv_args args = make_conv(&p);
+    fill(&args.weights, 0.1);
+    for (cursor c = first_of(&args.src); c.index < c.count; advance(&c))
+        store(&c, (c.at[2] + c.at[3]) % 2 ? 1 : -1);
+    ref_array expected = expect_conv(&args);
+    set_errors(&expected, WINOGRAD_ERROR * largest_magnitude(&expected));
+    kilnn_plan *plan;
+    assert_ok(kilnn_conv_plan(&args, &plan));
+    note_method(plan);
+    assert_ok(kilnn_run(plan, NULL));
+    kilnn_plan_destroy(plan);
+    assert_close(&args.dst, &expected);
+    assert_reached("winograd");
+}
+
+// A large batch shares its transformed filters, and one image makes its own.
+static void each_tile_gives_an_image_the_same_bits_alone(void) {
+    conv_problem cases[] = {dense_3x3(130, 32, 18, 18), dense_3x3(130, 32, 8, 8),
+                            dense_3x3(130, 64, 2, 2)};
+    const int64_t batches[] = {9, 17, 66};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        cases[i].batch = batches[i];
+        kilnn_conv_args batch = make_conv(&cases[i]);
+        kilnn_tensor packed = packed_conv_weights(&batch), expected;
+        check_conv_args(&batch, packed, false);
+        kilnn_conv_args alone = batch;
+        alone.weights = packed;
+        assert_ok(kilnn_slice(&batch.src, 0, 1, 2, 1, &alone.src));
+        assert_ok(kilnn_slice(&batch.dst, 0, 1, 2, 1, &expected));
+        alone.dst = new_tensor(KILNN_F32, shape_of(&expected), CHANNELS_LAST);
+        assert_ok(kilnn_conv(&alone));
+        assert_same_bits(&alone.dst, &expected);
+        end_problem();
+    }
+    assert_reached("winograd6");
+    assert_reached("winograd4");
+}
+
 static void many_blocks_and_panels(void) {
     conv_problem cases[] = {dense_3x3(32, 33, 61, 58), dense_3x3(33, 200, 21, 22),
                             dense_3x3(130, 130, 7, 7)};
@@ -94,6 +135,7 @@ static void add_impulse(ref_array *expected, const kilnn_conv_args *args, kilnn_
     }
 }
 
+// Of a wide image, only the first tiles are tried.
 static void check_every_position(conv_problem p, float value) {
     kilnn_conv_args args = make_conv(&p), packed = args;
     fill(&args.src, 1);
@@ -104,7 +146,7 @@ static void check_every_position(conv_problem p, float value) {
     note_method(plan);
     note(" with %g at", value);
     for (int64_t pixel = 0; pixel < ref_count(p.size); pixel++) {
-        if (!sweep_includes_next())
+        if (pixel % p.size.values[1] >= 16 || !sweep_includes_next())
             continue;
         kilnn_list at =
             KILNN_LIST(0, pixel % p.in, pixel / p.size.values[1], pixel % p.size.values[1]);
@@ -129,7 +171,13 @@ static void an_outlier_spoils_only_its_windows(void) {
     dilated.dilation = dilated.padding = KILNN_LIST(2, 2);
     dilated.src = dilated.dst = DENSE;
     check_every_position(dilated, 1e7F);
-    assert_reached("winograd");
+    check_every_position(dense_3x3(32, 32, 6, 402), 1e7F);
+    conv_problem low = dense_3x3(128, 128, 4, 12);
+    low.padding = KILNN_EMPTY_LIST;
+    check_every_position(low, 1e7F);
+    assert_reached("winograd6");
+    assert_reached("winograd4");
+    assert_reached("winograd2");
 }
 
 // The tail must be applied once to a tile that is computed again.
@@ -168,6 +216,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(random_problems),
         TEST(error_is_bounded_from_32_to_1024_channels),
+        TEST(error_is_bounded_on_a_checkerboard),
+        TEST(each_tile_gives_an_image_the_same_bits_alone),
         TEST(many_blocks_and_panels),
         TEST(the_caller_can_ask_for_direct),
         TEST(an_outlier_spoils_only_its_windows),

@@ -31,7 +31,10 @@ static kilnn_status check_packed(const kn_conv_problem *p, const kn_geometry *g)
 
 // The packed form decides the order of each sum, and so the bits of the result.
 static kn_packing choose_packing(const kn_conv_problem *p, const kn_geometry *g, bool transposed) {
-    kn_packing packing = {KN_PACKED_PANELS, transposed, 0, kn_gemm()->panel_columns, g->groups};
+    kn_packing packing = {.form = KN_PACKED_PANELS,
+                          .transposed = transposed,
+                          .width = kn_gemm()->panel_columns,
+                          .groups = g->groups};
     if (g->in_channels == 0 || g->out_channels == 0 || kn_output_pixels(g) == 0)
         return packing;
     bool is_depthwise = g->in_channels == 1 && g->out_channels == 1;

@@ -21,8 +21,9 @@ static void list_terms(kn_product *product, const kn_sliding_work *work, const k
     const kn_cells *cells = kn_cells_of(work);
     const int64_t channels = work->plan->geometry.in_channels;
     const int64_t tap_step = cells->axes[KN_WIDTH].tap_step, a_step = product->a_step;
-    const bool joins =
-        a_step == channels && tap_step == 1 && panel->tap_step == channels * panel->channel_step;
+    const int64_t channel_step = work->source.strides[KN_CHANNEL];
+    const bool joins = a_step == channels * channel_step && tap_step == 1 &&
+                       panel->tap_step == channels * panel->channel_step;
     kn_segment *first = cells->segments + product->segment_count, *next = first;
     for (const kn_segment *row = cells->segments; row < first; row++) {
         int64_t runs = joins ? 1 : row->count, length = joins ? row->count * channels : channels;
@@ -31,13 +32,13 @@ static void list_terms(kn_product *product, const kn_sliding_work *work, const k
             int64_t count = kn_min(end - tap * channels, length) - skipped;
             if (count > 0)
                 *next++ =
-                    (kn_segment){row->a + i * a_step + skipped,
+                    (kn_segment){row->a + i * a_step + skipped * channel_step,
                                  tap * panel->tap_step + skipped * panel->channel_step, count};
         }
     }
     product->segments = first;
     product->segment_count = next - first;
-    product->a_step = 1;
+    product->a_step = channel_step;
     product->b = panel->data;
     product->b_step = panel->channel_step;
     product->columns = panel->columns;
@@ -69,7 +70,7 @@ static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, i
         kn_cell_product(work, &cell, &product);
         list_terms(&product, work, panel, begin, end);
         if (plan->chunks > 1) {
-            float *sums = (float *)(work->scratch + plan->at.sums) + cell.first_row * pitch;
+            float *sums = (float *)(work->scratch + plan->at.products) + cell.first_row * pitch;
             product.partial = chunk ? sums : NULL;
             product.partial_step = pitch;
             if (!is_last) {
@@ -125,12 +126,15 @@ double kn_direct_cycles(const kn_geometry *g) {
 }
 
 void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
-    int64_t panel_bytes =
-        term_count(&plan->geometry) * plan->unit_channels * (int64_t)sizeof(float);
+    const kn_geometry *g = &plan->geometry;
+    // When transposed, each cell has only one phase's share of the taps.
+    int64_t panel_bytes = g->in_channels * plan->unit_channels * (int64_t)sizeof(float);
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        panel_bytes *= kn_ceil_div(g->axes[a].kernel, g->transposed ? g->axes[a].stride : 1);
     plan->chunks = kn_max(kn_ceil_div(panel_bytes, kn_process.cpu.l2_bytes / 4), 1);
     kn_cells_reserve(plan, sizes);
     if (plan->chunks > 1)
-        plan->at.sums =
+        plan->at.products =
             kn_reserve(&plan->base.thread_bytes,
                        kn_volume(KN_PLACE_AXES, sizes) * plan->unit_channels, sizeof(float));
 }
@@ -142,9 +146,9 @@ static int64_t tile_pixels(const kn_geometry *g) {
     double fitting = (double)kn_process.cpu.l2_bytes / 3 / sizeof(float) / floats;
     int64_t pixels = kn_clamp((int64_t)fitting, LEAST_PIXELS, MOST_PIXELS);
     // Each phase of a transposed convolution has weights of its own, and needs its own rows.
-    int64_t least = LEAST_PIXELS / 2;
+    int64_t least = LEAST_PIXELS;
     for (int a = 0; a < KN_PLACE_AXES && g->transposed; a++)
-        least = kn_min(least * g->axes[a].stride, 4 * MOST_PIXELS);
+        least = kn_min(least * g->axes[a].stride, 16 * MOST_PIXELS);
     return kn_max(pixels, least);
 }
 
@@ -161,7 +165,8 @@ void kn_direct_plan(kn_sliding_plan *plan) {
     int64_t sizes[KN_PLACE_AXES];
     kn_tiling_largest(&plan->tiling, sizes);
     kn_direct_reserve(plan, sizes);
-    kn_reserve_source(plan, g->in_channels);
+    if (!kn_reads_sparsely(g, &plan->tiling))
+        kn_reserve_source(plan, g->in_channels);
     kn_reserve_target(plan);
     plan->method = &method;
     plan->base.kernel = "direct";

@@ -40,8 +40,7 @@ static void measure_planes(planes *p, const kn_geometry *g, const int64_t *sizes
         p->columns += (sizes[a] - 1) * volume;
         volume = kn_min(kn_saturating_mul(volume, p->lengths[a]), MOST_STAGED_FLOATS);
     }
-    // An odd number of cache lines, so that planes do not share cache sets.
-    p->strides[KN_CHANNEL] = kn_round_up(volume, 16) | 16;
+    p->strides[KN_CHANNEL] = kn_odd_pitch(volume);
 }
 
 // A unit is one panel of each group in a slab.
@@ -96,6 +95,8 @@ double kn_planar_cycles(const kn_geometry *g) {
         return INFINITY;
     blocking b;
     choose_blocking(&b, g);
+    if (kn_reads_sparsely(g, &b.tiling))
+        return INFINITY;
     if ((staged_floats(&b, g) + (double)(b.rows * b.largest.strides[KN_CHANNEL])) *
             (double)b.slab_groups >=
         MOST_STAGED_FLOATS)

@@ -162,7 +162,7 @@ static void do_unit(kn_sliding_work *work, int64_t group) {
     const kn_geometry *g = &plan->geometry;
     scatter_state *state = state_of(work);
     const float zero = 0, *weights = kn_panel_at(plan, work->weights, group, 0).data;
-    float *products = (float *)(work->scratch + plan->at.sums);
+    float *products = (float *)(work->scratch + plan->at.products);
     kn_row_copy fill = {.rows = 1, .count = state->sum_count, .dst_step = 1};
     kn_move()->copy_rows(state->sums.data, &zero, &fill, sizeof(float));
     kn_open_source(work, group * g->in_channels, g->in_channels);
@@ -199,7 +199,7 @@ void kn_scatter_plan(kn_sliding_plan *plan) {
     plan->at.state = kn_reserve(bytes, 1, sizeof(scatter_state));
     plan->at.segments = kn_reserve(bytes, segment_count(g), sizeof(kn_segment));
     plan->at.tile = kn_reserve(bytes, sum_floats(g, sizes), sizeof(float));
-    plan->at.sums = kn_reserve(
+    plan->at.products = kn_reserve(
         bytes, block_rows(g) * column_count(g) + g->in_channels * kn_gemm()->panel_columns,
         sizeof(float));
     kn_reserve_source(plan, g->in_channels);

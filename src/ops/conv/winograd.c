@@ -11,7 +11,7 @@ static kn_filter_block filter_block(const kn_panel *panel, int64_t channels) {
                              panel->columns,
                              panel->tap_step,
                              panel->channel_step,
-                             plane_step(channels * pitch),
+                             kn_odd_pitch(channels * pitch),
                              pitch};
 }
 
@@ -20,7 +20,6 @@ static const float *filter_source(const kn_panel *panel, int64_t depth_tap, int6
            channel * panel->channel_step;
 }
 
-// With shared filters, a chunk is all the input channels of one tap along the depth.
 static float *shared_filters(const kn_run *run, int64_t unit, int64_t depth_tap) {
     const kn_sliding_plan *plan = (const kn_sliding_plan *)run->plan;
     return (float *)(run->shared + plan->winograd.filters_at) +
@@ -59,7 +58,8 @@ static void start_tile(kn_sliding_work *work) {
     kn_winograd_measure(state_of(work), work->plan, work->box.size);
 }
 
-// Tiles are visited in the order in which the planes hold them.
+// Tiles are visited in the order in which the planes hold them. The tiles of one kind are the same
+// rectangle, from `first` to `last`, in each slice; `place` is the current one, counted in tiles.
 typedef struct tile_cursor {
     int kind;
     int64_t index, end; // the end of this kind
@@ -193,9 +193,19 @@ static void multiply_plane(const kn_sliding_work *work, kn_product *product, int
                  first * blocks->chunk;
     product->c = (float *)(work->scratch + blocks->products_at) + plane * s->product_step +
                  first * product->columns;
-    product->partial = continues ? product->c : NULL;
+    const bool in_chunks = sums_in_chunks(&work->plan->geometry);
+    product->partial = continues && !in_chunks ? product->c : NULL;
+    product->finish.addend = continues && in_chunks ? product->c : NULL;
     if (product->rows)
         kn_gemm()->multiply(product);
+}
+
+// The terms for one chunk of channels and one tap along the depth, with b at 0.
+static kn_segment chunk_terms(const kn_sliding_work *work, int64_t tap, int64_t channel) {
+    const int64_t chunk = work->plan->winograd.chunk;
+    return (kn_segment){.a = channel / chunk * state_of(work)->inputs.chunk_step +
+                             tap * rows_per_depth_tap(work) * chunk,
+                        .count = kn_min(chunk, work->plan->geometry.in_channels - channel)};
 }
 
 static void multiply_shared(const kn_sliding_work *work, const kn_panel *panel, int64_t unit) {
@@ -203,17 +213,25 @@ static void multiply_shared(const kn_sliding_work *work, const kn_panel *panel, 
     const kn_geometry *g = &plan->geometry;
     const int64_t filter_step = filter_block(panel, g->in_channels).plane_step;
     kn_segment *segments = (kn_segment *)(work->scratch + plan->winograd.segments_at);
-    for (int64_t tap = 0; tap < depth_taps(g); tap++)
-        segments[tap] = (kn_segment){tap * rows_per_depth_tap(work) * plan->winograd.chunk,
-                                     tap * filter_floats(plan), g->in_channels};
     kn_product product = product_for(work, panel);
-    product.segments = segments;
-    product.segment_count = depth_taps(g);
+    int64_t count = 0;
+    for (int64_t tap = 0; tap < depth_taps(g); tap++) {
+        for (int64_t channel = 0; channel < g->in_channels; channel += plan->winograd.chunk) {
+            segments[count] = chunk_terms(work, tap, channel);
+            segments[count++].b = tap * filter_floats(plan) + channel * product.b_step;
+        }
+    }
+    product.segment_count = sums_in_chunks(g) ? 1 : count;
     product.b = shared_filters(work->run, unit, 0);
-    product.prefetch_bytes = filter_step * (int64_t)sizeof(float);
     for (int plane = 0; plane < plane_count(side_of(plan)); plane++) {
-        product.prefetch = product.b + filter_step;
-        multiply_plane(work, &product, plane, false);
+        for (int64_t i = 0; i < count; i += product.segment_count) {
+            product.segments = &segments[i];
+            product.prefetch = product.b + segments[i].b + filter_step;
+            product.prefetch_bytes =
+                (sums_in_chunks(g) ? segments[i].count * product.b_step : filter_step) *
+                (int64_t)sizeof(float);
+            multiply_plane(work, &product, plane, i > 0);
+        }
         product.b += filter_step;
     }
 }
@@ -234,9 +252,7 @@ static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, i
     kn_filter_block block = filter_block(panel, kn_min(chunk, left));
     transforms_of(plan)->filter(filters, weights, &block);
 
-    kn_segment terms = {channel / chunk * state_of(work)->inputs.chunk_step +
-                            tap * rows_per_depth_tap(work) * chunk,
-                        0, block.channels};
+    kn_segment terms = chunk_terms(work, tap, channel);
     kn_product product = product_for(work, panel);
     product.segments = &terms;
     product.segment_count = 1;

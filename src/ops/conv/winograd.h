@@ -49,11 +49,6 @@ static inline int64_t plane_count(int side) {
     return (int64_t)(side + 2) * (side + 2);
 }
 
-// An odd number of cache lines, so that the planes do not share cache sets.
-static inline int64_t plane_step(int64_t floats) {
-    return kn_round_up(floats, 16) | 16;
-}
-
 static inline int64_t whole_vectors(int64_t channels) {
     return kn_round_up(channels, kn_gemm()->lanes);
 }
@@ -68,10 +63,18 @@ static inline int64_t depth_taps(const kn_geometry *g) {
     return g->axes[KN_DEPTH].kernel;
 }
 
-// The room for one chunk's transformed filters.
+// The room for the transformed filters of one panel and one tap along the depth: for all the input
+// channels if they are shared, and otherwise for one chunk.
 static inline int64_t filter_floats(const kn_sliding_plan *plan) {
-    return plane_count(side_of(plan)) *
-           plane_step(plan->winograd.chunk * whole_vectors(plan->unit_channels));
+    int64_t channels =
+        plan->winograd.shares_filters ? plan->geometry.in_channels : plan->winograd.chunk;
+    return plane_count(side_of(plan)) * kn_odd_pitch(channels * whole_vectors(plan->unit_channels));
+}
+
+// The output transform amplifies rounding errors, and those of a running sum grow with its length.
+// So in a long sum each chunk of channels starts from zero, and is added to the total at its end.
+static inline bool sums_in_chunks(const kn_geometry *g) {
+    return g->in_channels * depth_taps(g) > 96;
 }
 
 #endif

@@ -5,6 +5,8 @@
 
 enum {
     MOST_REACH = 128,
+    MOST_CHUNK = 64,
+    MOST_TERMS = 4096, // up to which the error has been measured
     // A block with its own filters has up to this many tiles, to spread the cost of making them.
     OWN_FILTER_TILES = 64,
     LEAST_TILES = 18,
@@ -23,19 +25,12 @@ static bool is_cut(const kn_geometry *g, int axis, int side, int64_t outputs) {
     return depth_taps(g) == 1 && g->axes[axis].dilation == 1 && outputs % side != 0;
 }
 
-// Rounding errors grow with the tile, and with the root of the number of terms in a plane's sum.
-// These limits keep them to about half of the bound that the header states.
-static int64_t most_terms(int side) {
-    return side == 2 ? 8192 : side == 4 ? 2048 : 64;
-}
-
-static bool applies(const kn_geometry *g, int side) {
+static bool applies(const kn_geometry *g) {
     for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++)
         if (g->axes[a].stride != 1 || kn_reach(&g->axes[a]) > MOST_REACH ||
             (a != KN_DEPTH && g->axes[a].kernel != KN_WINOGRAD_TAPS))
             return false;
-    return !g->transposed && g->in_channels > 0 &&
-           g->in_channels * depth_taps(g) <= most_terms(side);
+    return !g->transposed && g->in_channels > 0 && g->in_channels * depth_taps(g) <= MOST_TERMS;
 }
 
 // Filters are made once for all blocks if there are several, and the last cache can hold them.
@@ -57,7 +52,7 @@ static double share_of_planes(const kn_geometry *g, int side) {
 
 // The transforms are bound by the second cache, at a few cycles for each vector of each plane.
 double kn_winograd_cycles(const kn_geometry *g, int side) {
-    if (!applies(g, side))
+    if (!applies(g))
         return INFINITY;
     const int64_t lanes = kn_gemm()->lanes;
     double in_vectors = (double)kn_ceil_div(g->in_channels, lanes);
@@ -65,6 +60,8 @@ double kn_winograd_cycles(const kn_geometry *g, int side) {
     double tiles = (double)all_tiles(g, side),
            filters = (double)(g->in_channels * depth_taps(g)) * out_vectors;
     double passes = shares_filters(g, side) ? 1 : ceil(tiles / OWN_FILTER_TILES);
+    if (side > 4 && !shares_filters(g, side))
+        passes *= 2; // a chunk of its filters outgrows the second cache
     double multiplying =
         filters *
         (tiles * share_of_planes(g, side) * (out_vectors > 1 ? 0.54 : 0.65) + 3.3 * passes);
@@ -75,8 +72,7 @@ double kn_winograd_cycles(const kn_geometry *g, int side) {
     return (double)g->groups * (per_group + 250 * tiles) + kn_staging_cycles(g);
 }
 
-// Half of the second cache is for the planes that are written and read again: a block's inputs and
-// products, or its own filters.
+// With shared filters, a block's inputs and products take half of the second cache.
 static void choose_blocks(kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     struct kn_winograd_blocks *b = &plan->winograd;
@@ -85,13 +81,10 @@ static void choose_blocks(kn_sliding_plan *plan) {
         kn_process.cpu.l2_bytes / 2 / (int64_t)sizeof(float) / plane_count(side);
     int64_t tiles = OWN_FILTER_TILES;
     b->shares_filters = shares_filters(g, side);
-    b->chunk = whole_vectors(g->in_channels);
-    if (b->shares_filters) {
-        tiles = kn_clamp(per_plane / (b->chunk + plan->unit_channels), LEAST_TILES, MOST_TILES);
-    } else {
-        int64_t most = kn_min(kn_round_up(per_plane / plan->unit_channels, 16), 64);
-        b->chunk = whole_vectors(kn_ceil_div(g->in_channels, kn_ceil_div(g->in_channels, most)));
-    }
+    b->chunk = whole_vectors(kn_ceil_div(g->in_channels, kn_ceil_div(g->in_channels, MOST_CHUNK)));
+    if (b->shares_filters)
+        tiles = kn_clamp(per_plane / (whole_vectors(g->in_channels) + plan->unit_channels),
+                         LEAST_TILES, MOST_TILES);
 
     for (int a = 0; a < KN_PLACE_AXES; a++)
         kn_tiling_add(&plan->tiling, g->axes[a].output,
@@ -122,10 +115,10 @@ void kn_winograd_measure(kn_winograd_block *block, const kn_sliding_plan *plan,
     block->source_slices = block->slices + kn_reach(&axes[KN_DEPTH]) - 1;
     kn_planes *inputs = &block->inputs;
     inputs->chunk = plan->winograd.chunk;
-    inputs->plane_step = plane_step(block->source_slices * block->slice_tiles * inputs->chunk);
+    inputs->plane_step = kn_odd_pitch(block->source_slices * block->slice_tiles * inputs->chunk);
     inputs->chunk_step = inputs->plane_step * plane_count(side_of(plan));
     block->product_step =
-        plane_step(block->slices * block->slice_tiles * whole_vectors(plan->unit_channels));
+        kn_odd_pitch(block->slices * block->slice_tiles * whole_vectors(plan->unit_channels));
 }
 
 static void reserve_scratch(kn_sliding_plan *plan) {
@@ -138,14 +131,15 @@ static void reserve_scratch(kn_sliding_plan *plan) {
     kn_winograd_measure(&largest, plan, sizes);
     plan->at.state = kn_reserve(bytes, 1, sizeof largest);
     b->flags_at = kn_reserve(bytes, largest.source_slices * largest.slice_tiles, sizeof(bool));
-    b->segments_at = kn_reserve(bytes, depth_taps(g), sizeof(kn_segment));
+    b->segments_at = kn_reserve(bytes, depth_taps(g) * kn_ceil_div(g->in_channels, b->chunk),
+                                sizeof(kn_segment));
     b->inputs_at = kn_reserve(
         bytes, kn_ceil_div(g->in_channels, b->chunk) * largest.inputs.chunk_step, sizeof(float));
     b->products_at = kn_reserve(bytes, plane_count(side) * largest.product_step, sizeof(float));
     if (b->shares_filters)
         b->filters_at =
-            kn_reserve(&plan->base.shared_bytes, plan->units * depth_taps(g) * filter_floats(plan),
-                       sizeof(float));
+            kn_reserve(&plan->base.shared_bytes,
+                       (plan->units * depth_taps(g) + 1) * filter_floats(plan), sizeof(float));
     else
         b->filters_at = kn_reserve(bytes, filter_floats(plan), sizeof(float));
     kn_direct_reserve(plan, (int64_t[]){1, 1, side, side});

@@ -122,7 +122,7 @@ static int64_t rows_per_tile(const kn_matmul_plan *plan) {
 static void reserve_scratch(kn_matmul_plan *plan) {
     int64_t sizes[KILNN_MAX_RANK], *bytes = &plan->base.thread_bytes;
     const int64_t rows = kn_tiling_largest(&plan->tiling, sizes), tile = rows * plan->unit_columns;
-    const int64_t pitch = kn_matmul_pitch(plan->chunk);
+    const int64_t pitch = kn_odd_pitch(plan->chunk);
     if (plan->tiling.rank - plan->first_row_axis > 1)
         plan->at.rows = kn_reserve(bytes, 2 * rows, sizeof(int64_t));
     if (plan->copies_a)

@@ -50,9 +50,4 @@ void kn_matmul_run(const kn_run *run);
 // Whether so few columns are better done as dot products.
 bool kn_matmul_is_narrow(int64_t columns, int64_t terms);
 
-// The pitch of a's copy: an odd number of cache lines, so that rows do not share cache sets.
-static inline int64_t kn_matmul_pitch(int64_t terms) {
-    return kn_round_up(terms, 16) | 16;
-}
-
 #endif

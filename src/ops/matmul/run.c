@@ -68,8 +68,7 @@ static void start_tile(work *w, const kn_tiling *tiling, int64_t tile) {
                             .segment_count = 1,
                             .partial_step = plan->unit_columns};
     w->block.c_rows = list_rows(w, C);
-    w->block.a_rows =
-        plan->copies_a ? (kn_rows){NULL, kn_matmul_pitch(plan->chunk)} : list_rows(w, A);
+    w->block.a_rows = plan->copies_a ? (kn_rows){NULL, kn_odd_pitch(plan->chunk)} : list_rows(w, A);
 }
 
 static const float *copy_a(const work *w, const float *a, int64_t terms) {
@@ -85,7 +84,7 @@ static const float *copy_a(const work *w, const float *a, int64_t terms) {
 
 static void copy_b(work *w, kn_product *product, int64_t terms) {
     const kn_matmul_plan *plan = w->plan;
-    product->b_step = plan->uses_dots ? kn_matmul_pitch(terms) : product->columns;
+    product->b_step = plan->uses_dots ? kn_odd_pitch(terms) : product->columns;
     if (terms != w->b_copy_terms || product->columns != w->b_copy_columns) {
         kn_nest nest;
         kn_nest_clear(&nest);

@@ -102,6 +102,7 @@ static bool is_clamp(const kn_tail_step *step) {
 
 void kn_tail_fuse(kn_tail *tail, const kilnn_plan *plan, int bias_axis, bool dst_suits_kernels) {
     const kn_tail_step *step = tail->steps, *end = step + tail->count;
+    tail->addend_slot = KN_NO_SLOT;
     if (tail->begins_with_bias && is_bias_along(tail, plan, bias_axis))
         tail->bias_slot = step++->slot;
     // A kernel reads the addend at dst's offsets, so it can only do so when it writes to dst.

@@ -20,11 +20,6 @@ typedef struct kn_place {
 // Null for KN_NOWHERE alone.
 float *kn_address(const kn_run *run, kn_place place);
 
-// Room for a row or a plane: an odd number of cache lines, so that several do not share cache sets.
-static inline int64_t kn_odd_pitch(int64_t floats) {
-    return kn_round_up(floats, 16) | 16;
-}
-
 // A zeroed view stands for a tensor that is left out, and so does any view of it.
 typedef struct kn_view {
     kilnn_tensor tensor; // without data

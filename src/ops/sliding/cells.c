@@ -26,7 +26,8 @@ static int64_t inside(int64_t first, int64_t step, int64_t count, int64_t size, 
     return kn_max(end - *skipped, 0);
 }
 
-// `run` is a span before its taps are clipped to the input.
+// `run` is a span before its taps are clipped to the input. Outputs near the input's ends are
+// clipped one by one, and joined if that leaves them alike; those between are taken in one step.
 static void add_run(kn_spans *list, const kn_axis *axis, kn_span run) {
     const int64_t reach = (run.taps - 1) * list->tap_input_step;
     kn_span *previous = NULL;
@@ -50,20 +51,33 @@ static void add_run(kn_spans *list, const kn_axis *axis, kn_span run) {
     }
 }
 
+// The x below `modulus` for which a * x leaves 1, by Euclid's algorithm. The two are coprime.
+static int64_t inverse(int64_t a, int64_t modulus) {
+    int64_t x = 0, next_x = 1;
+    for (int64_t r = modulus, next_r = a; next_r != 0;) {
+        int64_t quotient = r / next_r, new_r = r % next_r, new_x = x - quotient * next_x;
+        r = next_r;
+        next_r = new_r;
+        x = next_x;
+        next_x = new_x;
+    }
+    return (x + modulus) % modulus;
+}
+
+// Transposed: output o takes tap t if the stride divides o + before - t * dilation. So outputs one
+// stride apart, a phase, have the same evenly spaced taps, on inputs one apart.
 static void add_phases(kn_spans *list, const kn_axis *axis, int64_t start, int64_t size) {
     const int64_t common = kn_gcd(axis->stride, axis->dilation);
     list->output_step = axis->stride;
     list->input_step = 1;
     list->tap_step = axis->stride / common;
     list->tap_input_step = -axis->dilation / common;
-    const int64_t candidates = kn_min(axis->kernel, list->tap_step);
+    const int64_t per_position = inverse(axis->dilation / common, list->tap_step);
     for (int64_t phase = 0; phase < kn_min(axis->stride, size); phase++) {
         int64_t position = start + phase + axis->before;
-        int64_t tap = axis->dilation == 1 ? position % axis->stride : 0;
-        while (tap < candidates && (position - tap * axis->dilation) % axis->stride != 0)
-            tap++;
+        int64_t tap = position / common % list->tap_step * per_position % list->tap_step;
         kn_span run = {.output = start + phase, .count = kn_ceil_div(size - phase, axis->stride)};
-        if (tap < candidates) {
+        if (position % common == 0 && tap < axis->kernel) {
             run.tap = tap;
             run.taps = kn_ceil_div(axis->kernel - tap, list->tap_step);
             run.input = (position - tap * axis->dilation) / axis->stride;
@@ -85,7 +99,10 @@ static void find_spans(kn_spans *list, const kn_sliding_plan *plan, int a, int64
     list->tap_step = 1;
     list->tap_input_step = axis->dilation;
     add_run(list, axis,
-            (kn_span){start, size, 0, axis->kernel, start * axis->stride - axis->before});
+            (kn_span){.output = start,
+                      .count = size,
+                      .taps = axis->kernel,
+                      .input = start * axis->stride - axis->before});
 }
 
 static void count_rows(kn_cell *cell) {

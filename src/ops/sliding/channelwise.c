@@ -103,7 +103,9 @@ static int64_t channels_for_3x3(const kn_sliding_plan *plan, int64_t count) {
 }
 
 static void start_tile(kn_sliding_work *work) {
-    if (channels_for_3x3(work->plan, work->plan->geometry.groups) < work->plan->geometry.groups)
+    const kn_sliding_plan *plan = work->plan;
+    if (channels_for_3x3(plan, plan->geometry.groups) < plan->geometry.groups ||
+        plan->unit_channels == 1)
         kn_cells_start_tile(work);
 }
 
@@ -147,6 +149,9 @@ void kn_channelwise_plan(kn_sliding_plan *plan) {
         kn_tile_pixels(&plan->tiling, g, kn_clamp(pixels, 64, 2048));
     else
         kn_tile_pixels_with_halo(&plan->tiling, g, kn_min(pixels, 256));
+    // A single channel needs no staging.
+    if (!kn_is_channels_last(g->src_strides) && kn_reads_sparsely(g, &plan->tiling))
+        kn_cut_channels(plan, 1, g->groups, 1);
     int64_t sizes[KN_PLACE_AXES];
     kn_tiling_largest(&plan->tiling, sizes);
     kn_cells_reserve(plan, sizes);

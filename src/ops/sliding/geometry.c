@@ -65,6 +65,11 @@ static kilnn_status size_transposed(kn_axis *axis, const char *operation, int in
                           index, extra, axis->stride, axis->dilation);
     int64_t full =
         kn_saturating_add(kn_saturating_mul(axis->input - 1, axis->stride), kn_reach(axis) + extra);
+    if (full == INT64_MAX)
+        return KN_INVALID(operation,
+                          "along spatial axis %d the output is too large: src has %" PRId64
+                          " elements, and the stride is %" PRId64,
+                          index, axis->input, axis->stride);
     axis->output = full - axis->before - axis->after;
     if (axis->output < 1)
         return KN_INVALID(operation,
@@ -144,6 +149,10 @@ static bool has_unit_strides(const kn_geometry *geometry) {
 }
 
 bool kn_geometry_simplify(kn_geometry *geometry) {
+    // Without input channels there are no terms, and the window does not matter.
+    for (int a = 0; a < KN_PLACE_AXES && geometry->in_channels == 0; a++)
+        geometry->axes[a] =
+            (kn_axis){geometry->axes[a].output, geometry->axes[a].output, 1, 1, 1, 0, 0};
     bool flips = geometry->transposed && has_unit_strides(geometry);
     geometry->transposed &= !flips;
     for (int a = 0; a < KN_PLACE_AXES; a++) {

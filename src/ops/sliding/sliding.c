@@ -2,6 +2,11 @@
 
 #include "kernels/gemm.h"
 
+#include <math.h>
+
+// An input box that has this many times more pixels than are read is not staged.
+#define SPARSE 8
+
 kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
                             const kilnn_tensor *src, const kilnn_tensor *dst, int more,
                             bool repacks, kn_sliding_plan **plan) {
@@ -60,6 +65,14 @@ static int64_t pixel_pitch(int64_t channels) {
     return channels % 256 ? channels : channels + 16;
 }
 
+bool kn_reads_sparsely(const kn_geometry *geometry, const kn_tiling *tiling) {
+    int64_t sizes[KN_PLACE_AXES];
+    double share = (double)kn_tiling_largest(tiling, sizes) * (double)kn_tap_count(geometry);
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        share /= (double)kn_inputs_for(geometry, a, sizes[a]);
+    return share * SPARSE < 1;
+}
+
 void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
     if (kn_is_channels_last(plan->geometry.src_strides) || channels <= 1)
         return;
@@ -93,7 +106,9 @@ void kn_reserve_target(kn_sliding_plan *plan) {
 double kn_staging_cycles(const kn_geometry *g) {
     double per_group = 0;
     if (!kn_is_channels_last(g->src_strides))
-        per_group += kn_input_pixels(g) * (double)g->in_channels;
+        per_group +=
+            fmin(kn_input_pixels(g), SPARSE * kn_output_pixels(g) * (double)kn_tap_count(g)) *
+            (double)g->in_channels;
     if (!kn_is_channels_last(g->dst_strides))
         per_group += kn_output_pixels(g) * (double)g->out_channels;
     return per_group * (double)g->groups * KN_TRANSPOSE_CYCLES;
@@ -117,7 +132,7 @@ static void find_inputs(const kn_geometry *geometry, const kn_box *box, kn_box *
 
 // In scratch space if there is a pitch, and otherwise in place.
 static void lay_out(kn_image *image, const int64_t *in_place, const kn_box *box, int64_t pitch) {
-    image->strides[KN_CHANNEL] = 1;
+    image->strides[KN_CHANNEL] = pitch ? 1 : in_place[KN_CHANNEL];
     for (int a = KN_WIDTH; a >= 0; a--)
         image->strides[a] = !pitch          ? in_place[a]
                             : a == KN_WIDTH ? pitch

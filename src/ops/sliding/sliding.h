@@ -43,7 +43,8 @@ struct kn_sliding_plan {
     int64_t staged_channels; // 0 if src is read in place
     // Offsets in a thread's scratch space. `state` is the method's own struct.
     struct {
-        int64_t state, staged, tile, cells, segments, sums;
+        int64_t state, staged, tile, cells, segments;
+        int64_t products; // results of the GEMM that are not yet outputs
     } at;
 
     kn_packing packing;
@@ -58,7 +59,7 @@ struct kn_sliding_plan {
     kn_repack repack[]; // present for plain weights
 };
 
-// Pixel p is at data[origin + p . strides], with adjacent channels.
+// Pixel p is at data[origin + p . strides]. Channels are adjacent, unless src is read sparsely.
 typedef struct kn_image {
     float *data;
     int64_t origin, strides[KN_IMAGE_AXES];
@@ -91,6 +92,8 @@ void kn_tile_pixels(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixe
 void kn_tile_pixels_with_halo(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixels);
 // The most input positions along an axis that this many outputs read.
 int64_t kn_inputs_for(const kn_geometry *geometry, int axis, int64_t outputs);
+// Whether a tile reads only a few of the pixels in its input box, so that staging would not pay.
+bool kn_reads_sparsely(const kn_geometry *geometry, const kn_tiling *tiling);
 // For methods with vectors along the channels. First: cut each group's channels into units of at
 // most `most`, and fuse the tail. Then, once the tiling is set, reserve the source and the target.
 void kn_cut_channels(kn_sliding_plan *plan, int64_t groups, int64_t channels, int64_t most);
