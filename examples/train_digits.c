@@ -190,8 +190,8 @@ static void forward(const network *net, const digit *digits, int count, bool is_
                                             .weights = net->weights.value,
                                             .bias = net->bias.value,
                                             .dst = net->logits.value}));
-    check(kilnn_softmax(&(kilnn_softmax_args){
-        .src = net->logits.value, .dst = net->log_probs.value, .axis = 1, .log = true}));
+    check(kilnn_softmax(
+        &(kilnn_softmax_args){.src = net->logits.value, .dst = net->log_probs.value, .log = true}));
 }
 
 // Returns the loss, the batch's mean of -log(the label's probability), and writes its gradient.
@@ -211,7 +211,6 @@ static void backward(const network *net) {
     check(kilnn_softmax_backward(&(kilnn_softmax_backward_args){.dst = net->log_probs.value,
                                                                 .dst_grad = net->log_probs.grad,
                                                                 .src_grad = net->logits.grad,
-                                                                .axis = 1,
                                                                 .log = true}));
     check(kilnn_linear_backward(&(kilnn_linear_backward_args){.src = net->second.pooled.value,
                                                               .weights = net->weights.value,

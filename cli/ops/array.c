@@ -244,8 +244,8 @@ static bool describe_shuffle(struct job *job) {
 
 static bool prepare_shuffle(struct job *job) {
     *(kilnn_shuffle_args *)job->args =
-        (kilnn_shuffle_args){job_tensor(job, "src"), job_tensor(job, "dst"), axis_of(job),
-                             problem_number(job->problem, "g")};
+        (kilnn_shuffle_args){job_tensor(job, "src"), job_tensor(job, "dst"),
+                             KILNN_LIST(axis_of(job)), problem_number(job->problem, "g")};
     return true;
 }
 

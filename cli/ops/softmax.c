@@ -27,7 +27,7 @@ static bool describe(struct job *job) {
     struct softmax_args *args = job->args;
     kilnn_list axis = problem_list(job->problem, "axis"),
                shape = problem_list(job->problem, "dims");
-    args->forward.axis = args->backward.axis = axis.count ? (int)axis.values[0] : shape.count - 1;
+    args->forward.axis = args->backward.axis = axis.count ? axis : KILNN_LIST(shape.count - 1);
     args->forward.log = args->backward.log = problem_named(job->problem, "logsoftmax");
     args->is_backward = problem_has(job->problem, "dir", "bwd_d");
     struct operand *input = add(job, args->is_backward ? "dst" : "src", ROLE_INPUT);
@@ -63,7 +63,7 @@ static kilnn_status plan(const void *given, kilnn_plan **made) {
 
 static double line_sum(const struct softmax_args *args, const int64_t *index) {
     const kilnn_tensor *input = &args->forward.src;
-    const int axis = args->forward.axis;
+    const int axis = (int)args->forward.axis.values[0];
     int64_t at[KILNN_MAX_RANK];
     memcpy(at, index, (size_t)input->rank * sizeof *at);
     double sum = 0;

@@ -25,9 +25,9 @@ static bool describe(struct job *job) {
 
 static bool prepare(struct job *job) {
     struct args *args = job->args;
-    args->sum = (kilnn_sum_args){(int32_t)problem_number(job->problem, "terms"), args->terms,
+    args->sum = (kilnn_sum_args){"terms"), (int32_t)problem_number(job->problem, args->terms,
                                  term_scales, job_tensor(job, "dst")};
-    for (int i = 0; i < args->sum.count; i++)
+    for (int i = 0; i < args->sum.src_count; i++)
         args->terms[i] = job_tensor(job, term_names[i]);
     return true;
 }
@@ -40,7 +40,7 @@ static double expect(const struct job *job, const struct operand *output, const 
     (void)output;
     const struct args *args = job->args;
     double sum = 0;
-    for (int i = 0; i < args->sum.count; i++)
+    for (int i = 0; i < args->sum.src_count; i++)
         sum += (double)term_scales[i] * *element_at(&args->terms[i], index);
     return sum;
 }

@@ -31,7 +31,7 @@ typedef struct kilnn_concat_args {
     const kilnn_tensor *src; // a plan names them "src[0]", "src[1]", ...
     int32_t src_count;       // 1 or more
     kilnn_tensor dst;
-    int32_t axis;
+    int32_t axis; // default 0, as in NumPy
 } kilnn_concat_args;
 
 KILNN_API kilnn_status kilnn_concat(const kilnn_concat_args *args);
@@ -68,7 +68,7 @@ typedef struct kilnn_gather_args {
     kilnn_tensor src;
     kilnn_tensor indices; // s32 or s64, of any rank
     kilnn_tensor dst;     // src's shape, with that of indices in the place of `axis`
-    int32_t axis;
+    int32_t axis;         // default 0, as in ONNX
 } kilnn_gather_args;
 
 KILNN_API kilnn_status kilnn_gather(const kilnn_gather_args *args);
@@ -80,7 +80,7 @@ KILNN_API kilnn_status kilnn_gather_plan(const kilnn_gather_args *args, kilnn_pl
 typedef struct kilnn_shuffle_args {
     kilnn_tensor src;
     kilnn_tensor dst; // src's shape
-    int32_t axis;     // of the channels
+    kilnn_list axis;  // of the channels: one value; default 1
     int64_t groups;   // 1 or more, and divides the channels
 } kilnn_shuffle_args;
 
@@ -92,7 +92,7 @@ KILNN_API kilnn_status kilnn_shuffle_plan(const kilnn_shuffle_args *args, kilnn_
 typedef struct kilnn_shuffle_backward_args {
     kilnn_tensor dst_grad;
     kilnn_tensor src_grad;
-    int32_t axis;
+    kilnn_list axis;
     int64_t groups;
 } kilnn_shuffle_backward_args;
 

@@ -87,8 +87,8 @@ KILNN_API kilnn_status kilnn_select_plan(const kilnn_select_args *args, kilnn_pl
 // are broadcast together. Both arrays are read when the operation is called or planned. A plan
 // names the terms "src[0]", "src[1]" and so on.
 typedef struct kilnn_sum_args {
-    int32_t count; // 1 to KILNN_MAX_SUM_TERMS
     const kilnn_tensor *src;
+    int32_t src_count;   // 1 to KILNN_MAX_SUM_TERMS
     const float *scales; // default: ones
     kilnn_tensor dst;
 } kilnn_sum_args;

@@ -17,7 +17,7 @@ KILNN_BEGIN_C
 typedef struct kilnn_softmax_args {
     kilnn_tensor src; // of rank 1 or more
     kilnn_tensor dst; // src's shape
-    int32_t axis;
+    kilnn_list axis;  // one value; default: the last axis
     bool log;
     // A line of -inf alone gives zeros, or with `log` their logarithm, -inf. By default it is NaN.
     bool masked_gives_zeros;
@@ -36,7 +36,7 @@ typedef struct kilnn_softmax_backward_args {
     kilnn_tensor dst; // the forward result, without a tail
     kilnn_tensor dst_grad;
     kilnn_tensor src_grad;
-    int32_t axis;
+    kilnn_list axis; // one value; default: the last axis
     bool log;
 } kilnn_softmax_backward_args;
 

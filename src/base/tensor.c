@@ -202,3 +202,11 @@ kilnn_status kn_check_axis(const char *operation, const char *name, int64_t axis
     *normalized = (int)(axis < 0 ? axis + rank : axis);
     return KILNN_OK;
 }
+
+kilnn_status kn_check_one_axis(const char *operation, const kilnn_list *axis, int otherwise,
+                               int rank, int *normalized) {
+    if (axis->count < 0 || axis->count > 1)
+        return KN_INVALID(operation, "axis has %d values, but must have one", axis->count);
+    return kn_check_axis(operation, "axis", axis->count ? axis->values[0] : otherwise, rank,
+                         normalized);
+}

@@ -58,6 +58,10 @@ kilnn_status kn_check_shaped(const char *operation, const char *name, const kiln
 kilnn_status kn_check_axis(const char *operation, const char *name, int64_t axis, int rank,
                            int *normalized);
 
+// The same for a list of one axis, which may be left out.
+kilnn_status kn_check_one_axis(const char *operation, const kilnn_list *axis, int otherwise,
+                               int rank, int *normalized);
+
 // Stretches a checked tensor to `shape` by NumPy's rule. Unused strides become 0.
 kilnn_status kn_broadcast(const char *operation, const char *name, const kilnn_tensor *tensor,
                           const kilnn_list *shape, kilnn_tensor *view);

@@ -218,7 +218,7 @@ static void gather_of_random_indices(void) {
 static void check_shuffle(kilnn_type type, kilnn_list shape, int axis, int64_t groups, layout from,
                           layout to) {
     kilnn_shuffle_args args = {.src = new_tensor(type, shape, from),
-                               .axis = either_name(axis, shape.count),
+                               .axis = KILNN_LIST(either_name(axis, shape.count)),
                                .groups = groups};
     ref_array numbers = fill_and_number(&args.src);
     assert_ok(kilnn_shuffle_shape(&args, &shape));

@@ -142,11 +142,14 @@ static void gather_names_an_index_out_of_range(void) {
 }
 
 static void shuffle_needs_whole_groups(void) {
-    kilnn_shuffle_args args = {floats(KILNN_LIST(2, 6)), floats(KILNN_LIST(2, 6)), 1, 4};
+    kilnn_shuffle_args args = {floats(KILNN_LIST(2, 6)), floats(KILNN_LIST(2, 6)), KILNN_EMPTY_LIST,
+                               4};
     assert_invalid(kilnn_shuffle(&args), "shuffle", "groups is 4", "6 channels");
-    assert_invalid(kilnn_shuffle_backward(&(kilnn_shuffle_backward_args){args.src, args.dst, 1, 0}),
+    assert_invalid(kilnn_shuffle_backward(
+                       &(kilnn_shuffle_backward_args){args.src, args.dst, KILNN_LIST(1), 0}),
                    "shuffle_backward", "groups is 0", "dst_grad");
-    assert_invalid(kilnn_shuffle(&(kilnn_shuffle_args){args.src, args.src, 1, 2}), "overlaps");
+    assert_invalid(kilnn_shuffle(&(kilnn_shuffle_args){args.src, args.src, KILNN_LIST(1), 2}),
+                   "overlaps");
 }
 
 static void sequence_mask_names_a_bad_length(void) {

@@ -165,17 +165,17 @@ static void sum_problem(void) {
     const kilnn_list shape = random_shape();
     kilnn_tensor terms[12];
     float scales[COUNT_OF(terms)];
-    kilnn_sum_args args = {.count = (int32_t)random_int(1, one_in(4) ? COUNT_OF(terms) : 3),
+    kilnn_sum_args args = {.src_count = (int32_t)random_int(1, one_in(4) ? COUNT_OF(terms) : 3),
                            .src = terms,
                            .scales = one_in(3) ? NULL : scales};
-    for (int t = 0; t < args.count; t++) {
+    for (int t = 0; t < args.src_count; t++) {
         terms[t] =
-            random_input(KILNN_F32, t == args.count / 2 ? shape : random_broadcastable(shape));
+            random_input(KILNN_F32, t == args.src_count / 2 ? shape : random_broadcastable(shape));
         scales[t] = args.scales ? (float)random_int(-8, 8) / 4 : 1;
     }
-    args.dst = random_output(KILNN_F32, shape, &terms[random_int(0, args.count - 1)]);
+    args.dst = random_output(KILNN_F32, shape, &terms[random_int(0, args.src_count - 1)]);
     ref_array expected = ref_zeros(shape);
-    for (int t = 0; t < args.count; t++) {
+    for (int t = 0; t < args.src_count; t++) {
         const ref_array term = stretched(&terms[t], shape);
         for (int64_t i = 0; i < term.count; i++)
             expected.values[i] += scales[t] * term.values[i];
@@ -322,8 +322,8 @@ static void bad_arguments_are_named(void) {
     const kilnn_binary_args fused = {KILNN_ADD, whole, whole, whole, KILNN_POST(kilnn_post_relu())};
     assert_unsupported(kilnn_binary(&fused), "post", "s32");
     assert_unsupported(kilnn_select(&(kilnn_select_args){x, x, x, y}), "condition", "bool");
-    assert_invalid(kilnn_sum(&(kilnn_sum_args){0, terms, NULL, y}), "count is 0");
-    assert_invalid(kilnn_sum(&(kilnn_sum_args){2, terms, NULL, y}), "src[1]", "(4)");
+    assert_invalid(kilnn_sum(&(kilnn_sum_args){terms, 0, NULL, y}), "count is 0");
+    assert_invalid(kilnn_sum(&(kilnn_sum_args){terms, 2, NULL, y}), "src[1]", "(4)");
     assert_invalid(kilnn_prelu(&(kilnn_prelu_args){x, odd, y}), "weights", "(4)");
     assert_invalid(kilnn_prelu_backward(&(kilnn_prelu_backward_args){x, x, x, y, odd}),
                    "weights_grad");

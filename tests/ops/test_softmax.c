@@ -10,7 +10,8 @@ static kilnn_status call_backward(const void *args) {
 }
 
 static void check(const kilnn_softmax_args *args) {
-    note("\n  softmax axis=%d log=%d zeros=%d", args->axis, args->log, args->masked_gives_zeros);
+    note("\n  softmax axis=%d log=%d zeros=%d", (int)args->axis.values[0], args->log,
+         args->masked_gives_zeros);
     note_tensor("src", &args->src);
     note_tensor("dst", &args->dst);
     ref_array src = values_of(&args->src), expected = ref_softmax(args, &src);
@@ -24,13 +25,14 @@ static void check(const kilnn_softmax_args *args) {
     assert_close(&args->dst, &expected);
 }
 
-static kilnn_list random_shape(int32_t *axis) {
+static kilnn_list random_shape(kilnn_list *axis) {
     const bool is_long = one_in(12);
     const int rank = (int)random_int(1, is_long ? 3 : 5);
     kilnn_list shape = random_list(rank, 1, is_long ? 6 : rank <= 2 ? 150 : rank == 3 ? 24 : 7);
-    *axis = (int32_t)random_int(-rank, rank - 1);
+    *axis = KILNN_LIST(random_int(-rank, rank - 1));
     if (is_long) {
-        int64_t *size = &shape.values[one_in(4) ? random_int(0, rank - 1) : (*axis + rank) % rank];
+        int64_t *size =
+            &shape.values[one_in(4) ? random_int(0, rank - 1) : (axis->values[0] + rank) % rank];
         *size = 1;
         *size = random_int(1000, 150000 / ref_count(shape));
     }
@@ -75,7 +77,7 @@ static void backward_problem(void) {
         *(one_in(2) ? &args.dst : &args.dst_grad) = args.src_grad;
     fill_uniform(&args.dst, args.log ? -8 : 0, args.log ? 0 : 1);
     fill_uniform(&args.dst_grad, -1, 1);
-    note("\n  softmax_backward axis=%d log=%d", args.axis, args.log);
+    note("\n  softmax_backward axis=%d log=%d", (int)args.axis.values[0], args.log);
     note_tensor("dst", &args.dst);
     note_tensor("dst_grad", &args.dst_grad);
     note_tensor("src_grad", &args.src_grad);
@@ -114,7 +116,7 @@ static double loss(const kilnn_softmax_args *args, const ref_array *src, const r
 
 static void gradient_problem(void) {
     const kilnn_list shape = random_list(3, 1, 4);
-    const kilnn_softmax_args args = {.axis = (int32_t)random_int(0, 2), .log = one_in(2)};
+    const kilnn_softmax_args args = {.axis = KILNN_LIST(random_int(0, 2)), .log = one_in(2)};
     const kilnn_tensor x = random_f32(shape, DENSE, false), dy = random_f32(shape, DENSE, false);
     ref_array src = values_of(&x), dst_grad = values_of(&dy), dst = ref_softmax(&args, &src);
     ref_array src_grad = ref_softmax_backward(
@@ -137,7 +139,7 @@ static void the_reference_gradient_matches_finite_differences(void) {
 static kilnn_softmax_args in_place(kilnn_list shape, double value) {
     kilnn_tensor tensor = new_tensor(KILNN_F32, shape, DENSE);
     fill(&tensor, value);
-    return (kilnn_softmax_args){.src = tensor, .dst = tensor, .axis = -1};
+    return (kilnn_softmax_args){.src = tensor, .dst = tensor};
 }
 
 static void very_negative_rows_are_uniform(void) {
@@ -177,10 +179,10 @@ static void very_long_lines_stay_accurate(void) {
 static void empty_tensors_succeed(void) {
     for (int32_t axis = 0; axis < 3; axis++) {
         kilnn_softmax_args args = in_place(KILNN_LIST(2, 1, 0), 0);
-        args.axis = axis;
+        args.axis = KILNN_LIST(axis);
         check(&args);
         assert_ok(kilnn_softmax_backward(
-            &(kilnn_softmax_backward_args){args.dst, args.dst, args.dst, axis, false}));
+            &(kilnn_softmax_backward_args){args.dst, args.dst, args.dst, args.axis, false}));
     }
 }
 
@@ -189,7 +191,8 @@ static void bad_arguments_are_named(void) {
     good.dst = new_tensor(KILNN_F32, KILNN_LIST(3, 4), DENSE);
 #define WITH(field, value) (args = good, args.field = (value), kilnn_softmax(&args))
     assert_invalid(kilnn_softmax(NULL), "args");
-    assert_invalid(WITH(axis, 2), "softmax", "axis", "2");
+    assert_invalid(WITH(axis, KILNN_LIST(2)), "softmax", "axis", "2");
+    assert_invalid(WITH(axis, KILNN_LIST(0, 1)), "softmax", "axis", "2 values");
     assert_invalid(WITH(dst.shape[1], 3), "dst", "(3,3)", "(3,4)");
     assert_invalid(WITH(post.count, -1), "post");
     assert_invalid(WITH(src.data, (float *)good.dst.data + 1), "overlap");

@@ -30,7 +30,7 @@ static void run_shuffle(const kn_run *run) {
 
 static kilnn_status check_input(const direction *way, const kilnn_shuffle_args *args, int *axis) {
     KN_TRY(kn_check_tensor(way->operation, way->from, &args->src, KN_ANY_TYPE));
-    KN_TRY(kn_check_axis(way->operation, "axis", args->axis, args->src.rank, axis));
+    KN_TRY(kn_check_one_axis(way->operation, &args->axis, 1, args->src.rank, axis));
     if (args->groups < 1 || args->src.shape[*axis] % args->groups != 0)
         return KN_INVALID(way->operation,
                           "groups is %" PRId64 ", but must be positive and divide the %" PRId64

@@ -48,13 +48,13 @@ static void add_terms(kn_tile *tile) {
 kilnn_status kilnn_sum_shape(const kilnn_sum_args *args, kilnn_list *shape) {
     KN_REQUIRE_POINTER("sum", args);
     KN_REQUIRE_POINTER("sum", shape);
-    if (args->count < 1 || args->count > KILNN_MAX_SUM_TERMS)
-        return KN_INVALID("sum", "count is %d, but must be 1 to %d", args->count,
+    if (args->src_count < 1 || args->src_count > KILNN_MAX_SUM_TERMS)
+        return KN_INVALID("sum", "src_count is %d, but must be 1 to %d", args->src_count,
                           KILNN_MAX_SUM_TERMS);
     if (!args->src)
         return KN_INVALID("sum", "src is null");
     kilnn_list joined = {0};
-    for (int i = 0; i < args->count; i++) {
+    for (int i = 0; i < args->src_count; i++) {
         char name[24];
         (void)snprintf(name, sizeof name, "src[%d]", i);
         KN_TRY(kn_join_shape("sum", name, &args->src[i], KN_F32, &joined));
@@ -69,18 +69,18 @@ kilnn_status kilnn_sum_plan(const kilnn_sum_args *args, kilnn_plan **plan) {
     KN_REQUIRE_POINTER("sum", plan);
     KN_TRY(kn_check_shaped("sum", "dst", &args->dst, KN_F32, &shape));
     kn_elementwise *walk;
-    KN_TRY(kn_elementwise_new("sum", sizeof(sum_plan) + (size_t)args->count * sizeof(float),
-                              FIRST_TERM + args->count, &walk));
+    KN_TRY(kn_elementwise_new("sum", sizeof(sum_plan) + (size_t)args->src_count * sizeof(float),
+                              FIRST_TERM + args->src_count, &walk));
     sum_plan *made = (sum_plan *)walk;
-    made->count = args->count;
+    made->count = args->src_count;
     walk->lead = kn_plan_add(&walk->base, "dst", &args->dst, KN_OUTPUT);
-    for (int i = 0; i < args->count; i++) {
+    for (int i = 0; i < args->src_count; i++) {
         kn_plan_add_element(&walk->base, "src", i, &args->src[i], KN_INPUT_IN_PLACE);
         made->scales[i] = args->scales ? args->scales[i] : 1;
     }
-    walk->needs_spare = args->count > 2;
-    walk->compute = args->count == 1 ? scale_one : add_terms;
-    return kn_elementwise_finish(walk, 0.15 * args->count, plan);
+    walk->needs_spare = args->src_count > 2;
+    walk->compute = args->src_count == 1 ? scale_one : add_terms;
+    return kn_elementwise_finish(walk, 0.15 * args->src_count, plan);
 }
 
 KN_DEFINE_CALL(sum)

@@ -117,7 +117,7 @@ static kilnn_status check_src(const kilnn_softmax_args *args, kilnn_list *shape,
     KN_REQUIRE_POINTER("softmax", args);
     KN_REQUIRE_POINTER("softmax", shape);
     KN_TRY(kn_check_tensor("softmax", "src", &args->src, KN_F32));
-    KN_TRY(kn_check_axis("softmax", "axis", args->axis, args->src.rank, axis));
+    KN_TRY(kn_check_one_axis("softmax", &args->axis, -1, args->src.rank, axis));
     *shape = kn_shape_of(&args->src);
     return KILNN_OK;
 }
@@ -157,7 +157,7 @@ kilnn_status kilnn_softmax_backward_plan(const kilnn_softmax_backward_args *args
     KN_REQUIRE_POINTER(operation, plan);
     int axis;
     KN_TRY(kn_check_tensor(operation, "dst", &args->dst, KN_F32));
-    KN_TRY(kn_check_axis(operation, "axis", args->axis, args->dst.rank, &axis));
+    KN_TRY(kn_check_one_axis(operation, &args->axis, -1, args->dst.rank, &axis));
     const kilnn_list shape = kn_shape_of(&args->dst);
     KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_F32, &shape));
     KN_TRY(kn_check_shaped(operation, "src_grad", &args->src_grad, KN_F32, &shape));
