@@ -6,8 +6,9 @@
 
 enum {
     MAPPED_ROWS = 2,
-    CHAINS = 4, // independent sums along a row
-    BAND = 8    // rows that are summed in registers
+    CHAINS = 4,               // independent sums along a row
+    BAND = 8,                 // rows that are summed in registers
+    WIDTH = VEC_REGISTERS / 8 // and vectors of them
 };
 
 // Up to a vector of one row. `partial` is a constant where a body is inlined.
@@ -23,6 +24,10 @@ KN_INLINE place whole(int64_t row, int64_t column) {
 
 KN_INLINE place row_end(const kn_norm_tile *t, int64_t row, int64_t column) {
     return (place){row, column, true, (int)(t->columns - column)};
+}
+
+KN_INLINE place moved(place at, int64_t rows, int vectors) {
+    return (place){at.row + rows, at.column + vectors * VEC_LANES, at.partial, at.lanes};
 }
 
 KN_INLINE vec load_columns(const float *values, place at) {
@@ -69,6 +74,12 @@ KN_INLINE void add_terms(sum_kind kind, bool along_row, const kn_norm_tile *t, c
     sum->second = vec_fma(term, deviation, sum->second);
 }
 
+KN_INLINE void prefetch(const float *values, int count) {
+    KN_UNROLL
+    for (int bytes = 0; bytes < count * (int)sizeof(float); bytes += KN_CACHE_LINE)
+        vec_prefetch_l2((uintptr_t)values + (uintptr_t)bytes);
+}
+
 KN_INLINE sums sum_row(sum_kind kind, const kn_norm_tile *t, const float *weights, int64_t row) {
     sums chains[CHAINS] = {{vec_zero(), vec_zero()}};
     int64_t i = 0;
@@ -76,6 +87,8 @@ KN_INLINE sums sum_row(sum_kind kind, const kn_norm_tile *t, const float *weight
         KN_UNROLL
         for (int j = 0; j < CHAINS; j++)
             add_terms(kind, true, t, weights, whole(row, i + j * VEC_LANES), &chains[j]);
+        if (t->prefetches_out)
+            prefetch(t->out.data + row * t->out.step + i, CHAINS * VEC_LANES);
     }
     KN_UNROLL
     for (int j = 0; j < CHAINS - 1; j++) {
@@ -104,13 +117,22 @@ static void add_lanes(const vec *rows, int count, float *totals) {
     store_columns(totals, at, load_columns(totals, at) + lanes[VEC_LANES - 2]);
 }
 
+// Several vectors wide, so that memory is read nearly in order.
 KN_INLINE void sum_band(sum_kind kind, const kn_norm_tile *t, const float *weights, place at,
-                        int rows, float *first, float *second) {
-    sums sum = {vec_zero(), vec_zero()};
-    for (int r = 0; r < rows; r++, at.row++)
-        add_terms(kind, false, t, weights, at, &sum);
-    store_columns(first, at, load_columns(first, at) + sum.first);
-    store_columns(second, at, load_columns(second, at) + sum.second);
+                        int rows, int width, float *first, float *second) {
+    sums sum[WIDTH];
+    FOR_UP_TO (v, width, WIDTH)
+        sum[v] = (sums){vec_zero(), vec_zero()};
+    KN_NO_UNROLL
+    for (int r = 0; r < rows; r++) {
+        FOR_UP_TO (v, width, WIDTH)
+            add_terms(kind, false, t, weights, moved(at, r, v), &sum[v]);
+    }
+    FOR_UP_TO (v, width, WIDTH) {
+        const place to = moved(at, 0, v);
+        store_columns(first, to, load_columns(first, to) + sum[v].first);
+        store_columns(second, to, load_columns(second, to) + sum[v].second);
+    }
 }
 
 KN_INLINE void add_sums(sum_kind kind, const kn_norm_tile *tile, const float *weights, float *first,
@@ -133,12 +155,14 @@ KN_INLINE void add_sums(sum_kind kind, const kn_norm_tile *tile, const float *we
     for (int64_t row = 0; row < t.rows; row += BAND) {
         int rows = (int)kn_min(t.rows - row, BAND);
         int64_t i = 0;
-        for (; rows == BAND && i + VEC_LANES <= t.columns; i += VEC_LANES)
-            sum_band(kind, &t, weights, whole(row, i), BAND, first, second);
-        for (; i + VEC_LANES <= t.columns; i += VEC_LANES)
-            sum_band(kind, &t, weights, whole(row, i), rows, first, second);
+        KN_UNROLL
+        for (int halvings = 0; halvings < 3; halvings++) {
+            const int width = WIDTH >> halvings;
+            for (; width && i + width * VEC_LANES <= t.columns; i += width * VEC_LANES)
+                sum_band(kind, &t, weights, whole(row, i), rows, width, first, second);
+        }
         if (i < t.columns)
-            sum_band(kind, &t, weights, row_end(&t, row, i), rows, first, second);
+            sum_band(kind, &t, weights, row_end(&t, row, i), rows, 1, first, second);
     }
 }
 
@@ -289,8 +313,7 @@ KN_INLINE void map_vectors(map_kind kind, bool by_row, const kn_norm_tile *t,
     vec results[MAPPED_ROWS];
     KN_UNROLL
     for (int r = 0; r < rows; r++)
-        results[r] = mapped(kind, by_row, t, &values[r],
-                            (place){at.row + r, at.column, at.partial, at.lanes});
+        results[r] = mapped(kind, by_row, t, &values[r], moved(at, r, 0));
     KN_UNROLL
     for (int r = 0; r < rows; r++)
         store_columns(t->out.data + (at.row + r) * t->out.step, at, results[r]);

@@ -6,7 +6,7 @@
 
 // The most channels in a tile, and the most rows if those are positions.
 #define KN_NORM_CHANNELS 1024
-#define KN_NORM_ROWS 128
+#define KN_NORM_ROWS 512
 
 // Rows of adjacent values, `step` floats apart.
 typedef struct kn_sheet {
@@ -17,6 +17,7 @@ typedef struct kn_sheet {
 typedef struct kn_norm_tile {
     int64_t rows, columns;
     bool channels_are_rows;
+    bool prefetches_out;                         // while summing along rows
     kn_sheet x, grad, out;                       // out may be x or grad
     const float *centre, *gain, *offset, *slope; // by channel
     const float *scale, *shift;                  // by position; optional

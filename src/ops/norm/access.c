@@ -86,6 +86,13 @@ void kn_norm_write(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_pl
         move_tile(walk, slot, at, values);
 }
 
+void kn_norm_expect(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at,
+                    kn_norm_tile *tile) {
+    tile->prefetches_out = walk->plan->prefetches_output && walk->run->data[slot];
+    if (tile->prefetches_out)
+        tile->out = kn_norm_sheet(walk, slot, at);
+}
+
 static const float *by_position(const kn_norm_walk *walk, kn_norm_slot slot, int64_t position) {
     const float *values = walk->plan->scales_positions ? kn_norm_array(walk->run, slot) : NULL;
     return values ? values + position : NULL;

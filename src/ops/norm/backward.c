@@ -50,6 +50,7 @@ static void add_channel_sums(kn_norm_walk *walk, const kn_norm_place *at, int64_
     (void)seen;
     const int64_t c = at->channel - walk->channel;
     kn_norm_tile tile = read_tile(walk, at);
+    kn_norm_expect(walk, KN_NORM_SRC_GRAD, at, &tile);
     kn_norm_kernels()->add_channel_sums(&tile, walk->ch.first + c, walk->ch.second + c);
 }
 
@@ -165,14 +166,15 @@ static void backpropagate_runs(const kn_task_range *range, const void *context) 
     const kn_norm_plan *plan = walk.base.plan;
     double *totals = (double *)(range->run->shared + plan->totals_offset);
     walk.recent = (float *)(range->scratch + plan->recent_offset);
-    for (int64_t item = range->begin; item < range->end; item++) {
+    for (int64_t i = range->begin; i < range->end; i++) {
+        const int64_t item = kn_norm_item(range, i);
         const int64_t run = item / plan->parts, part = item % plan->parts;
         if (plan->totals_count)
             walk.totals = totals + run % plan->totals_count * 2 * scale_count(plan);
         const int64_t end = kn_split(plan->slabs, plan->runs, run + 1);
         for (int64_t slab = kn_split(plan->slabs, plan->runs, run); slab < end; slab++) {
             if (slab != walk.base.slab)
-                settle_slab(&walk, slab, part == 0);
+                settle_slab(&walk, slab, part == plan->parts - 1); // which is taken first
             kn_norm_each_tile(&walk.base, part, backpropagate);
         }
         flush_recent(&walk);

@@ -7,6 +7,8 @@ enum {
     FEW_SLABS = 16, // fewer are cut into parts
     MAX_PARTS = 64, // over all slabs
     LEAST_PART = 16384,
+    CACHED_SLAB = 32 * TILE,
+    UNCACHED = 1 << 21, // elements; tensors this large come mostly from main memory
     CHANNEL_BYTES = 2 * sizeof(double) + 6 * sizeof(float)
 };
 
@@ -101,7 +103,10 @@ static void choose_tile(kn_norm_plan *plan, bool src_order, bool uses_copies) {
             kn_min((kn_norm_has(plan, KN_NORM_DST_GRAD) ? 1 : 2) * TILE / positions->block,
                    KN_NORM_CHANNELS);
     } else {
-        cut(positions, KN_NORM_ROWS, 8);
+        // Narrow tiles are taller, while that leaves a few for the threads.
+        const int64_t rows =
+            uses_copies ? 0 : kn_min(8 * TILE / channels->size, positions->size / 4);
+        cut(positions, kn_clamp(rows, KN_NORM_ROWS / 4, KN_NORM_ROWS) / 8 * 8, 8);
         most_channels = KN_NORM_CHANNELS;
         if (uses_copies)
             most_channels = kn_min(2 * TILE / positions->block, most_channels);
@@ -118,7 +123,7 @@ static void choose_parts(kn_norm_plan *plan) {
     int64_t most = kn_min(plan->slab_samples * plan->positions.blocks,
                           plan->slab_channels * kn_norm_depth(plan) / LEAST_PART);
     // A slab that fits the second cache is better walked twice by one thread.
-    bool fits_cache = plan->slab_channels * kn_norm_depth(plan) <= 32 * TILE;
+    bool fits_cache = plan->slab_channels * kn_norm_depth(plan) <= CACHED_SLAB;
     if (plan->slabs >= FEW_SLABS || (fits_cache && plan->slabs >= FEW_SLABS / 4))
         most = 1;
     plan->parts = 1;
@@ -142,6 +147,10 @@ void kn_norm_choose_blocks(kn_norm_plan *plan, const kn_norm_problem *p, bool ha
     plan->slab_samples = p->kind == KILNN_NORM_BATCH ? plan->samples.size : 1;
     choose_tile(plan, src_order, !all_direct || has_long_tail);
     choose_parts(plan);
+    // Otherwise the walks take turns to wait for memory, one for its input and one for its output.
+    plan->prefetches_output = plan->parts == 1 &&
+                              plan->slab_channels * kn_norm_depth(plan) <= CACHED_SLAB &&
+                              kn_element_count(src) >= UNCACHED;
     for (int slot = 0; slot < KN_NORM_LARGE_SLOTS; slot++)
         if (!plan->access[slot].is_direct)
             plan->access[slot].copy_offset = kn_norm_reserve_tile(plan);

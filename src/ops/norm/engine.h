@@ -62,6 +62,7 @@ typedef struct kn_norm_plan {
     kilnn_norm_kind kind;
     float epsilon, momentum;
     bool uses_given_statistics, reads_statistics, scales_positions, channels_are_rows;
+    bool prefetches_output;
     kn_norm_axis samples, channels, positions;
     int64_t group;        // channels that share their statistics
     int64_t slab_samples; // samples that do
@@ -118,6 +119,8 @@ int64_t kn_norm_part_depth(const kn_norm_plan *plan, int64_t part);
 double *kn_norm_part_sums(const kn_norm_walk *walk, int64_t part);
 // Sums each part of each slab with `visit`, in parallel, and keeps the results.
 void kn_norm_sum_parts(const kn_run *run, kn_norm_visit *visit);
+// The second walk's item. It takes parts backwards, since those summed last are still in cache.
+int64_t kn_norm_item(const kn_task_range *range, int64_t index);
 // Where the slab's statistics start.
 int64_t kn_norm_first_statistic(const kn_norm_walk *walk);
 
@@ -130,6 +133,9 @@ kn_sheet kn_norm_sheet(const kn_norm_walk *walk, kn_norm_slot slot, const kn_nor
 kn_sheet kn_norm_spare_sheet(const kn_norm_walk *walk, int64_t offset, const kn_norm_place *at);
 void kn_norm_write(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at,
                    kn_sheet values);
+// Has a tile's sums prefetch the output that follows, if the plan says so.
+void kn_norm_expect(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at,
+                    kn_norm_tile *tile);
 // A small operand in row-major order, or null. Valid between the next two calls.
 float *kn_norm_array(const kn_run *run, kn_norm_slot slot);
 void kn_norm_gather_arrays(const kn_run *run);

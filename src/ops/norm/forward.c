@@ -7,6 +7,7 @@ static void add_moments(kn_norm_walk *walk, const kn_norm_place *at, int64_t see
     const kn_norm_plan *plan = walk->plan;
     const int64_t c = at->channel - walk->channel;
     kn_norm_tile tile = kn_norm_tile_at(walk, at);
+    kn_norm_expect(walk, KN_NORM_DST, at, &tile);
     kn_norm_kernels()->add_moments(&tile, plan->kind != KILNN_NORM_RMS, seen, walk->ch.first + c,
                                    walk->ch.second + c);
 }
@@ -114,7 +115,8 @@ static void normalize_parts(const kn_task_range *range, const void *context) {
     kn_norm_walk walk = kn_norm_start(range);
     const kn_norm_plan *plan = walk.plan;
     for (int64_t i = range->begin; i < range->end; i++) {
-        const int64_t slab = i / plan->parts, part = i % plan->parts;
+        const int64_t item = kn_norm_item(range, i);
+        const int64_t slab = item / plan->parts, part = item % plan->parts;
         if (slab != walk.slab)
             settle_slab(&walk, slab);
         if (part == 0 && !plan->uses_given_statistics)

@@ -121,3 +121,8 @@ void kn_norm_sum_parts(const kn_run *run, kn_norm_visit *visit) {
     const kn_norm_plan *plan = (const kn_norm_plan *)run->plan;
     kn_parallel(run, plan->slabs * plan->parts, sum_parts, &visit);
 }
+
+int64_t kn_norm_item(const kn_task_range *range, int64_t index) {
+    const kn_norm_plan *plan = (const kn_norm_plan *)range->run->plan;
+    return plan->parts > 1 ? range->end - 1 - (index - range->begin) : index;
+}
