@@ -8,6 +8,9 @@
 //   PyTorch "nearest-exact"  single_precision
 //   PyTorch "linear"         single_precision; with align_corners, ALIGN_CORNERS and no scales
 //   ONNX Resize              the modes of the same names; round_prefer_floor is HALF_DOWN
+//
+// PyTorch ignores some scales, so leave these out to match it: for "linear", where out is in; and
+// for "nearest", where out is in or 2 * in, in gradients and in forward calls on 2 spatial axes.
 #ifndef KILNN_RESAMPLE_H
 #define KILNN_RESAMPLE_H
 

@@ -5,7 +5,7 @@ enum {
     PIXELS = 4,
     VECTORS = VEC_REGISTERS / 8, // for each of several pixels
     MOST_VECTORS = 8,
-    PREFETCH_BYTES = 1024,
+    PREFETCH_BYTES = 2048,
     STREAMS = 4, // taps in a chunk of wide pixels, whose lines compete for the same cache sets
     LEAST_CHUNK = 4096,        // floats
     PROBES = VEC_REGISTERS / 8 // independent, to hide the latency of an addition
@@ -61,40 +61,43 @@ KN_INLINE void prefetch_ahead(patch p, const float *const *windows, int64_t at) 
     }
 }
 
+KN_INLINE void take_tap(kn_tap_kind kind, patch p, const float *const *windows, int64_t at,
+                        int32_t place, bool is_first, patch_results results) {
+    FOR_PIXELS (i, p) {
+        FOR_VECTORS (v, p) {
+            tap_result *best = &results[i][v];
+            const tap_result tap = {load_probed(kind, p, windows[i] + at, i, v), (ivec){0} + place};
+            if (is_first && !is_sum(kind) && !p.is_chunk) {
+                *best = tap;
+                continue;
+            }
+            if (kind == KN_TAP_ARGMAX)
+                best->place = select_result(vec_lt(best->value, tap.value), tap, *best).place;
+            best->value = join(kind, best->value, tap.value);
+        }
+    }
+}
+
 // The pixels have equally many taps. Places count from each one's first column.
 KN_INLINE void take_windows(kn_tap_kind kind, const kn_tap_block *b, patch p,
                             patch_results results) {
     const int64_t step = b->axes[KN_TAP_WIDTH].step, count = p.taps->count;
     const int64_t stride = step * b->src_strides.axes[KN_TAP_WIDTH];
     const float *windows[PIXELS];
-    FOR_PIXELS (i, p) {
+    FOR_PIXELS (i, p)
         windows[i] = column_at(b, p, p.taps[i].first);
-        FOR_VECTORS (v, p)
-            results[i][v].place = (ivec){0} + p.rows->place;
-    }
-    const kn_tap_row *row = p.rows, *end = row + p.row_count;
-    do {
-        int64_t at = row->offset, t = 0;
+    take_tap(kind, p, windows, p.rows->offset, p.rows->place, true, results);
+    int64_t t = 1;
+    for (const kn_tap_row *row = p.rows; row < p.rows + p.row_count; row++, t = 0) {
         KN_NO_UNROLL
-        do {
-            const vec place = (vec)((ivec){0} + (int32_t)(row->place + t * step));
+        for (int64_t at = row->offset + t * stride; t < count; t++, at += stride) {
             KN_OPAQUE(at);
             // Finding places takes so many instructions that too few loads would be in flight.
-            if (kind == KN_TAP_ARGMAX && p.vectors == VECTORS)
+            if (kind == KN_TAP_ARGMAX && p.vectors == VECTORS && t > 0)
                 prefetch_ahead(p, windows, at);
-            FOR_PIXELS (i, p) {
-                FOR_VECTORS (v, p) {
-                    tap_result *best = &results[i][v];
-                    vec value = load_probed(kind, p, windows[i] + at, i, v);
-                    if (kind == KN_TAP_ARGMAX)
-                        best->place =
-                            (ivec)vec_select(vec_lt(best->value, value), place, (vec)best->place);
-                    best->value = join(kind, best->value, value);
-                }
-            }
-            at += stride;
-        } while (++t < count);
-    } while (++row < end);
+            take_tap(kind, p, windows, at, (int32_t)(row->place + t * step), false, results);
+        }
+    }
 }
 
 // Where windows overlap, each column is reduced once for all that hold it.
