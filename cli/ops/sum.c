@@ -25,7 +25,7 @@ static bool describe(struct job *job) {
 
 static bool prepare(struct job *job) {
     struct args *args = job->args;
-    args->sum = (kilnn_sum_args){"terms"), (int32_t)problem_number(job->problem, args->terms,
+    args->sum = (kilnn_sum_args){args->terms, (int32_t)problem_number(job->problem, "terms"),
                                  term_scales, job_tensor(job, "dst")};
     for (int i = 0; i < args->sum.src_count; i++)
         args->terms[i] = job_tensor(job, term_names[i]);

@@ -8,9 +8,9 @@ typedef struct line {
 } line;
 
 // False after the last line.
-static bool find_line(const ref_array *array, int axis, int64_t index, line *found) {
+static bool find_line(const ref_array *array, const kilnn_list *axes, int64_t index, line *found) {
     const kilnn_list shape = array->shape;
-    axis = (axis + shape.count) % shape.count;
+    const int axis = ((axes->count ? (int)axes->values[0] : -1) + shape.count) % shape.count;
     const int64_t length = shape.values[axis];
     if (index * length >= array->count)
         return false;
@@ -24,7 +24,7 @@ ref_array ref_softmax(const kilnn_softmax_args *args, const ref_array *src) {
     ref_array dst = ref_zeros(src->shape);
     const double *x = src->values;
     line l;
-    for (int64_t index = 0; find_line(src, (int)args->axis.values[0], index, &l); index++) {
+    for (int64_t index = 0; find_line(src, &args->axis, index, &l); index++) {
         double peak = -INFINITY, sum = 0;
         bool gives_zeros = args->masked_gives_zeros;
         for (int64_t i = l.first; i < l.end; i += l.step) {
@@ -49,7 +49,7 @@ ref_array ref_softmax_backward(const kilnn_softmax_backward_args *args, const re
     ref_array src_grad = ref_zeros(dst->shape);
     const double *y = dst->values, *dy = dst_grad->values;
     line l;
-    for (int64_t index = 0; find_line(dst, (int)args->axis.values[0], index, &l); index++) {
+    for (int64_t index = 0; find_line(dst, &args->axis, index, &l); index++) {
         double sum = 0, magnitude = 0;
         for (int64_t i = l.first; i < l.end; i += l.step) {
             double term = args->log ? dy[i] : dy[i] * y[i];
