@@ -79,9 +79,9 @@ KN_INLINE void take_tap(kn_tap_kind kind, patch p, const float *const *windows, 
 }
 
 // The pixels have equally many taps. Places count from each one's first column.
-KN_INLINE void take_windows(kn_tap_kind kind, const kn_tap_block *b, patch p,
+KN_INLINE void take_windows(kn_tap_kind kind, const kn_tap_block *b, patch p, int64_t count,
                             patch_results results) {
-    const int64_t step = b->axes[KN_TAP_WIDTH].step, count = p.taps->count;
+    const int64_t step = b->axes[KN_TAP_WIDTH].step;
     const int64_t stride = step * b->src_strides.axes[KN_TAP_WIDTH];
     const float *windows[PIXELS];
     FOR_PIXELS (i, p)
@@ -89,7 +89,6 @@ KN_INLINE void take_windows(kn_tap_kind kind, const kn_tap_block *b, patch p,
     take_tap(kind, p, windows, p.rows->offset, p.rows->place, true, results);
     int64_t t = 1;
     for (const kn_tap_row *row = p.rows; row < p.rows + p.row_count; row++, t = 0) {
-        KN_NO_UNROLL
         for (int64_t at = row->offset + t * stride; t < count; t++, at += stride) {
             KN_OPAQUE(at);
             // Finding places takes so many instructions that too few loads would be in flight.
@@ -151,8 +150,10 @@ KN_INLINE void do_patch(kn_tap_kind kind, const kn_tap_block *b, patch p) {
         results[0][0] = take_with_care(kind, b, p);
     else if (p.shares_columns && p.row_count)
         take_columns(kind, b, p, results);
+    else if (!p.shares_columns && p.row_count && p.taps->count == 2 && kind == KN_TAP_ARGMAX)
+        take_windows(kind, b, p, 2, results); // a loop over so few would cost as much as its work
     else if (!p.shares_columns && p.row_count && p.taps->count)
-        take_windows(kind, b, p, results);
+        take_windows(kind, b, p, p.taps->count, results);
     FOR_PIXELS (i, p) {
         float *to = output_at(b, p, i);
         const int64_t at =
