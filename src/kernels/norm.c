@@ -8,7 +8,7 @@ enum {
     MAPPED_ROWS = 2,
     CHAINS = 4,               // independent sums along a row
     BAND = 8,                 // rows that are summed in registers
-    WIDTH = VEC_REGISTERS / 8 // and vectors of them
+    WIDTH = VEC_REGISTERS / 4 // and vectors of them
 };
 
 // Up to a vector of one row. `partial` is a constant where a body is inlined.
@@ -156,7 +156,7 @@ KN_INLINE void add_sums(sum_kind kind, const kn_norm_tile *tile, const float *we
         int rows = (int)kn_min(t.rows - row, BAND);
         int64_t i = 0;
         KN_UNROLL
-        for (int halvings = 0; halvings < 3; halvings++) {
+        for (int halvings = 0; halvings < 4; halvings++) {
             const int width = WIDTH >> halvings;
             for (; width && i + width * VEC_LANES <= t.columns; i += width * VEC_LANES)
                 sum_band(kind, &t, weights, whole(row, i), rows, width, first, second);
@@ -337,7 +337,9 @@ KN_INLINE void map_band(map_kind kind, bool by_row, const kn_norm_tile *t, int64
 KN_INLINE void map_rows(map_kind kind, bool by_row, const kn_norm_tile *tile) {
     const kn_norm_tile t = *tile;
     int64_t row = 0;
-    for (; kind != FINISHED && row + MAPPED_ROWS <= t.rows; row += MAPPED_ROWS)
+    // With three tensors to stream, keeping to memory's order beats sharing coefficients.
+    const bool pairs_rows = kind != FINISHED && (kind != BACKPROPAGATE || by_row);
+    for (; pairs_rows && row + MAPPED_ROWS <= t.rows; row += MAPPED_ROWS)
         map_band(kind, by_row, &t, row, MAPPED_ROWS);
     for (; row < t.rows; row++)
         map_band(kind, by_row, &t, row, 1);

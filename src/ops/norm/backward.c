@@ -6,7 +6,7 @@
 
 enum {
     MAX_RUNS = 64,
-    LEAST_RUN = 64,  // terms in each of a run's totals, so that joining the runs costs little
+    LEAST_RUN = 128, // terms in each of a run's totals, so that joining the runs costs little
     MOST_RECENT = 64 // terms that are summed in f32
 };
 
@@ -159,6 +159,15 @@ static void backpropagate(kn_norm_walk *walk, const kn_norm_place *at, int64_t s
         kn_norm_write(walk, KN_NORM_ADDEND_GRAD, at, tile.grad);
 }
 
+// If so, the thread that fills them clears them, and they stay in its cache.
+static bool items_own_totals(const kn_norm_plan *plan) {
+    return plan->totals_count == plan->runs * plan->parts;
+}
+
+static void clear_totals(const kn_norm_plan *plan, double *totals, int64_t count) {
+    memset(totals, 0, (size_t)(count * 2 * scale_count(plan)) * sizeof(double));
+}
+
 // An item is one part of each slab in a run. If there are several parts, a run is one slab.
 static void backpropagate_runs(const kn_task_range *range, const void *context) {
     (void)context;
@@ -171,6 +180,8 @@ static void backpropagate_runs(const kn_task_range *range, const void *context) 
         const int64_t run = item / plan->parts, part = item % plan->parts;
         if (plan->totals_count)
             walk.totals = totals + run % plan->totals_count * 2 * scale_count(plan);
+        if (items_own_totals(plan))
+            clear_totals(plan, walk.totals, 1);
         const int64_t end = kn_split(plan->slabs, plan->runs, run + 1);
         for (int64_t slab = kn_split(plan->slabs, plan->runs, run); slab < end; slab++) {
             if (slab != walk.base.slab)
@@ -202,7 +213,8 @@ static void run_backward(const kn_run *run) {
         return;
     }
     double *totals = (double *)(run->shared + plan->totals_offset);
-    memset(totals, 0, (size_t)(plan->totals_count * 2 * scale_count(plan)) * sizeof(double));
+    if (!items_own_totals(plan))
+        clear_totals(plan, totals, plan->totals_count);
     kn_norm_gather_arrays(run);
     if (plan->parts > 1 && needs_channel_sums(plan))
         kn_norm_sum_parts(run, add_channel_sums);
