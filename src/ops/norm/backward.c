@@ -180,7 +180,7 @@ static void backpropagate_runs(const kn_task_range *range, const void *context) 
         const int64_t run = item / plan->parts, part = item % plan->parts;
         if (plan->totals_count)
             walk.totals = totals + run % plan->totals_count * 2 * scale_count(plan);
-        if (items_own_totals(plan))
+        if (walk.totals && items_own_totals(plan))
             clear_totals(plan, walk.totals, 1);
         const int64_t end = kn_split(plan->slabs, plan->runs, run + 1);
         for (int64_t slab = kn_split(plan->slabs, plan->runs, run); slab < end; slab++) {
