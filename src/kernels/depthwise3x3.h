@@ -1,4 +1,4 @@
-// Depthwise convolution with a dense 3x3 kernel, which is too short to hide the general kernels'
+// Depthwise convolution with a 3x3 kernel, which is too short to hide the general kernels'
 // loops. Unless it is transposed, the result is theirs, bit for bit.
 #ifndef KN_KERNELS_DEPTHWISE3X3_H
 #define KN_KERNELS_DEPTHWISE3X3_H

@@ -235,6 +235,41 @@ static void every_depthwise_tile(void) {
         }
 }
 
+static void dilated_depthwise_problem(void) {
+    conv_problem p = {.batch = 1,
+                      .in = 33,
+                      .out = 33,
+                      .groups = 33,
+                      .size = random_list(2, 7, 30),
+                      .kernel = KILNN_LIST(3, 3),
+                      .padding = random_list(4, 0, 3),
+                      .dilation = random_list(2, 1, 3)};
+    randomize_conv_options(&p);
+    check_conv(&p);
+}
+
+static void random_dilated_depthwise(void) {
+    for_each_seed(80, dilated_depthwise_problem);
+    assert_reached("depthwise");
+}
+
+static void small_image_problem(void) {
+    conv_problem p = {.batch = 1,
+                      .in = random_int(8, 40),
+                      .out = random_int(8, 40),
+                      .size = random_list(2, 3, 7),
+                      .kernel = random_list(2, 4, 7),
+                      .padding = random_list(4, 2, 3)};
+    randomize_conv_options(&p);
+    check_conv(&p);
+}
+
+// Their padding is staged, since skipping it would leave a few pixels to each product.
+static void random_large_kernels_on_small_images(void) {
+    for_each_seed(40, small_image_problem);
+    assert_reached("direct");
+}
+
 static void every_row_length(void) {
     for (int64_t width = 1; width <= 140; width++) {
         conv_problem p = {.batch = 1,
@@ -295,6 +330,8 @@ int main(void) {
         TEST(every_depthwise_tile),
         TEST(every_row_length),
         TEST(large_problems),
+        TEST(random_dilated_depthwise),
+        TEST(random_large_kernels_on_small_images),
         TEST(random_pointwise_channels_first),
         TEST(windows_that_skip_most_pixels_need_little_scratch),
     };

@@ -172,7 +172,7 @@ static void an_outlier_spoils_only_its_windows(void) {
     dilated.src = dilated.dst = DENSE;
     check_every_position(dilated, 1e7F);
     check_every_position(dense_3x3(32, 32, 6, 402), 1e7F);
-    conv_problem low = dense_3x3(128, 128, 4, 12);
+    conv_problem low = dense_3x3(128, 128, 4, 20);
     low.padding = KILNN_EMPTY_LIST;
     check_every_position(low, 1e7F);
     assert_reached("winograd6");

@@ -3,8 +3,6 @@
 #include "kernels/gemm.h"
 #include "ops/conv/methods.h"
 
-#include <math.h>
-
 enum {
     LEAST_PIXELS = 64,
     MOST_PIXELS = 2048
@@ -101,30 +99,6 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
     kn_close_target(work, panel.channel, panel.columns);
 }
 
-// Roughly, the share of the taps that do not fall in the padding.
-static double share_inside(const kn_geometry *g) {
-    double share = 1;
-    for (int a = KN_DEPTH; a < KN_PLACE_AXES && !g->transposed; a++) {
-        const kn_axis *axis = &g->axes[a];
-        double padding = (double)kn_max(axis->before, 0), dilation = (double)axis->dilation;
-        double outside = padding * (padding + dilation) / (dilation * (double)axis->stride);
-        share *= fmax(1 - outside / ((double)axis->output * (double)axis->kernel), 0.5);
-    }
-    return share;
-}
-
-double kn_direct_cycles(const kn_geometry *g) {
-    double vectors = (double)kn_ceil_div(g->out_channels, kn_gemm()->lanes);
-    double products =
-        (g->transposed ? kn_input_pixels(g) : kn_output_pixels(g)) * (double)term_count(g);
-    // A tile that is one vector wide has a load for each multiply-add.
-    double arithmetic = products * share_inside(g) * (vectors > 1 ? 0.5 * vectors : 0.62);
-    double reading_weights = 3 * (double)term_count(g) * vectors;
-    return (double)g->groups *
-               (arithmetic + reading_weights + kn_output_pixels(g) * (1.5 * vectors + 3) + 200) +
-           kn_staging_cycles(g);
-}
-
 void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
     const kn_geometry *g = &plan->geometry;
     // When transposed, each cell has only one phase's share of the taps.
@@ -158,14 +132,15 @@ void kn_direct_plan(kn_sliding_plan *plan) {
     kn_cut_channels(plan, g->groups, g->out_channels, kn_gemm()->panel_columns);
     if (plan->tail.writes_dst)
         kn_geometry_join_axes(&plan->geometry);
-    if (kn_is_channels_last(g->src_strides))
+    plan->padded_axes = kn_direct_padded_axes(g);
+    if (kn_is_channels_last(g->src_strides) && !plan->padded_axes)
         kn_tile_pixels(&plan->tiling, g, tile_pixels(g));
     else
         kn_tile_pixels_with_halo(&plan->tiling, g, tile_pixels(g));
     int64_t sizes[KN_PLACE_AXES];
     kn_tiling_largest(&plan->tiling, sizes);
     kn_direct_reserve(plan, sizes);
-    if (!kn_reads_sparsely(g, &plan->tiling))
+    if (plan->padded_axes || !kn_reads_sparsely(g, &plan->tiling))
         kn_reserve_source(plan, g->in_channels);
     kn_reserve_target(plan);
     plan->method = &method;

@@ -6,6 +6,8 @@
 #include "ops/sliding/cells.h"
 
 double kn_direct_cycles(const kn_geometry *geometry);
+// How many of the last axes are better staged with their padding, since their cells would be tiny.
+int kn_direct_padded_axes(const kn_geometry *geometry);
 void kn_direct_plan(kn_sliding_plan *plan);
 // For another method to hand it boxes of up to these sizes: reserve, build the cells, multiply.
 void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes);

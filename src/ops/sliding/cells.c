@@ -1,12 +1,15 @@
 #include "ops/sliding/cells.h"
 
+#define ONE_RUN_MARK INT64_MIN
+
 void kn_cells_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
     const kn_geometry *g = &plan->geometry;
     int64_t spans = 0, taps = 1;
     for (int a = 0; a < KN_PLACE_AXES; a++) {
         spans += sizes[a];
         // The direct method may give each tap a segment of its own.
-        taps *= kn_min(g->axes[a].kernel, g->axes[a].input);
+        taps *=
+            kn_is_padded(plan, a) ? g->axes[a].kernel : kn_min(g->axes[a].kernel, g->axes[a].input);
     }
     int64_t *bytes = &plan->base.thread_bytes;
     int64_t rows_bytes = 2 * kn_volume(KN_PLACE_AXES, sizes) * (int64_t)sizeof(int64_t);
@@ -98,11 +101,14 @@ static void find_spans(kn_spans *list, const kn_sliding_plan *plan, int a, int64
     list->input_step = step * axis->stride;
     list->tap_step = 1;
     list->tap_input_step = axis->dilation;
-    add_run(list, axis,
-            (kn_span){.output = start,
-                      .count = size,
-                      .taps = axis->kernel,
-                      .input = start * axis->stride - axis->before});
+    kn_span run = {.output = start,
+                   .count = size,
+                   .taps = axis->kernel,
+                   .input = start * axis->stride - axis->before};
+    if (kn_is_padded(plan, a))
+        list->spans[list->count++] = run;
+    else
+        add_run(list, axis, run);
 }
 
 static void count_rows(kn_cell *cell) {
@@ -153,7 +159,7 @@ static bool is_one_run(const kn_cell *cell, const int64_t *steps) {
     return true;
 }
 
-static void list_rows(kn_cells *cells, const kn_cell *cell, const kn_sliding_work *work) {
+static void list_rows(const kn_cells *cells, const kn_cell *cell, const kn_sliding_work *work) {
     int64_t source = work->source.origin, source_steps[KN_PLACE_AXES];
     int64_t target = work->target.origin, target_steps[KN_PLACE_AXES];
     bool has_taps = true;
@@ -168,17 +174,21 @@ static void list_rows(kn_cells *cells, const kn_cell *cell, const kn_sliding_wor
         target += span->output * work->target.strides[a];
         target_steps[a] = moves ? cells->axes[a].output_step * work->target.strides[a] : 0;
     }
-    cells->is_one_run = cells->is_one_run && has_taps && cell->spans[KN_WIDTH]->count > 1 &&
-                        is_one_run(cell, source_steps) && is_one_run(cell, target_steps);
-    if (cells->is_one_run) {
+    int64_t *source_rows = cells->source_rows + cell->first_row,
+            *target_rows = cells->target_rows + cell->first_row;
+    // The depthwise kernels need the whole list.
+    if (has_taps && cell->spans[KN_WIDTH]->count > 2 &&
+        work->plan->packing.form != KN_PACKED_CHANNELWISE && is_one_run(cell, source_steps) &&
+        is_one_run(cell, target_steps)) {
         for (int i = 0; i < 2; i++) {
-            cells->source_rows[i] = source + i * source_steps[KN_WIDTH];
-            cells->target_rows[i] = target + i * target_steps[KN_WIDTH];
+            source_rows[i] = source + i * source_steps[KN_WIDTH];
+            target_rows[i] = target + i * target_steps[KN_WIDTH];
         }
+        source_rows[2] = ONE_RUN_MARK;
         return;
     }
-    list_offsets(cells->source_rows + cell->first_row, has_taps ? source : 0, cell, source_steps);
-    list_offsets(cells->target_rows + cell->first_row, target, cell, target_steps);
+    list_offsets(source_rows, has_taps ? source : 0, cell, source_steps);
+    list_offsets(target_rows, target, cell, target_steps);
 }
 
 kn_cells *kn_cells_build(const kn_sliding_work *work, const kn_box *box, const int64_t *steps) {
@@ -195,9 +205,6 @@ kn_cells *kn_cells_build(const kn_sliding_work *work, const kn_box *box, const i
     cells->segments = (kn_segment *)(work->scratch + work->plan->at.segments);
     kn_cell cell;
     kn_first_cell(cells, &cell);
-    // The depthwise kernels need the whole list.
-    cells->is_one_run =
-        cell.rows == kn_volume(KN_PLACE_AXES, box->size) && work->plan->geometry.in_channels > 1;
     do
         list_rows(cells, &cell, work);
     while (kn_next_cell(cells, &cell));
@@ -236,12 +243,13 @@ void kn_cell_product(const kn_sliding_work *work, const kn_cell *cell, kn_produc
                             .c = work->target.data,
                             .c_rows = {cells->target_rows + cell->first_row, 0},
                             .finish = work->finish};
-    if (!cells->is_one_run)
+    const int64_t *source_rows = product->a_rows.offsets, *target_rows = product->c_rows.offsets;
+    if (cell->rows <= 2 || source_rows[2] != ONE_RUN_MARK)
         return;
-    product->a += cells->source_rows[0];
-    product->a_rows = (kn_rows){NULL, cells->source_rows[1] - cells->source_rows[0]};
-    product->c += cells->target_rows[0];
-    product->c_rows = (kn_rows){NULL, cells->target_rows[1] - cells->target_rows[0]};
+    product->a += source_rows[0];
+    product->a_rows = (kn_rows){NULL, source_rows[1] - source_rows[0]};
+    product->c += target_rows[0];
+    product->c_rows = (kn_rows){NULL, target_rows[1] - target_rows[0]};
     if (product->finish.addend)
-        product->finish.addend += cells->target_rows[0];
+        product->finish.addend += target_rows[0];
 }

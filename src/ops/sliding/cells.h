@@ -23,10 +23,9 @@ typedef struct kn_spans {
 
 typedef struct kn_cells {
     kn_spans axes[KN_PLACE_AXES];
-    // For each pixel, cell by cell: the offsets of its first tap and of its output.
+    // For each pixel, cell by cell: the offsets of its first tap and of its output. A cell that is
+    // one evenly spaced run in both images may list just two pixels, and then a mark.
     int64_t *source_rows, *target_rows;
-    // A tile that is one evenly spaced run in both images lists only its first two pixels.
-    bool is_one_run;
     kn_segment *segments;
 } kn_cells;
 

@@ -45,15 +45,17 @@ static void reduce_cells(kn_sliding_work *work, int64_t channel, int64_t first, 
 }
 
 static bool suits_3x3(const kn_axis *axis, bool transposed) {
-    if (axis->kernel != 3 || axis->dilation != 1)
+    const int64_t dilation = axis->dilation;
+    if (axis->kernel != 3 || (dilation > 1 && axis->stride > 1))
         return false;
     if (transposed)
         return axis->stride == 2 && axis->before == 1 && axis->output <= 2 * axis->input;
-    return axis->stride <= 2 && axis->before <= 1 &&
-           (axis->output - 1) * axis->stride - axis->before + 2 <= axis->input;
+    int64_t last_middle = (axis->output - 1) * axis->stride - axis->before + dilation;
+    return axis->stride <= 2 && axis->before <= dilation && last_middle < axis->input &&
+           axis->output >= 2 * dilation - 1;
 }
 
-static bool is_dense_3x3(const kn_sliding_plan *plan) {
+static bool is_3x3(const kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     const kn_axis *depth = &g->axes[KN_DEPTH], *height = &g->axes[KN_HEIGHT],
                   *width = &g->axes[KN_WIDTH];
@@ -63,7 +65,9 @@ static bool is_dense_3x3(const kn_sliding_plan *plan) {
            suits_3x3(width, g->transposed);
 }
 
-static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t count) {
+// A dilated kernel is a dense one on each phase: the pixels `dilation` apart from an offset.
+static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t count,
+                         const int64_t *phase) {
     const kn_box *box = &work->box;
     const kn_panel panel = kn_panel_at(work->plan, work->weights, channel, 0);
     kn_depthwise_image image = {.channels = count,
@@ -74,17 +78,18 @@ static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t c
     int64_t input[KN_PLACE_AXES], output[KN_PLACE_AXES];
     for (int i = 0, a = KN_HEIGHT; i < 2; i++, a++) {
         const kn_axis *axis = &work->plan->geometry.axes[a];
-        output[a] = box->start[a];
         const bool upsamples = work->plan->geometry.transposed;
-        const int64_t end = output[a] + box->size[a];
+        output[a] = box->start[a] + phase[i];
+        image.outputs[i] = kn_ceil_div(box->size[a] - phase[i], axis->dilation);
+        const int64_t last = output[a] + (image.outputs[i] - 1) * axis->dilation;
         input[a] = upsamples ? output[a] / 2 : output[a] * axis->stride - axis->before;
         image.stride = upsamples ? KN_UPSAMPLES : (int)axis->stride;
-        image.outputs[i] = box->size[a];
         image.lacks_first[i] = input[a] < 0;
         image.lacks_last[i] =
-            axis->input == (upsamples ? end / 2 : (end - 1) * axis->stride - axis->before + 2);
-        image.src_step[i] = work->source.strides[a];
-        image.dst_step[i] = work->target.strides[a];
+            axis->input <=
+            (upsamples ? (last + 1) / 2 : last * axis->stride - axis->before + 2 * axis->dilation);
+        image.src_step[i] = axis->dilation * work->source.strides[a];
+        image.dst_step[i] = axis->dilation * work->target.strides[a];
     }
     for (int64_t slice = 0; slice < box->size[KN_BATCH] * box->size[KN_DEPTH]; slice++) {
         input[KN_BATCH] = output[KN_BATCH] = box->start[KN_BATCH] + slice / box->size[KN_DEPTH];
@@ -99,7 +104,7 @@ static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t c
 
 // The 3x3 kernel takes whole vectors of channels, and leaves the rest to the cells.
 static int64_t channels_for_3x3(const kn_sliding_plan *plan, int64_t count) {
-    return is_dense_3x3(plan) ? count - count % kn_gemm()->lanes : 0;
+    return is_3x3(plan) ? count - count % kn_gemm()->lanes : 0;
 }
 
 static void start_tile(kn_sliding_work *work) {
@@ -116,8 +121,11 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
     const int64_t done = channels_for_3x3(plan, count);
     kn_open_source(work, channel, count);
     kn_open_target(work, channel);
-    if (done)
-        convolve_3x3(work, channel, done);
+    const kn_axis *axes = plan->geometry.axes;
+    const int64_t *size = work->box.size;
+    for (int64_t y = 0; done && y < kn_min(axes[KN_HEIGHT].dilation, size[KN_HEIGHT]); y++)
+        for (int64_t x = 0; x < kn_min(axes[KN_WIDTH].dilation, size[KN_WIDTH]); x++)
+            convolve_3x3(work, channel, done, (int64_t[]){y, x});
     if (done < count)
         reduce_cells(work, channel, done, count);
     kn_close_target(work, channel, count);

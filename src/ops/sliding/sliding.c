@@ -3,6 +3,7 @@
 #include "kernels/gemm.h"
 
 #include <math.h>
+#include <string.h>
 
 // An input box that has this many times more pixels than are read is not staged.
 #define SPARSE 8
@@ -74,12 +75,17 @@ bool kn_reads_sparsely(const kn_geometry *geometry, const kn_tiling *tiling) {
 }
 
 void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
-    if (kn_is_channels_last(plan->geometry.src_strides) || channels <= 1)
+    const kn_geometry *g = &plan->geometry;
+    if (channels == 0 ||
+        (!plan->padded_axes && (kn_is_channels_last(g->src_strides) || channels == 1)))
         return;
     int64_t sizes[KN_PLACE_AXES], floats = pixel_pitch(channels);
     kn_tiling_largest(&plan->tiling, sizes);
     for (int a = 0; a < KN_PLACE_AXES; a++)
-        floats = kn_saturating_mul(floats, kn_inputs_for(&plan->geometry, a, sizes[a]));
+        floats = kn_saturating_mul(floats,
+                                   kn_is_padded(plan, a)
+                                       ? (sizes[a] - 1) * g->axes[a].stride + kn_reach(&g->axes[a])
+                                       : kn_inputs_for(g, a, sizes[a]));
     plan->staged_channels = channels;
     plan->at.staged = kn_reserve(&plan->base.thread_bytes, floats, sizeof(float));
 }
@@ -114,7 +120,14 @@ double kn_staging_cycles(const kn_geometry *g) {
     return per_group * (double)g->groups * KN_TRANSPOSE_CYCLES;
 }
 
-static void find_inputs(const kn_geometry *geometry, const kn_box *box, kn_box *inputs) {
+static void clip(kn_box *box, int a, const kn_axis *axis) {
+    int64_t end = kn_min(box->start[a] + box->size[a], axis->input);
+    box->start[a] = kn_clamp(box->start[a], 0, axis->input);
+    box->size[a] = kn_max(end - box->start[a], 0);
+}
+
+static void find_inputs(const kn_sliding_plan *plan, const kn_box *box, kn_box *inputs) {
+    const kn_geometry *geometry = &plan->geometry;
     for (int a = 0; a < KN_PLACE_AXES; a++) {
         const kn_axis *axis = &geometry->axes[a];
         int64_t first = box->start[a], last = first + box->size[a] - 1;
@@ -125,8 +138,10 @@ static void find_inputs(const kn_geometry *geometry, const kn_box *box, kn_box *
             first = first * axis->stride - axis->before;
             last = last * axis->stride - axis->before + kn_reach(axis) - 1;
         }
-        inputs->start[a] = kn_clamp(first, 0, axis->input);
-        inputs->size[a] = kn_max(kn_min(last + 1, axis->input) - inputs->start[a], 0);
+        inputs->start[a] = first;
+        inputs->size[a] = last + 1 - first;
+        if (!kn_is_padded(plan, a))
+            clip(inputs, a, axis);
     }
 }
 
@@ -143,7 +158,7 @@ static void lay_out(kn_image *image, const int64_t *in_place, const kn_box *box,
 static void start_tile(kn_sliding_work *work, const kn_tiling *tiling, int64_t tile) {
     const kn_sliding_plan *plan = work->plan;
     kn_tiling_box(tiling, tile, &work->box);
-    find_inputs(&plan->geometry, &work->box, &work->input_box);
+    find_inputs(plan, &work->box, &work->input_box);
     lay_out(&work->source, plan->geometry.src_strides, &work->input_box,
             plan->staged_channels ? pixel_pitch(plan->staged_channels) : 0);
     lay_out(&work->target, plan->geometry.dst_strides, &work->box,
@@ -169,11 +184,19 @@ void kn_open_source(kn_sliding_work *work, int64_t channel, int64_t count) {
     if (!work->plan->staged_channels)
         return;
     work->source.data = (float *)(work->scratch + work->plan->at.staged);
-    kn_box *box = &work->input_box;
-    box->size[KN_CHANNEL] = count;
-    if (kn_volume(KN_PLACE_AXES, box->size) > 0)
-        kn_copy_box(KN_IMAGE_AXES, box->size, work->source.data, work->source.strides,
-                    src + kn_place_offset(box->start, strides), strides);
+    kn_box box = work->input_box;
+    if (work->plan->padded_axes) {
+        memset(work->source.data, 0,
+               (size_t)(box.size[KN_BATCH] * work->source.strides[KN_BATCH]) * sizeof(float));
+        for (int a = 0; a < KN_PLACE_AXES; a++)
+            clip(&box, a, &work->plan->geometry.axes[a]);
+    }
+    box.size[KN_CHANNEL] = count;
+    if (kn_volume(KN_PLACE_AXES, box.size) > 0)
+        kn_copy_box(KN_IMAGE_AXES, box.size,
+                    work->source.data +
+                        (work->source.origin + kn_place_offset(box.start, work->source.strides)),
+                    work->source.strides, src + kn_place_offset(box.start, strides), strides);
 }
 
 void kn_open_target(kn_sliding_work *work, int64_t channel) {

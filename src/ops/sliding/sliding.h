@@ -41,6 +41,7 @@ struct kn_sliding_plan {
     double last_unit_lacks;  // this share of a whole unit's work
     int64_t unit_channels;   // the most output channels in a unit
     int64_t staged_channels; // 0 if src is read in place
+    int padded_axes; // along this many of the last axes, the staged source includes the padding
     // Offsets in a thread's scratch space. `state` is the method's own struct.
     struct {
         int64_t state, staged, tile, cells, segments;
@@ -77,6 +78,10 @@ struct kn_sliding_work {
     int64_t source_channel; // the first that `source` holds, or -1
     kn_finish finish;
 };
+
+static inline bool kn_is_padded(const kn_sliding_plan *plan, int axis) {
+    return axis >= KN_PLACE_AXES - plan->padded_axes;
+}
 
 // Allocates a plan with src and dst, and room for `more` operands.
 kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,

@@ -1,0 +1,99 @@
+// What the direct method costs, with its padding skipped or staged.
+#include "kernels/gemm.h"
+#include "ops/conv/methods.h"
+
+#include <math.h>
+
+enum {
+    CELL_CYCLES = 150,
+    SUM_LATENCY = 4,
+    MOST_PADDED_REACH = 64
+};
+
+// Along an axis: the outputs whose windows are whole, and the mean number of taps of the others.
+typedef struct windows {
+    double whole, clipped, clipped_taps;
+} windows;
+
+static windows count_windows(const kn_axis *axis, bool is_padded) {
+    if (is_padded ||
+        (axis->before <= 0 &&
+         (axis->output - 1) * axis->stride - axis->before + kn_reach(axis) <= axis->input))
+        return (windows){(double)axis->output, 0, 0};
+    int64_t first = kn_ceil_div(kn_max(axis->before, 0), axis->stride);
+    int64_t end = kn_floor_div(axis->input + axis->before - kn_reach(axis), axis->stride) + 1;
+    int64_t whole = kn_max(kn_min(end, axis->output) - first, 0);
+    double lost = ((double)kn_max(axis->before, 0) / (double)axis->dilation + 1) / 2;
+    double taps =
+        fmin((double)axis->kernel - lost, (double)kn_ceil_div(axis->input, axis->dilation));
+    return (windows){(double)whole, (double)(axis->output - whole), fmax(taps, 0)};
+}
+
+// A tile that is one vector wide has a load for each multiply-add.
+static double cycles_per_row(const kn_geometry *g) {
+    int64_t vectors = kn_ceil_div(g->out_channels, kn_gemm()->lanes);
+    return vectors > 1 ? 0.5 * (double)vectors : 0.62;
+}
+
+// Goes through the kinds of cell: whole or clipped along each spatial axis. A cell with few rows
+// waits for each sum's previous term.
+static double cell_cycles(const kn_geometry *g, int first_padded) {
+    windows along[KN_PLACE_AXES];
+    for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++)
+        along[a] = count_windows(&g->axes[a], a >= first_padded);
+    const double panels = (double)kn_panels_per_group(g), per_row = cycles_per_row(g);
+    double cycles = 0;
+    for (int kind = 0; kind < 8; kind++) {
+        double cells = 1, rows = (double)g->axes[KN_BATCH].output, terms = (double)g->in_channels;
+        for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++) {
+            const kn_axis *axis = &g->axes[a];
+            const bool is_clipped = kind >> (a - KN_DEPTH) & 1;
+            // Clipped outputs have the same taps in runs of about the dilation.
+            double alike =
+                axis->dilation > axis->stride ? (double)axis->dilation / (double)axis->stride : 1;
+            cells *= is_clipped ? along[a].clipped / alike : along[a].whole > 0;
+            rows *= is_clipped ? alike : along[a].whole;
+            terms *= is_clipped ? along[a].clipped_taps : (double)axis->kernel;
+        }
+        if (cells > 0)
+            cycles +=
+                cells * (terms * fmax(rows * per_row, SUM_LATENCY * panels) + CELL_CYCLES * panels);
+    }
+    return cycles;
+}
+
+static double best_cell_cycles(const kn_geometry *g, int *first_padded) {
+    *first_padded = KN_PLACE_AXES;
+    if (g->transposed)
+        return kn_input_pixels(g) * (double)(kn_tap_count(g) * g->in_channels) * cycles_per_row(g);
+    double best = cell_cycles(g, KN_PLACE_AXES);
+    double staging =
+        2 * CELL_CYCLES + 3 * KN_COPY_CYCLES * kn_input_pixels(g) * (double)g->in_channels;
+    for (int a = KN_WIDTH; a >= KN_DEPTH && kn_reach(&g->axes[a]) <= MOST_PADDED_REACH &&
+                           g->axes[a].stride <= g->axes[a].kernel;
+         a--) {
+        if (g->axes[a].before <= 0)
+            continue;
+        double cycles = cell_cycles(g, a) + staging;
+        if (cycles < 0.9 * best) {
+            best = cycles;
+            *first_padded = a;
+        }
+    }
+    return best;
+}
+
+int kn_direct_padded_axes(const kn_geometry *g) {
+    int first;
+    best_cell_cycles(g, &first);
+    return KN_PLACE_AXES - first;
+}
+
+double kn_direct_cycles(const kn_geometry *g) {
+    int first_padded;
+    double vectors = (double)kn_ceil_div(g->out_channels, kn_gemm()->lanes);
+    double reading_weights = 2 * (double)(kn_tap_count(g) * g->in_channels) * vectors;
+    double storing = kn_output_pixels(g) * (1.5 * vectors + 3);
+    return (double)g->groups * (best_cell_cycles(g, &first_padded) + reading_weights + storing) +
+           kn_staging_cycles(g);
+}
