@@ -155,7 +155,7 @@ static void block_backward(const block *b, const activation *input) {
         .kind = KILNN_NORM_BATCH,
         .epsilon = epsilon,
         .src = b->convolved.value,
-        .dst = b->normalised.value, // undoes the fused ReLU as well
+        .relu_dst = b->normalised.value,
         .dst_grad = b->normalised.grad,
         .scale = b->scale.value,
         .mean = b->mean,
@@ -223,11 +223,11 @@ static void backward(const network *net) {
 }
 
 static void update(const parameter *p, float rate) {
-    check(kilnn_sum(&(kilnn_sum_args){.count = 3,
+    check(kilnn_sum(&(kilnn_sum_args){.src_count = 3,
                                       .src = (kilnn_tensor[]){p->velocity, p->grad, p->value},
                                       .scales = (float[]){momentum, 1, weight_decay},
                                       .dst = p->velocity}));
-    check(kilnn_sum(&(kilnn_sum_args){.count = 2,
+    check(kilnn_sum(&(kilnn_sum_args){.src_count = 2,
                                       .src = (kilnn_tensor[]){p->value, p->velocity},
                                       .scales = (float[]){1, -rate},
                                       .dst = p->value}));

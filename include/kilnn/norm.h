@@ -43,17 +43,17 @@ typedef struct kilnn_norm_args {
     // (1 - momentum) * itself + momentum * the mean, or the unbiased variance. An empty src leaves
     // them as they are.
     kilnn_tensor running_mean, running_variance;
-    float momentum; // it has no default, and 0.1 is usual
+    float momentum; // required with them, and not 0; 0.1 is usual
     kilnn_post post;
 } kilnn_norm_args;
 
 // Each gradient but dst_grad is an optional output. src_grad and addend_grad may each be one of
-// src, dst and dst_grad.
+// src, relu_dst and dst_grad.
 typedef struct kilnn_norm_backward_args {
     kilnn_norm_kind kind;
     int32_t inner_axes;
     int64_t groups;
-    float epsilon;
+    float epsilon; // used with `variance` only
     kilnn_tensor src, dst_grad;
     kilnn_tensor scale; // optional
     // As in the forward pass. If set, the statistics are constants and not functions of src.
@@ -61,8 +61,8 @@ typedef struct kilnn_norm_backward_args {
     // Those of the forward pass: the mean, and either the variance or the inverse deviation.
     kilnn_tensor mean, variance, inverse_deviation;
     // Give the forward result if and only if its tail was a ReLU, or an addition and then a ReLU:
-    // dst_grad then counts as 0 wherever dst <= 0.
-    kilnn_tensor dst;
+    // dst_grad then counts as 0 wherever it is 0 or less.
+    kilnn_tensor relu_dst;
     kilnn_tensor src_grad, scale_grad, shift_grad;
     kilnn_tensor addend_grad; // of the tensor that the tail added; shaped as src
 } kilnn_norm_backward_args;

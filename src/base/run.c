@@ -110,8 +110,7 @@ static kilnn_status check_overlaps(const kilnn_plan *plan, void *const *data) {
             const kn_operand *other = &plan->operands[j];
             if (j != i && data[j] && collide(output, data[i], other, data[j]))
                 return KN_INVALID(plan->operation, "%s overlaps %s, but they must be apart%s",
-                                  output->name, other->name,
-                                  allowed_overlap(other->use));
+                                  output->name, other->name, allowed_overlap(other->use));
         }
     }
     return KILNN_OK;

@@ -83,10 +83,13 @@ KN_INLINE void multiply_tile(const kn_depthwise_image *tile, int stride, int lin
 
 #define FOR_PIXELS(X, s, l) \
     X(s, l, 1) X(s, l, 2) X(s, l, 3) X(s, l, 4) X(s, l, 5) X(s, l, 6) X(s, l, 7)
-#define FOR_SIZES(X)                                                                \
-    FOR_PIXELS(X, 1, 1)                                                             \
-    FOR_PIXELS(X, 1, 2) FOR_PIXELS(X, 2, 1) FOR_PIXELS(X, 2, 2) FOR_PIXELS(X, 3, 1) \
-        FOR_PIXELS(X, 3, 2)
+#define FOR_SIZES(X)                     \
+    FOR_PIXELS (X, 1, 1)                 \
+        FOR_PIXELS (X, 1, 2)             \
+            FOR_PIXELS (X, 2, 1)         \
+                FOR_PIXELS (X, 2, 2)     \
+                    FOR_PIXELS (X, 3, 1) \
+                        FOR_PIXELS (X, 3, 2)
 #define DEFINE_SIZE(stride, lines, pixels)                                               \
     static void multiply_##stride##_##lines##_##pixels(const kn_depthwise_image *tile) { \
         multiply_tile(tile, stride, lines, pixels);                                      \

@@ -4,6 +4,11 @@
 #include <float.h>
 #include <math.h>
 
+// The test for NaN is of the term, which keeps it off the total's chain of dependencies.
+KN_INLINE vec larger(vec total, vec term) {
+    return vec_max_nan(term, total);
+}
+
 KN_INLINE vec add(vec a, vec b) {
     return a + b;
 }
@@ -44,11 +49,11 @@ KN_INLINE vec gained_exp(vec x) {
 DEFINE_SWEEP(sum, in.x, .fold = add)
 DEFINE_SWEEP(product, in.x, .fold = multiply, .identity = 1)
 DEFINE_SWEEP(minimum, in.x, .fold = vec_min_nan, .identity = INFINITY)
-DEFINE_SWEEP(maximum, in.x, .fold = vec_max_nan, .identity = -INFINITY)
+DEFINE_SWEEP(maximum, in.x, .fold = larger, .identity = -INFINITY)
 DEFINE_SWEEP(abs_sum, vec_abs(in.x), .fold = add)
 DEFINE_SWEEP(square_sum, (in.x * in.x), .fold = add)
 DEFINE_SWEEP(power_sum, abs_power(in.x, in.p), .fold = add)
-DEFINE_SWEEP(abs_max, vec_abs(in.x), .fold = vec_max_nan)
+DEFINE_SWEEP(abs_max, vec_abs(in.x), .fold = larger)
 DEFINE_SWEEP(find, place_if_found(in), .fold = vec_max, .identity = -INFINITY)
 DEFINE_SWEEP(dot, (in.x * in.y), .fold = add)
 DEFINE_SWEEP(peak, in.x, .fold = vec_max, .identity = -FLT_MAX)

@@ -39,8 +39,8 @@ static void check_random(kilnn_list shape) {
     kilnn_norm_backward_args args = arguments_of(&p);
     ref_array gated = values_of(&args.dst_grad);
     if (one_in(3)) {
-        args.dst = random_f32(shape, p.input, true);
-        ref_array dst = values_of(&args.dst);
+        args.relu_dst = random_f32(shape, p.input, true);
+        ref_array dst = values_of(&args.relu_dst);
         for (int64_t i = 0; i < gated.count; i++)
             gated.values[i] = dst.values[i] > 0 ? gated.values[i] : 0;
     }

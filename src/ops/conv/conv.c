@@ -38,7 +38,7 @@ static kn_packing choose_packing(const kn_conv_problem *p, const kn_geometry *g,
     if (g->in_channels == 0 || g->out_channels == 0 || kn_output_pixels(g) == 0)
         return packing;
     bool is_depthwise = g->in_channels == 1 && g->out_channels == 1;
-    double best = is_depthwise ? kn_channelwise_cycles(g) : kn_direct_cycles(g);
+    double best = is_depthwise ? kn_depthwise_cycles(g) : kn_direct_cycles(g);
     if (is_depthwise)
         packing.form = KN_PACKED_CHANNELWISE;
     if (kn_scatter_cycles(g) < best)
@@ -75,8 +75,8 @@ static void choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm)
     }
     if (cycles == INFINITY) {
         bool is_depthwise = packing->form == KN_PACKED_CHANNELWISE;
-        method = is_depthwise ? kn_channelwise_plan : kn_direct_plan;
-        cycles = is_depthwise ? kn_channelwise_cycles(g) : kn_direct_cycles(g);
+        method = is_depthwise ? kn_depthwise_plan : kn_direct_plan;
+        cycles = is_depthwise ? kn_depthwise_cycles(g) : kn_direct_cycles(g);
         double planar = kn_planar_cycles(g);
         if (planar < cycles) {
             method = kn_planar_plan;

@@ -1,9 +1,9 @@
-// The methods that only convolution has. Each estimate is of the whole job, in cycles, and infinite
+// Convolution's methods. Each estimate is of the whole job, in cycles, and infinite
 // if the method does not apply.
 #ifndef KN_OPS_CONV_METHODS_H
 #define KN_OPS_CONV_METHODS_H
 
-#include "ops/sliding/cells.h"
+#include "ops/conv/cells.h"
 
 double kn_direct_cycles(const kn_geometry *geometry);
 // How many of the last axes are better staged with their padding, since their cells would be tiny.
@@ -16,6 +16,9 @@ void kn_direct_multiply(const kn_sliding_work *work, const kn_panel *panel);
 // The tile's side is the plan's packing.winograd_tile.
 double kn_winograd_cycles(const kn_geometry *geometry, int tile);
 void kn_winograd_plan(kn_sliding_plan *plan);
+
+double kn_depthwise_cycles(const kn_geometry *geometry);
+void kn_depthwise_plan(kn_sliding_plan *plan);
 
 double kn_pointwise_cycles(const kn_sliding_plan *plan);
 void kn_pointwise_plan(kn_sliding_plan *plan);

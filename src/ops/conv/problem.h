@@ -3,7 +3,7 @@
 #define KN_OPS_CONV_PROBLEM_H
 
 #include "kilnn/conv.h"
-#include "ops/sliding/geometry.h"
+#include "ops/shared/geometry.h"
 
 // A forward call, in which a gradient may stand for its tensor, and the names for messages.
 typedef struct kn_conv_problem {

@@ -6,7 +6,7 @@
 #include "kernels/gemm.h"
 
 #include "ops/conv_backward/gradient.h"
-#include "ops/sliding/sliding.h"
+#include "ops/shared/copy.h"
 
 enum {
     FEW_CHANNELS = 32,

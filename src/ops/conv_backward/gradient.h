@@ -12,8 +12,8 @@
 
 #include "base/plan.h"
 #include "kernels/product.h"
+#include "ops/shared/geometry.h"
 #include "ops/shared/tiling.h"
-#include "ops/sliding/geometry.h"
 
 enum {
     KN_SLOT_FINE,

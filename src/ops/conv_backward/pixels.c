@@ -1,6 +1,6 @@
 // Reading the two images of a weight gradient, in place or staged in scratch space.
 #include "ops/conv_backward/gradient.h"
-#include "ops/sliding/sliding.h"
+#include "ops/shared/copy.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "kernels/correlate.h"
 #include "kernels/gemm.h"
 #include "ops/conv_backward/gradient.h"
-#include "ops/sliding/sliding.h"
+#include "ops/shared/copy.h"
 
 #include <math.h>
 

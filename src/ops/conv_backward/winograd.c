@@ -7,8 +7,8 @@
 #include "kernels/gemm.h"
 #include "kernels/winograd_gradient.h"
 #include "ops/conv_backward/gradient.h"
+#include "ops/shared/copy.h"
 #include "ops/shared/view.h"
-#include "ops/sliding/sliding.h"
 
 #include <float.h>
 #include <math.h>

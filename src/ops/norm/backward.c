@@ -267,7 +267,7 @@ kilnn_status kilnn_norm_backward_plan(const kilnn_norm_backward_args *args, kiln
                                .uses_given_statistics = args->uses_given_statistics,
                                .tensors = {
                                    [KN_NORM_SRC] = &args->src,
-                                   [KN_NORM_DST] = &args->dst,
+                                   [KN_NORM_DST] = &args->relu_dst,
                                    [KN_NORM_DST_GRAD] = &args->dst_grad,
                                    [KN_NORM_SRC_GRAD] = &args->src_grad,
                                    [KN_NORM_ADDEND_GRAD] = &args->addend_grad,

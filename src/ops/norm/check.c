@@ -9,6 +9,10 @@ static const char *const names[KN_NORM_SLOTS] = {
     "mean",       "variance",   "inverse_deviation", "scale",           "shift",
     "scale_grad", "shift_grad", "running_mean",      "running_variance"};
 
+static const char *name_of(const kn_norm_problem *p, int slot) {
+    return slot == KN_NORM_DST && p->is_backward ? "relu_dst" : names[slot];
+}
+
 static bool has(const kn_norm_problem *p, int slot) {
     return p->tensors[slot] && kn_is_given(p->tensors[slot]);
 }
@@ -80,7 +84,8 @@ kilnn_status kn_norm_check_operands(const kn_norm_problem *p) {
                                   : slot < KN_NORM_SCALE     ? &p->statistics_shape
                                                              : &p->scale_shape;
         if (has(p, slot) || is_required(p, slot))
-            KN_TRY(kn_check_shaped(p->operation, names[slot], p->tensors[slot], KN_F32, shape));
+            KN_TRY(
+                kn_check_shaped(p->operation, name_of(p, slot), p->tensors[slot], KN_F32, shape));
     }
     if (reads_statistics(p) && has(p, KN_NORM_VARIANCE) == has(p, KN_NORM_INVERSE_DEVIATION))
         return KN_INVALID(p->operation,
@@ -128,7 +133,7 @@ kilnn_status kn_norm_new(const kn_norm_problem *p, int more_operands, kn_norm_pl
     plan->scales_positions = p->kind >= KILNN_NORM_LAYER;
     for (int slot = 0; slot < KN_NORM_SLOTS; slot++) {
         const kilnn_tensor *tensor = has(p, slot) ? p->tensors[slot] : &left_out;
-        kn_plan_add(base, names[slot], tensor, use_of(p, slot));
+        kn_plan_add(base, name_of(p, slot), tensor, use_of(p, slot));
         kn_norm_access *access = &plan->access[slot];
         access->is_direct =
             slot < KN_NORM_LARGE_SLOTS || is_row_major(tensor) || !kn_element_count(tensor);

@@ -170,8 +170,11 @@ static kilnn_status check_running(const kilnn_norm_args *args) {
                           "%s is given, but only a batch norm that computes its statistics "
                           "updates it; for inference, give mean and variance",
                           has_variance ? "running_variance" : "running_mean");
-    if (!isfinite(args->momentum))
-        return KN_INVALID("norm", "momentum is %g, but must be finite", args->momentum);
+    if (!isfinite(args->momentum) || args->momentum == 0)
+        return KN_INVALID("norm",
+                          "momentum is %g, but must be finite and not 0; to keep the running "
+                          "statistics as they are, leave them out",
+                          args->momentum);
     if (has_variance && args->src.shape[1] && kn_element_count(&args->src) == args->src.shape[1])
         return KN_INVALID("norm",
                           "src %s has 1 value per channel, but running_variance needs at least 2",

@@ -5,6 +5,10 @@
 #include "base/plan.h"
 #include "ops/shared/nest.h"
 
+// Estimates, in cycles per element, for copies that stay in cache.
+#define KN_COPY_CYCLES 0.12
+#define KN_TRANSPOSE_CYCLES 0.3
+
 typedef enum kn_copy_method {
     KN_COPY_ROWS,
     KN_COPY_INTERLEAVE,

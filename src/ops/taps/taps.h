@@ -6,7 +6,7 @@
 #include "base/plan.h"
 #include "kernels/taps.h"
 #include "kilnn/post.h"
-#include "ops/sliding/geometry.h"
+#include "ops/shared/geometry.h"
 
 // What one output reads along one axis. Its taps are the axis's dilation apart.
 typedef struct kn_reading {

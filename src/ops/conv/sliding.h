@@ -2,12 +2,12 @@
 //
 // A method cuts the output's places into tiles and its channels into units. For each pair it reads
 // src, in place or staged in scratch space, and writes to a target: dst, or a tile for the tail.
-#ifndef KN_OPS_SLIDING_SLIDING_H
-#define KN_OPS_SLIDING_SLIDING_H
+#ifndef KN_OPS_CONV_SLIDING_H
+#define KN_OPS_CONV_SLIDING_H
 
+#include "ops/shared/geometry.h"
 #include "ops/shared/packed.h"
 #include "ops/shared/tail.h"
-#include "ops/sliding/geometry.h"
 
 enum {
     KN_SLOT_SRC,
@@ -15,10 +15,6 @@ enum {
     KN_SLOT_WEIGHTS,
     KN_SLOT_BIAS
 };
-
-// Estimates, in cycles per element, for copies that stay in cache.
-#define KN_COPY_CYCLES 0.12
-#define KN_TRANSPOSE_CYCLES 0.3
 
 typedef struct kn_sliding_plan kn_sliding_plan;
 typedef struct kn_sliding_work kn_sliding_work;
@@ -121,10 +117,6 @@ static inline int64_t kn_place_offset(const int64_t *place, const int64_t *strid
         offset += place[a] * strides[a];
     return offset;
 }
-
-// The method for groups of one channel. The estimate is of the whole job, in cycles.
-double kn_channelwise_cycles(const kn_geometry *geometry);
-void kn_channelwise_plan(kn_sliding_plan *plan);
 
 // Some output channels of one group, and where their packed weights are.
 typedef struct kn_panel {

@@ -2,8 +2,8 @@
 //
 // Every problem is seen as having four axes of place (batch, depth, height, width) and then one of
 // channels. Missing spatial axes have size 1, and the batch has a kernel of 1.
-#ifndef KN_OPS_SLIDING_GEOMETRY_H
-#define KN_OPS_SLIDING_GEOMETRY_H
+#ifndef KN_OPS_SHARED_GEOMETRY_H
+#define KN_OPS_SHARED_GEOMETRY_H
 
 #include "base/tensor.h"
 

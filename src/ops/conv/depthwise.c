@@ -3,7 +3,7 @@
 #include "kernels/depthwise3x3.h"
 #include "kernels/gemm.h"
 #include "kernels/window.h"
-#include "ops/sliding/cells.h"
+#include "ops/conv/methods.h"
 
 enum {
     STAGED_CHANNELS = 32,
@@ -131,7 +131,7 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
     kn_close_target(work, channel, count);
 }
 
-double kn_channelwise_cycles(const kn_geometry *g) {
+double kn_depthwise_cycles(const kn_geometry *g) {
     double pixels = g->transposed ? kn_input_pixels(g) : kn_output_pixels(g), taps = 1;
     for (int a = 0; a < KN_PLACE_AXES; a++)
         taps *= (double)(g->transposed ? g->axes[a].kernel
@@ -141,7 +141,7 @@ double kn_channelwise_cycles(const kn_geometry *g) {
            kn_output_pixels(g) * (2 * vectors + 2) + kn_staging_cycles(g);
 }
 
-void kn_channelwise_plan(kn_sliding_plan *plan) {
+void kn_depthwise_plan(kn_sliding_plan *plan) {
     static const kn_sliding_method method = {NULL, start_tile, do_unit};
     const kn_geometry *g = &plan->geometry;
     bool in_place = kn_is_channels_last(g->src_strides) && kn_is_channels_last(g->dst_strides);

@@ -1,4 +1,4 @@
-#include "ops/sliding/geometry.h"
+#include "ops/shared/geometry.h"
 
 #include <inttypes.h>
 

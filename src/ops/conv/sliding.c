@@ -1,4 +1,4 @@
-#include "ops/sliding/sliding.h"
+#include "ops/conv/sliding.h"
 
 #include "kernels/gemm.h"
 

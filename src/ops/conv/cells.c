@@ -1,4 +1,4 @@
-#include "ops/sliding/cells.h"
+#include "ops/conv/cells.h"
 
 #define ONE_RUN_MARK INT64_MIN
 

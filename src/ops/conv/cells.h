@@ -2,10 +2,10 @@
 //
 // So padding is never read or copied, and a transposed convolution needs no method of its own: each
 // phase of its stride is a cell.
-#ifndef KN_OPS_SLIDING_CELLS_H
-#define KN_OPS_SLIDING_CELLS_H
+#ifndef KN_OPS_CONV_CELLS_H
+#define KN_OPS_CONV_CELLS_H
 
-#include "ops/sliding/sliding.h"
+#include "ops/conv/sliding.h"
 
 // Along one axis: evenly spaced outputs that have the same taps.
 typedef struct kn_span {
