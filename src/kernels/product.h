@@ -13,6 +13,10 @@ typedef struct kn_finish {
     float low, high; // infinite if it does not clamp
 } kn_finish;
 
+static inline kn_finish kn_no_finish(void) {
+    return (kn_finish){.low = -__builtin_inff(), .high = __builtin_inff()};
+}
+
 // A run of terms of the sum, which starts at these offsets in a and b.
 typedef struct kn_segment {
     int64_t a, b, count;

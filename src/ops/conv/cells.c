@@ -20,10 +20,9 @@ void kn_cells_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
 
 // Of the inputs first + j * step for j < count: how many are in [0, size), and the first such j.
 static int64_t inside(int64_t first, int64_t step, int64_t count, int64_t size, int64_t *skipped) {
-    if (step < 0) {
+    if (step < 0)
         first = size - 1 - first;
-        step = -step;
-    }
+    step = kn_max(kn_abs(step), 1);
     *skipped = first >= 0 ? 0 : kn_ceil_div(-first, step);
     int64_t end = first + (count - 1) * step < size ? count : kn_ceil_div(size - first, step);
     return kn_max(end - *skipped, 0);

@@ -1,12 +1,6 @@
 #include "ops/conv/sliding.h"
 
-#include "kernels/gemm.h"
-
-#include <math.h>
 #include <string.h>
-
-// An input box that has this many times more pixels than are read is not staged.
-#define SPARSE 8
 
 kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
                             const kilnn_tensor *src, const kilnn_tensor *dst, int more,
@@ -23,55 +17,9 @@ kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
     return KILNN_OK;
 }
 
-static void start_tiling(kn_tiling *tiling, const kn_geometry *geometry) {
-    tiling->rank = 0;
-    for (int a = 0; a < KN_PLACE_AXES; a++) {
-        const kn_axis *axis = &geometry->axes[a];
-        kn_tiling_add(tiling, axis->output, geometry->transposed ? kn_min(axis->stride, 16) : 1);
-    }
-}
-
-static int64_t granules_for(const kn_tiling *tiling, int64_t pixels) {
-    for (int a = 0; a < KN_PLACE_AXES; a++)
-        pixels /= tiling->axes[a].granule;
-    return kn_max(pixels, 1);
-}
-
-void kn_tile_pixels(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixels) {
-    start_tiling(tiling, geometry);
-    kn_tiling_limit(tiling, granules_for(tiling, pixels), NULL);
-}
-
-void kn_tile_pixels_with_halo(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixels) {
-    start_tiling(tiling, geometry);
-    int64_t least[KN_PLACE_AXES];
-    for (int a = 0; a < KN_PLACE_AXES; a++) {
-        const kn_axis *axis = &geometry->axes[a];
-        int64_t halo = kn_min(kn_max(kn_reach(axis) - axis->stride, 0), axis->output);
-        least[a] = 4 * (geometry->transposed ? halo : kn_ceil_div(halo, axis->stride));
-    }
-    least[KN_WIDTH] = kn_max(least[KN_WIDTH], kn_min(pixels, 256));
-    kn_tiling_limit(tiling, granules_for(tiling, pixels), least);
-    kn_tiling_limit(tiling, granules_for(tiling, 8 * pixels), NULL);
-}
-
-int64_t kn_inputs_for(const kn_geometry *geometry, int axis, int64_t outputs) {
-    const kn_axis *a = &geometry->axes[axis];
-    return kn_min(a->input, geometry->transposed ? (outputs + kn_reach(a) - 2) / a->stride + 1
-                                                 : (outputs - 1) * a->stride + kn_reach(a));
-}
-
 // Rows of a multiple of 1 KB would share a few cache sets.
 static int64_t pixel_pitch(int64_t channels) {
     return channels % 256 ? channels : channels + 16;
-}
-
-bool kn_reads_sparsely(const kn_geometry *geometry, const kn_tiling *tiling) {
-    int64_t sizes[KN_PLACE_AXES];
-    double share = (double)kn_tiling_largest(tiling, sizes) * (double)kn_tap_count(geometry);
-    for (int a = 0; a < KN_PLACE_AXES; a++)
-        share /= (double)kn_inputs_for(geometry, a, sizes[a]);
-    return share * SPARSE < 1;
 }
 
 void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
@@ -107,17 +55,6 @@ void kn_reserve_target(kn_sliding_plan *plan) {
     int64_t floats = kn_tiling_largest(&plan->tiling, sizes) * plan->unit_channels;
     plan->at.tile = kn_reserve(&plan->base.thread_bytes, floats, sizeof(float));
     kn_tail_reserve(&plan->tail, &plan->base, floats);
-}
-
-double kn_staging_cycles(const kn_geometry *g) {
-    double per_group = 0;
-    if (!kn_is_channels_last(g->src_strides))
-        per_group +=
-            fmin(kn_input_pixels(g), SPARSE * kn_output_pixels(g) * (double)kn_tap_count(g)) *
-            (double)g->in_channels;
-    if (!kn_is_channels_last(g->dst_strides))
-        per_group += kn_output_pixels(g) * (double)g->out_channels;
-    return per_group * (double)g->groups * KN_TRANSPOSE_CYCLES;
 }
 
 static void clip(kn_box *box, int a, const kn_axis *axis) {
@@ -261,10 +198,6 @@ void kn_sliding_run(const kn_run *run) {
         plan->method->prepare(run, job.weights);
     kn_tiling_balance(&job.tiling, (double)plan->units - plan->last_unit_lacks, run->threads);
     kn_parallel(run, kn_tiling_count(&job.tiling) * plan->units, sliding_task, &job);
-}
-
-int64_t kn_panels_per_group(const kn_geometry *geometry) {
-    return kn_ceil_div(geometry->out_channels, kn_gemm()->panel_columns);
 }
 
 kn_panel kn_panel_at(const kn_sliding_plan *plan, const float *weights, int64_t group,

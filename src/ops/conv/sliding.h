@@ -5,7 +5,7 @@
 #ifndef KN_OPS_CONV_SLIDING_H
 #define KN_OPS_CONV_SLIDING_H
 
-#include "ops/shared/geometry.h"
+#include "ops/shared/image_tiles.h"
 #include "ops/shared/packed.h"
 #include "ops/shared/tail.h"
 
@@ -87,21 +87,12 @@ kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
 // Runs the plan's method.
 void kn_sliding_run(const kn_run *run);
 
-// Planning. Both tilings have about `pixels` pixels in a tile; the second keeps tiles a few times
-// as large as their windows, where a method pays for the overlap between tiles.
-void kn_tile_pixels(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixels);
-void kn_tile_pixels_with_halo(kn_tiling *tiling, const kn_geometry *geometry, int64_t pixels);
-// The most input positions along an axis that this many outputs read.
-int64_t kn_inputs_for(const kn_geometry *geometry, int axis, int64_t outputs);
-// Whether a tile reads only a few of the pixels in its input box, so that staging would not pay.
-bool kn_reads_sparsely(const kn_geometry *geometry, const kn_tiling *tiling);
-// For methods with vectors along the channels. First: cut each group's channels into units of at
-// most `most`, and fuse the tail. Then, once the tiling is set, reserve the source and the target.
+// Planning, for methods with vectors along the channels. First: cut each group's channels into
+// units of at most `most`, and fuse the tail. Then, once the tiling is set, reserve the source and
+// the target.
 void kn_cut_channels(kn_sliding_plan *plan, int64_t groups, int64_t channels, int64_t most);
 void kn_reserve_source(kn_sliding_plan *plan, int64_t channels);
 void kn_reserve_target(kn_sliding_plan *plan);
-// What those two will cost.
-double kn_staging_cycles(const kn_geometry *geometry);
 
 // Running. The layouts of source and target are set before start_tile, and their data by these.
 void kn_open_source(kn_sliding_work *work, int64_t channel, int64_t count);
@@ -111,13 +102,6 @@ void kn_close_target(const kn_sliding_work *work, int64_t channel, int64_t count
 void kn_store_tile(const kn_sliding_work *work, int64_t channel, int64_t count, float *tile,
                    const int64_t *strides);
 
-static inline int64_t kn_place_offset(const int64_t *place, const int64_t *strides) {
-    int64_t offset = 0;
-    for (int a = 0; a < KN_PLACE_AXES; a++)
-        offset += place[a] * strides[a];
-    return offset;
-}
-
 // Some output channels of one group, and where their packed weights are.
 typedef struct kn_panel {
     const float *data;
@@ -125,7 +109,6 @@ typedef struct kn_panel {
     int64_t tap_step, channel_step;
 } kn_panel;
 
-int64_t kn_panels_per_group(const kn_geometry *geometry);
 kn_panel kn_panel_at(const kn_sliding_plan *plan, const float *weights, int64_t group,
                      int64_t index);
 

@@ -12,7 +12,7 @@
 
 #include "base/plan.h"
 #include "kernels/product.h"
-#include "ops/shared/geometry.h"
+#include "ops/shared/image_tiles.h"
 #include "ops/shared/tiling.h"
 
 enum {

@@ -141,7 +141,8 @@ static void reserve_scratch(kn_matmul_plan *plan) {
 static double estimate_cycles(const kn_matmul_plan *plan, int64_t rows) {
     const kilnn_tensor *dst = kn_plan_tensor(&plan->base, plan->slots[C]);
     const int64_t lanes = kn_gemm()->lanes, columns = plan->columns.size;
-    double all_rows = (double)(kn_element_count(dst) / columns), terms = (double)plan->terms.size;
+    double all_rows = (double)kn_element_count(dst) / (double)columns,
+           terms = (double)plan->terms.size;
     double vectors =
         plan->uses_dots ? (double)columns / (double)lanes : (double)kn_ceil_div(columns, lanes);
     // With few rows or columns the time goes into reading the other operand.

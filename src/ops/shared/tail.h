@@ -60,10 +60,6 @@ void kn_tail_reserve(kn_tail *tail, kilnn_plan *plan, int64_t elements);
 kn_finish kn_tail_finish(const kn_tail *tail, const kn_run *run, int64_t dst_offset,
                          int64_t bias_index);
 
-static inline kn_finish kn_no_finish(void) {
-    return (kn_finish){.low = -__builtin_inff(), .high = __builtin_inff()};
-}
-
 // Takes the results for a box of dst from `tile`, which it may change. `scratch` is the task's.
 void kn_tail_store(const kn_tail *tail, const kn_run *run, const kn_box *box, float *tile,
                    const int64_t *tile_strides, char *scratch);
