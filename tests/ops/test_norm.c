@@ -165,7 +165,8 @@ static void bad_arguments_are_named(void) {
     ASSERT_REFUSED((args.uses_given_statistics = true, args.running_mean = six), "running_mean");
     ASSERT_REFUSED((args.running_mean = six, args.momentum = NAN), "momentum");
     ASSERT_REFUSED((args.running_mean = six, args.momentum = 0), "momentum is 0");
-    ASSERT_REFUSED((args.running_variance = six, args.src.shape[0] = 1), "1 value per channel");
+    ASSERT_REFUSED((args.momentum = 0.1F, args.running_variance = six, args.src.shape[0] = 1),
+                   "1 value per channel");
     ASSERT_REFUSED(args.mean = args.variance = six, "mean overlaps variance");
     assert_matches(&before, "a refused call");
 }
