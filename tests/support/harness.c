@@ -127,6 +127,7 @@ void note_method(const kilnn_plan *plan) {
 void assert_reached(const char *prefix) {
     char entry[64];
     (void)snprintf(entry, sizeof entry, " %s", prefix);
-    if (!strstr(methods, entry) && !getenv("KILNN_TEST_SEED"))
+    // A small sample of the problems may well miss a method.
+    if (!strstr(methods, entry) && !getenv("KILNN_TEST_SEED") && scale() >= 0.5)
         fail_test("the problems reached%s but not %s", methods, prefix);
 }

@@ -36,7 +36,8 @@ static unsigned char *map_pages(block *b, size_t *bytes) {
         fail_test("cannot map %zu bytes", *bytes);
     b->mapping = mapping;
     b->mapping_bytes = *bytes + 2 * page;
-    assert_int_equal(mprotect(b->mapping + page, *bytes, PROT_READ | PROT_WRITE), 0);
+    if (*bytes > 0) // qemu refuses an empty range
+        assert_int_equal(mprotect(b->mapping + page, *bytes, PROT_READ | PROT_WRITE), 0);
     return b->mapping + page;
 }
 
