@@ -73,7 +73,7 @@ static void error_is_bounded_on_a_checkerboard(void) {
     assert_reached("winograd");
 }
 
-// A large batch shares its transformed filters, and one image makes its own.
+// A large batch keeps its transformed filters, and one image makes them chunk by chunk.
 static void each_tile_gives_an_image_the_same_bits_alone(void) {
     conv_problem cases[] = {dense_3x3(130, 32, 18, 18), dense_3x3(130, 32, 8, 8),
                             dense_3x3(130, 64, 2, 2)};

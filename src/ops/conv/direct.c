@@ -127,7 +127,7 @@ static int64_t tile_pixels(const kn_geometry *g) {
 }
 
 void kn_direct_plan(kn_sliding_plan *plan) {
-    static const kn_sliding_method method = {NULL, kn_cells_start_tile, do_unit};
+    static const kn_sliding_method method = {kn_cells_start_tile, do_unit};
     const kn_geometry *g = &plan->geometry;
     kn_cut_channels(plan, g->groups, g->out_channels, kn_gemm()->panel_columns);
     if (plan->tail.writes_dst)

@@ -180,8 +180,10 @@ static void sliding_task(const kn_task_range *range, const void *context) {
     int64_t tile = range->begin / units, unit = range->begin % units;
     for (int64_t item = range->begin; item < range->end; tile++, unit = 0) {
         start_tile(&work, &job->tiling, tile);
-        for (; unit < units && item < range->end; unit++, item++)
+        for (; unit < units && item < range->end; unit++, item++) {
+            work.items_done = item - range->begin;
             work.plan->method->do_unit(&work, unit);
+        }
     }
 }
 
@@ -194,8 +196,6 @@ void kn_sliding_run(const kn_run *run) {
         weights = run->shared + plan->packed_at;
     }
     job.weights = data_or_nothing(weights);
-    if (plan->method->prepare)
-        plan->method->prepare(run, job.weights);
     kn_tiling_balance(&job.tiling, (double)plan->units - plan->last_unit_lacks, run->threads);
     kn_parallel(run, kn_tiling_count(&job.tiling) * plan->units, sliding_task, &job);
 }

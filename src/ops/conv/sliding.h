@@ -20,8 +20,6 @@ typedef struct kn_sliding_plan kn_sliding_plan;
 typedef struct kn_sliding_work kn_sliding_work;
 
 typedef struct kn_sliding_method {
-    // Optional: runs once, before the tiles.
-    void (*prepare)(const kn_run *run, const float *weights);
     void (*start_tile)(kn_sliding_work *work); // optional
     void (*do_unit)(kn_sliding_work *work, int64_t unit);
 } kn_sliding_method;
@@ -49,7 +47,7 @@ struct kn_sliding_plan {
     int64_t chunks; // into which the direct method cuts each sum
     struct kn_winograd_blocks {
         int64_t chunk; // input channels per product
-        bool shares_filters;
+        bool keeps_filters;
         int64_t inputs_at, filters_at, products_at, flags_at, segments_at;
     } winograd;
     int64_t packed_at;  // in shared scratch space, for plain weights
@@ -68,6 +66,7 @@ struct kn_sliding_work {
     const kn_run *run;
     char *scratch;
     const float *weights; // packed
+    int64_t items_done;   // by this thread, which takes the units of each tile in turn
     kn_box box;           // the tile's output places
     kn_box input_box;     // what they read; may be empty
     kn_image source, target;

@@ -20,34 +20,15 @@ static const float *filter_source(const kn_panel *panel, int64_t depth_tap, int6
            channel * panel->channel_step;
 }
 
-static float *shared_filters(const kn_run *run, int64_t unit, int64_t depth_tap) {
-    const kn_sliding_plan *plan = (const kn_sliding_plan *)run->plan;
-    return (float *)(run->shared + plan->winograd.filters_at) +
-           (unit * depth_taps(&plan->geometry) + depth_tap) * filter_floats(plan);
-}
-
-static void filter_task(const kn_task_range *range, const void *weights) {
-    const kn_sliding_plan *plan = (const kn_sliding_plan *)range->run->plan;
-    const kn_geometry *g = &plan->geometry;
-    const int64_t panels = kn_panels_per_group(g), channels = g->in_channels;
-    for (int64_t item = range->begin; item < range->end;) {
-        int64_t channel = item % channels, depth_tap = item / channels % depth_taps(g);
-        int64_t unit = item / channels / depth_taps(g);
-        kn_panel panel = kn_panel_at(plan, weights, unit / panels, unit % panels);
-        kn_filter_block block = filter_block(&panel, channels);
-        block.channels = kn_min(channels - channel, range->end - item);
-        transforms_of(plan)->filter(shared_filters(range->run, unit, depth_tap) +
-                                        channel * block.pitch,
-                                    filter_source(&panel, depth_tap, channel), &block);
-        item += block.channels;
-    }
-}
-
-static void prepare(const kn_run *run, const float *weights) {
-    const kn_sliding_plan *plan = (const kn_sliding_plan *)run->plan;
-    if (plan->winograd.shares_filters)
-        kn_parallel(run, plan->units * depth_taps(&plan->geometry) * plan->geometry.in_channels,
-                    filter_task, weights);
+// A unit's filters for all its terms, which the thread makes when it first meets the unit.
+static const float *kept_filters(const kn_sliding_work *work, const kn_panel *panel, int64_t unit) {
+    const kn_sliding_plan *plan = work->plan;
+    const int64_t taps = depth_taps(&plan->geometry), floats = filter_floats(plan);
+    float *filters = (float *)(work->scratch + plan->winograd.filters_at) + unit * taps * floats;
+    const kn_filter_block block = filter_block(panel, plan->geometry.in_channels);
+    for (int64_t tap = 0; tap < taps && work->items_done < plan->units; tap++)
+        transforms_of(plan)->filter(filters + tap * floats, filter_source(panel, tap, 0), &block);
+    return filters;
 }
 
 static kn_winograd_block *state_of(const kn_sliding_work *work) {
@@ -208,7 +189,7 @@ static kn_segment chunk_terms(const kn_sliding_work *work, int64_t tap, int64_t 
                         .count = kn_min(chunk, work->plan->geometry.in_channels - channel)};
 }
 
-static void multiply_shared(const kn_sliding_work *work, const kn_panel *panel, int64_t unit) {
+static void multiply_kept(const kn_sliding_work *work, const kn_panel *panel, int64_t unit) {
     const kn_sliding_plan *plan = work->plan;
     const kn_geometry *g = &plan->geometry;
     const int64_t filter_step = filter_block(panel, g->in_channels).plane_step;
@@ -222,7 +203,7 @@ static void multiply_shared(const kn_sliding_work *work, const kn_panel *panel, 
         }
     }
     product.segment_count = sums_in_chunks(g) ? 1 : count;
-    product.b = shared_filters(work->run, unit, 0);
+    product.b = kept_filters(work, panel, unit);
     for (int plane = 0; plane < plane_count(side_of(plan)); plane++) {
         for (int64_t i = 0; i < count; i += product.segment_count) {
             product.segments = &segments[i];
@@ -269,8 +250,8 @@ static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, i
 
 static void multiply_panel(const kn_sliding_work *work, const kn_panel *panel, int64_t unit) {
     const kn_sliding_plan *plan = work->plan;
-    if (plan->winograd.shares_filters) {
-        multiply_shared(work, panel, unit);
+    if (plan->winograd.keeps_filters) {
+        multiply_kept(work, panel, unit);
         return;
     }
     for (int64_t tap = 0; tap < depth_taps(&plan->geometry); tap++)
@@ -318,4 +299,4 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
     kn_close_target(work, panel.channel, panel.columns);
 }
 
-const kn_sliding_method kn_winograd_method = {prepare, start_tile, do_unit};
+const kn_sliding_method kn_winograd_method = {start_tile, do_unit};

@@ -64,10 +64,10 @@ static inline int64_t depth_taps(const kn_geometry *g) {
 }
 
 // The room for the transformed filters of one panel and one tap along the depth: for all the input
-// channels if they are shared, and otherwise for one chunk.
+// channels if they are kept, and otherwise for one chunk.
 static inline int64_t filter_floats(const kn_sliding_plan *plan) {
     int64_t channels =
-        plan->winograd.shares_filters ? plan->geometry.in_channels : plan->winograd.chunk;
+        plan->winograd.keeps_filters ? plan->geometry.in_channels : plan->winograd.chunk;
     return plane_count(side_of(plan)) * kn_odd_pitch(channels * whole_vectors(plan->unit_channels));
 }
 

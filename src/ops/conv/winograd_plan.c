@@ -7,8 +7,8 @@ enum {
     MOST_REACH = 128,
     MOST_CHUNK = 64,
     MOST_TERMS = 4096, // up to which the error has been measured
-    // A block with its own filters has up to this many tiles, to spread the cost of making them.
-    OWN_FILTER_TILES = 64,
+    // A block with fresh filters has up to this many tiles, to spread the cost of making them.
+    FRESH_FILTER_TILES = 64,
     LEAST_TILES = 18,
     MOST_TILES = 96
 };
@@ -33,12 +33,14 @@ static bool applies(const kn_geometry *g) {
     return !g->transposed && g->in_channels > 0 && g->in_channels * depth_taps(g) <= MOST_TERMS;
 }
 
-// Filters are made once for all blocks if there are several, and the last cache can hold them.
-static bool shares_filters(const kn_geometry *g, int side) {
+// Each thread keeps its filters from block to block if there are several, and the last cache can
+// hold them. Threads do not share them: many CPUs pass fresh data between cores very slowly.
+static bool keeps_filters(const kn_geometry *g, int side) {
     double bytes =
         (double)(plane_count(side) * depth_taps(g) * g->in_channels * (int64_t)sizeof(float)) *
         (double)(g->groups * whole_vectors(g->out_channels));
-    return all_tiles(g, side) > OWN_FILTER_TILES && bytes <= 12.0 * (double)kn_process.cpu.l2_bytes;
+    return all_tiles(g, side) > FRESH_FILTER_TILES &&
+           bytes <= 5.0 * (double)kn_process.cpu.l2_bytes;
 }
 
 // What is left of the products when the tiles at the edges skip their last planes.
@@ -59,8 +61,8 @@ double kn_winograd_cycles(const kn_geometry *g, int side) {
     double out_vectors = (double)kn_ceil_div(g->out_channels, lanes);
     double tiles = (double)all_tiles(g, side),
            filters = (double)(g->in_channels * depth_taps(g)) * out_vectors;
-    double passes = shares_filters(g, side) ? 1 : ceil(tiles / OWN_FILTER_TILES);
-    if (side > 4 && !shares_filters(g, side))
+    double passes = keeps_filters(g, side) ? 1 : ceil(tiles / FRESH_FILTER_TILES);
+    if (side > 4 && !keeps_filters(g, side))
         passes *= 2; // a chunk of its filters outgrows the second cache
     double multiplying =
         filters *
@@ -72,17 +74,17 @@ double kn_winograd_cycles(const kn_geometry *g, int side) {
     return (double)g->groups * (per_group + 250 * tiles) + kn_staging_cycles(g);
 }
 
-// With shared filters, a block's inputs and products take half of the second cache.
+// With kept filters, a block's inputs and products take half of the second cache.
 static void choose_blocks(kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     struct kn_winograd_blocks *b = &plan->winograd;
     const int side = side_of(plan);
     const int64_t per_plane =
         kn_process.cpu.l2_bytes / 2 / (int64_t)sizeof(float) / plane_count(side);
-    int64_t tiles = OWN_FILTER_TILES;
-    b->shares_filters = shares_filters(g, side);
+    int64_t tiles = FRESH_FILTER_TILES;
+    b->keeps_filters = keeps_filters(g, side);
     b->chunk = whole_vectors(kn_ceil_div(g->in_channels, kn_ceil_div(g->in_channels, MOST_CHUNK)));
-    if (b->shares_filters)
+    if (b->keeps_filters)
         tiles = kn_clamp(per_plane / (whole_vectors(g->in_channels) + plan->unit_channels),
                          LEAST_TILES, MOST_TILES);
 
@@ -136,10 +138,9 @@ static void reserve_scratch(kn_sliding_plan *plan) {
     b->inputs_at = kn_reserve(
         bytes, kn_ceil_div(g->in_channels, b->chunk) * largest.inputs.chunk_step, sizeof(float));
     b->products_at = kn_reserve(bytes, plane_count(side) * largest.product_step, sizeof(float));
-    if (b->shares_filters)
-        b->filters_at =
-            kn_reserve(&plan->base.shared_bytes,
-                       (plan->units * depth_taps(g) + 1) * filter_floats(plan), sizeof(float));
+    if (b->keeps_filters)
+        b->filters_at = kn_reserve(bytes, (plan->units * depth_taps(g) + 1) * filter_floats(plan),
+                                   sizeof(float));
     else
         b->filters_at = kn_reserve(bytes, filter_floats(plan), sizeof(float));
     kn_direct_reserve(plan, (int64_t[]){1, 1, side, side});
