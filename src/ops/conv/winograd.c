@@ -217,32 +217,50 @@ static void multiply_kept(const kn_sliding_work *work, const kn_panel *panel, in
     }
 }
 
-// Makes one chunk's filters, and adds their products. Meanwhile it prefetches the nine runs of
-// weights that the next chunk is made from, a piece with each plane.
-static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, int64_t tap,
-                           int64_t channel) {
+// The weights that the chunk after this one is made from, if they are nine runs like its own.
+static const float *next_chunk(const kn_sliding_work *work, const kn_panel *panel, int64_t tap,
+                               int64_t channel) {
+    const kn_geometry *g = &work->plan->geometry;
+    const int64_t next = channel + work->plan->winograd.chunk;
+    if (next < g->in_channels)
+        return filter_source(panel, tap, next);
+    bool is_followed = tap + 1 < depth_taps(g) ||
+                       panel->channel + 2 * panel->columns <= g->groups * g->out_channels;
+    return is_followed && !work->plan->flips_kernel ? filter_source(panel, tap + 1, 0) : NULL;
+}
+
+// Spreads the nine runs over the planes, since main memory could not deliver them in a burst.
+static void prefetch_piece(kn_product *product, const kn_panel *panel, const float *weights,
+                           int64_t channels, int plane, int planes) {
     enum {
         RUNS = KN_WINOGRAD_TAPS * KN_WINOGRAD_TAPS
     };
-    const kn_sliding_plan *plan = work->plan;
-    const int64_t chunk = plan->winograd.chunk, left = plan->geometry.in_channels - channel;
-    const int64_t planes = plane_count(side_of(plan)), pieces = planes / RUNS;
-    const int64_t piece_floats = kn_clamp(left - chunk, 0, chunk) * panel->channel_step / pieces;
-    const float *weights = filter_source(panel, tap, channel);
-    float *filters = (float *)(work->scratch + plan->winograd.filters_at);
-    kn_filter_block block = filter_block(panel, kn_min(chunk, left));
-    transforms_of(plan)->filter(filters, weights, &block);
+    const int run = plane * RUNS / planes;
+    const int first = (run * planes + RUNS - 1) / RUNS,
+              end = ((run + 1) * planes + RUNS - 1) / RUNS;
+    const int64_t floats = channels * panel->channel_step / (end - first);
+    product->prefetch = weights + run * panel->tap_step + (plane - first) * floats;
+    product->prefetch_bytes = floats * (int64_t)sizeof(float);
+}
 
-    kn_segment terms = chunk_terms(work, tap, channel);
+// Makes one chunk's filters, and adds their products.
+static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, int64_t tap,
+                           int64_t channel) {
+    const kn_sliding_plan *plan = work->plan;
+    const int planes = (int)plane_count(side_of(plan));
+    const kn_segment terms = chunk_terms(work, tap, channel);
+    float *filters = (float *)(work->scratch + plan->winograd.filters_at);
+    kn_filter_block block = filter_block(panel, terms.count);
+    transforms_of(plan)->filter(filters, filter_source(panel, tap, channel), &block);
+
+    const float *next = next_chunk(work, panel, tap, channel);
     kn_product product = product_for(work, panel);
     product.segments = &terms;
     product.segment_count = 1;
     product.b = filters;
     for (int plane = 0; plane < planes; plane++) {
-        product.prefetch_bytes = plane < RUNS * pieces ? piece_floats * (int64_t)sizeof(float) : 0;
-        if (product.prefetch_bytes)
-            product.prefetch = weights + plane % RUNS * panel->tap_step +
-                               chunk * panel->channel_step + plane / RUNS * piece_floats;
+        if (next)
+            prefetch_piece(&product, panel, next, terms.count, plane, planes);
         multiply_plane(work, &product, plane, tap > 0 || channel > 0);
         product.b += block.plane_step;
     }
