@@ -75,7 +75,7 @@ static void error_is_bounded_on_a_checkerboard(void) {
 
 // A large batch keeps its transformed filters, and one image makes them chunk by chunk.
 static void each_tile_gives_an_image_the_same_bits_alone(void) {
-    conv_problem cases[] = {dense_3x3(130, 32, 18, 18), dense_3x3(130, 32, 8, 8),
+    conv_problem cases[] = {dense_3x3(130, 32, 18, 18), dense_3x3(125, 35, 7, 8),
                             dense_3x3(130, 64, 2, 2)};
     const int64_t batches[] = {9, 17, 66};
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -93,6 +93,18 @@ static void each_tile_gives_an_image_the_same_bits_alone(void) {
         end_problem();
     }
     assert_reached("winograd6");
+    assert_reached("winograd4");
+}
+
+static void blocks_of_one_to_four_tiles(void) {
+    for (int64_t tiles = 1; tiles <= 4; tiles++) {
+        conv_problem hint = dense_3x3(250, 70, 16, 16), p = dense_3x3(250, 70, 4, 4 * tiles - 1);
+        p.bias = true;
+        kilnn_conv_args large = make_conv(&hint), args = make_conv(&p);
+        args.weights = large.weights;
+        check_conv_args(&args, packed_conv_weights(&large), false);
+        end_problem();
+    }
     assert_reached("winograd4");
 }
 
@@ -218,6 +230,7 @@ int main(void) {
         TEST(error_is_bounded_from_32_to_1024_channels),
         TEST(error_is_bounded_on_a_checkerboard),
         TEST(each_tile_gives_an_image_the_same_bits_alone),
+        TEST(blocks_of_one_to_four_tiles),
         TEST(many_blocks_and_panels),
         TEST(the_caller_can_ask_for_direct),
         TEST(an_outlier_spoils_only_its_windows),

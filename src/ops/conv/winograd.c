@@ -266,16 +266,35 @@ static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, i
     }
 }
 
+static void multiply_few(const kn_sliding_work *work, const kn_panel *panel, int64_t tap,
+                         int64_t channel) {
+    const struct kn_winograd_blocks *blocks = &work->plan->winograd;
+    const kn_winograd_block *s = state_of(work);
+    const kn_segment terms = chunk_terms(work, tap, channel);
+    kn_few_tiles few = {.tiles = (int)s->kind_start[KN_TILE_KINDS],
+                        .inputs = (const float *)(work->scratch + blocks->inputs_at) + terms.a,
+                        .input_step = s->inputs.plane_step,
+                        .weights = filter_source(panel, tap, channel),
+                        .filters = filter_block(panel, terms.count),
+                        .products = (float *)(work->scratch + blocks->products_at),
+                        .adds = tap > 0 || channel > 0,
+                        .next = next_chunk(work, panel, tap, channel)};
+    few.filters.plane_step = s->product_step;
+    kn_winograd_few()->multiply(&few);
+}
+
 static void multiply_panel(const kn_sliding_work *work, const kn_panel *panel, int64_t unit) {
     const kn_sliding_plan *plan = work->plan;
     if (plan->winograd.keeps_filters) {
         multiply_kept(work, panel, unit);
         return;
     }
+    const bool are_few =
+        are_few_tiles(&plan->geometry, side_of(plan), state_of(work)->kind_start[KN_TILE_KINDS]);
     for (int64_t tap = 0; tap < depth_taps(&plan->geometry); tap++)
         for (int64_t channel = 0; channel < plan->geometry.in_channels;
              channel += plan->winograd.chunk)
-            multiply_chunk(work, panel, tap, channel);
+            (are_few ? multiply_few : multiply_chunk)(work, panel, tap, channel);
 }
 
 static void transform_outputs(const kn_sliding_work *work, const kn_panel *panel) {

@@ -11,6 +11,7 @@
 
 #include "kernels/gemm.h"
 #include "kernels/winograd.h"
+#include "kernels/winograd_few.h"
 #include "ops/conv/methods.h"
 
 // A slice is one image at one depth. A block's input has more slices than its output when the
@@ -75,6 +76,15 @@ static inline int64_t filter_floats(const kn_sliding_plan *plan) {
 // So in a long sum each chunk of channels starts from zero, and is added to the total at its end.
 static inline bool sums_in_chunks(const kn_geometry *g) {
     return g->in_channels * depth_taps(g) > 96;
+}
+
+static inline int64_t chunk_channels(const kn_geometry *g) {
+    return whole_vectors(kn_ceil_div(g->in_channels, kn_ceil_div(g->in_channels, 64)));
+}
+
+static inline bool are_few_tiles(const kn_geometry *g, int side, int64_t tiles) {
+    return side == KN_WINOGRAD_FEW_SIDE && tiles <= kn_winograd_few()->most_tiles &&
+           chunk_channels(g) == KN_WINOGRAD_FEW_PITCH && sums_in_chunks(g);
 }
 
 #endif

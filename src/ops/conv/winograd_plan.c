@@ -5,7 +5,6 @@
 
 enum {
     MOST_REACH = 128,
-    MOST_CHUNK = 64,
     MOST_TERMS = 4096, // up to which the error has been measured
     // A block with fresh filters has up to this many tiles, to spread the cost of making them.
     FRESH_FILTER_TILES = 64,
@@ -67,6 +66,8 @@ double kn_winograd_cycles(const kn_geometry *g, int side) {
     double multiplying =
         filters *
         (tiles * share_of_planes(g, side) * (out_vectors > 1 ? 0.54 : 0.65) + 3.3 * passes);
+    if (are_few_tiles(g, side, all_tiles(g, side)))
+        multiplying = filters * (0.5 * tiles + 1.5);
     double transforming = tiles * (5 * in_vectors + 3.5 * out_vectors) + 60;
     // Larger tiles leave fewer rows to each product.
     double per_group =
@@ -83,7 +84,7 @@ static void choose_blocks(kn_sliding_plan *plan) {
         kn_process.cpu.l2_bytes / 2 / (int64_t)sizeof(float) / plane_count(side);
     int64_t tiles = FRESH_FILTER_TILES;
     b->keeps_filters = keeps_filters(g, side);
-    b->chunk = whole_vectors(kn_ceil_div(g->in_channels, kn_ceil_div(g->in_channels, MOST_CHUNK)));
+    b->chunk = chunk_channels(g);
     if (b->keeps_filters)
         tiles = kn_clamp(per_plane / (whole_vectors(g->in_channels) + plan->unit_channels),
                          LEAST_TILES, MOST_TILES);
