@@ -97,6 +97,40 @@ static void multiply_row(const kn_product *p, int64_t column) {
         finish_tile(p, 0, column + i * PANEL_COLUMNS, shape, sums[i]);
 }
 
+// A tile one vector wide is bound by its loads, and has barely enough sums in flight. Where rows
+// are evenly spaced, two tiles can share their row pointers and each load of b. Returns the rows
+// done.
+static int64_t multiply_tile_pairs(const kn_product *p, int64_t column, int lanes) {
+    const tile_shape shape = {MAX_TILE_ROWS, 1, true, vec_first(lanes)};
+    const int64_t a_step = p->a_step, b_step = p->b_step, apart = MAX_TILE_ROWS * p->a_rows.step;
+    int64_t row = 0;
+    for (; row + 2 * MAX_TILE_ROWS <= p->rows && VEC_PARTS_ARE_FREE && !p->a_rows.offsets;
+         row += 2 * MAX_TILE_ROWS) {
+        tile_sums upper, lower;
+        const float *a[MAX_TILE_ROWS];
+        start_sums(p, row, column, shape, upper);
+        start_sums(p, row + MAX_TILE_ROWS, column, shape, lower);
+        find_rows(p->a, p->a_rows, row, shape, a);
+        for (const kn_segment *s = p->segments, *end = s + p->segment_count; s < end; s++) {
+            const float *b = panel_at(p, column);
+            int64_t at_a = s->a, at_lower = at_a + apart, at_b = s->b;
+            for (int64_t left = s->count; left > 0;
+                 left--, at_a += a_step, at_lower += a_step, at_b += b_step) {
+                KN_OPAQUE(at_a);
+                KN_OPAQUE(at_lower);
+                vec terms = vec_held(tile_load(shape, b + at_b, 0));
+                FOR_ROWS (r, shape) {
+                    upper[r][0] = vec_fma(vec_splat(a[r][at_a]), terms, upper[r][0]);
+                    lower[r][0] = vec_fma(vec_splat(a[r][at_lower]), terms, lower[r][0]);
+                }
+            }
+        }
+        finish_tile(p, row, column, shape, upper);
+        finish_tile(p, row + MAX_TILE_ROWS, column, shape, lower);
+    }
+    return row;
+}
+
 // Each tile takes one cache line from every row. Even lines go first, for when the tiles are few:
 // the hardware tends to fetch their neighbours.
 KN_INLINE prefetcher next_panel(const kn_product *p, int64_t column, uint64_t tile) {
@@ -160,13 +194,18 @@ static prefetcher plan_prefetch(const kn_product *p, int64_t tiles) {
 // Rows are spread evenly over the tiles, since a tile of one row runs at a fraction of peak.
 static void multiply_columns(const kn_product *p, int64_t column, int64_t end_column, int width) {
     int vectors = (width + VEC_LANES - 1) / VEC_LANES;
+    const int64_t done = vectors == 1 ? multiply_tile_pairs(p, column, width) : 0,
+                  rows = p->rows - done;
+    if (rows == 0)
+        return;
     int tallest = vectors == WIDE_VECTORS ? WIDE_ROWS : MAX_TILE_ROWS;
-    int64_t tiles = vectors == WIDE_VECTORS ? kn_ceil_div(p->rows, WIDE_ROWS)
-                                            : kn_ceil_div(p->rows, MAX_TILE_ROWS);
-    int64_t missing = tiles * tallest - p->rows;
+    int64_t tiles =
+        vectors == WIDE_VECTORS ? kn_ceil_div(rows, WIDE_ROWS) : kn_ceil_div(rows, MAX_TILE_ROWS);
+    int64_t missing = tiles * tallest - rows;
     for (; missing >= tiles; missing -= tiles)
         tallest--;
-    tile_run run = {.end_row = (tiles - missing) * tallest,
+    tile_run run = {.row = done,
+                    .end_row = done + (tiles - missing) * tallest,
                     .column = column,
                     .end_column = end_column,
                     .last_lanes = width - (vectors - 1) * VEC_LANES,

@@ -6,7 +6,7 @@ enum {
     VECTORS = VEC_REGISTERS / 8, // for each of several pixels
     MOST_VECTORS = 8,
     PREFETCH_BYTES = 2048,
-    STREAMS = 4, // taps in a chunk of wide pixels, whose lines compete for the same cache sets
+    STREAMS = 2, // taps in a chunk of wide pixels, whose lines compete for the same cache sets
     LEAST_CHUNK = 4096,        // floats
     PROBES = VEC_REGISTERS / 8 // independent, to hide the latency of an addition
 };

@@ -82,31 +82,53 @@ static bool suits_tiles(const kn_matmul_plan *plan, int64_t rows) {
            plan->terms.strides[A] % 512 != 0;
 }
 
-static void block_gemm(kn_matmul_plan *plan, bool is_packed, int64_t rows) {
-    const int64_t width = kn_gemm()->panel_columns, terms = plan->terms.size;
+// Whether the rows of one panel of b lie far apart.
+static bool b_is_wide(const kn_matmul_plan *plan) {
+    return is_spread_out(plan, B) && kn_abs(plan->terms.strides[B]) > kn_gemm()->panel_columns;
+}
+
+static kn_b_source source_of_plain_b(const kn_matmul_plan *plan, int64_t rows) {
+    const int64_t terms = plan->terms.size;
     const bool is_row_major =
         plan->columns.strides[B] == 1 || plan->columns.size == 1 || terms == 0;
-    const bool is_wide = is_spread_out(plan, B) && kn_abs(plan->terms.strides[B]) > width;
+    // Narrow panels take one line from each row, which is slow unless the lines are near at hand.
+    const bool is_far =
+        kn_gemm()->panel_columns < 64 && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
+    const bool repays_copy =
+        b_is_wide(plan) && rows > (plan->copies_a || is_far ? FEW_ROWS : COPYING_ROWS);
+    return is_row_major && !repays_copy ? KN_B_IN_PLACE : KN_B_COPIED;
+}
+
+static void set_blocks(kn_matmul_plan *plan, int64_t columns, int64_t most_terms) {
+    const int64_t terms = plan->terms.size;
+    plan->unit_columns = columns;
+    plan->chunk = terms ? kn_ceil_div(terms, kn_ceil_div(terms, most_terms)) : 0;
+}
+
+static void block_gemm(kn_matmul_plan *plan, bool is_packed, int64_t rows) {
+    enum {
+        COPIED_TERMS = 256, // of a, so that its copy stays in cache
+        WIDE_TERMS = 512,   // of a wide b in place, each of which is on a page of its own
+        // With few rows, a wide b is read in a few long runs, which the hardware's prefetchers
+        // follow.
+        STREAMED_TERMS = 16,
+        STREAMED_COLUMNS = 512
+    };
+    const int64_t width = kn_gemm()->panel_columns;
     plan->copies_a =
         kn_abs(plan->terms.strides[A]) > 1 && is_spread_out(plan, A) && !suits_tiles(plan, rows);
-    // Narrow panels take one line from each row, which is slow unless the lines are near at hand.
-    const bool is_far = width < 64 && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
-    const bool repays_copy = is_wide && rows > (plan->copies_a || is_far ? FEW_ROWS : COPYING_ROWS);
-    plan->b_source = is_packed                      ? KN_B_PACKED
-                     : is_row_major && !repays_copy ? KN_B_IN_PLACE
-                                                    : KN_B_COPIED;
-    plan->unit_columns = plan->copies_a || rows == 1 || !is_spread_out(plan, B) ? 4 * width : width;
-    int64_t chunk = kn_process.cpu.l2_bytes / 4 / (width * (int64_t)sizeof(float));
-    if (plan->copies_a)
-        chunk = 256;
-    if (plan->b_source == KN_B_IN_PLACE && is_wide && rows > FEW_ROWS) {
-        chunk = kn_min(chunk, 512);
-    } else if (plan->b_source == KN_B_IN_PLACE && is_wide) {
-        // A few long rows at a time, which is what the hardware's prefetchers follow.
-        plan->unit_columns = 512;
-        chunk = 16;
-    }
-    plan->chunk = terms ? kn_ceil_div(terms, kn_ceil_div(terms, chunk)) : 0;
+    plan->b_source = is_packed ? KN_B_PACKED : source_of_plain_b(plan, rows);
+    const int64_t columns =
+        plan->copies_a || rows == 1 || !is_spread_out(plan, B) ? 4 * width : width;
+    const int64_t terms = plan->copies_a
+                              ? COPIED_TERMS
+                              : kn_process.cpu.l2_bytes / 4 / (width * (int64_t)sizeof(float));
+    if (plan->b_source != KN_B_IN_PLACE || !b_is_wide(plan))
+        set_blocks(plan, columns, terms);
+    else if (rows > FEW_ROWS)
+        set_blocks(plan, columns, kn_min(terms, WIDE_TERMS));
+    else
+        set_blocks(plan, STREAMED_COLUMNS, STREAMED_TERMS);
 }
 
 static int64_t rows_per_tile(const kn_matmul_plan *plan) {
