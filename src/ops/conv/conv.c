@@ -100,12 +100,8 @@ static void plan_work(kn_sliding_plan *plan, const kn_conv_problem *p) {
     plan->packing =
         weights->packing ? kn_packing_of(weights) : choose_packing(p, &plan->geometry, transposed);
     choose_method(plan, p->algorithm);
-    int64_t count = kn_element_count(weights);
-    if (!weights->packing && count > 0) {
-        kn_repack_prepare(plan->repack, weights, plan->packing, false);
-        plan->packed_at = kn_reserve(&plan->base.shared_bytes, count, sizeof(float));
-        plan->base.cycles += KN_TRANSPOSE_CYCLES * (double)count;
-    }
+    if (!weights->packing && kn_element_count(weights) > 0)
+        kn_plan_packing(plan);
 }
 
 static kilnn_tensor describe_packed(const kn_conv_problem *p, kn_geometry *g) {

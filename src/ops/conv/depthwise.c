@@ -142,7 +142,7 @@ double kn_depthwise_cycles(const kn_geometry *g) {
 }
 
 void kn_depthwise_plan(kn_sliding_plan *plan) {
-    static const kn_sliding_method method = {start_tile, do_unit};
+    static const kn_sliding_method method = {start_tile, do_unit, false};
     const kn_geometry *g = &plan->geometry;
     bool in_place = kn_is_channels_last(g->src_strides) && kn_is_channels_last(g->dst_strides);
     int64_t most = in_place ? MOST_CHANNELS : STAGED_CHANNELS;

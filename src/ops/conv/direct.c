@@ -77,7 +77,8 @@ static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, i
                 product.finish = kn_no_finish();
             }
         }
-        if (cell.rows >= 2 * kn_gemm()->tile_rows && plan->packing.form == KN_PACKED_PANELS)
+        if (cell.rows >= 2 * kn_gemm()->tile_rows && plan->packing.form == KN_PACKED_PANELS &&
+            !plan->packs_by_panel)
             prefetch_following(work, &product, panel->data + begin * panel->columns,
                                (end - begin) * panel->columns);
         kn_gemm()->multiply(&product);
@@ -92,7 +93,7 @@ void kn_direct_multiply(const kn_sliding_work *work, const kn_panel *panel) {
 static void do_unit(kn_sliding_work *work, int64_t unit) {
     const kn_geometry *g = &work->plan->geometry;
     const int64_t panels = kn_panels_per_group(g), group = unit / panels;
-    kn_panel panel = kn_panel_at(work->plan, work->weights, group, unit % panels);
+    kn_panel panel = kn_open_panel(work, group, unit % panels);
     kn_open_source(work, group * g->in_channels, g->in_channels);
     kn_open_target(work, panel.channel);
     kn_direct_multiply(work, &panel);
@@ -127,7 +128,7 @@ static int64_t tile_pixels(const kn_geometry *g) {
 }
 
 void kn_direct_plan(kn_sliding_plan *plan) {
-    static const kn_sliding_method method = {kn_cells_start_tile, do_unit};
+    static const kn_sliding_method method = {kn_cells_start_tile, do_unit, true};
     const kn_geometry *g = &plan->geometry;
     kn_cut_channels(plan, g->groups, g->out_channels, kn_gemm()->panel_columns);
     if (plan->tail.writes_dst)

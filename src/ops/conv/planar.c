@@ -268,7 +268,7 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
 }
 
 void kn_planar_plan(kn_sliding_plan *plan) {
-    static const kn_sliding_method method = {start_tile, do_unit};
+    static const kn_sliding_method method = {start_tile, do_unit, false};
     const kn_geometry *g = &plan->geometry;
     blocking b;
     choose_blocking(&b, g);

@@ -67,7 +67,7 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
 }
 
 void kn_pointwise_plan(kn_sliding_plan *plan) {
-    static const kn_sliding_method method = {NULL, do_unit};
+    static const kn_sliding_method method = {NULL, do_unit, false};
     kn_geometry *g = &plan->geometry;
     const int64_t width = kn_gemm()->panel_columns;
     kn_geometry_join_axes(g);

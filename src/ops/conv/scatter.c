@@ -189,7 +189,7 @@ static void do_unit(kn_sliding_work *work, int64_t group) {
 }
 
 void kn_scatter_plan(kn_sliding_plan *plan) {
-    static const kn_sliding_method method = {start_tile, do_unit};
+    static const kn_sliding_method method = {start_tile, do_unit, false};
     const kn_geometry *g = &plan->geometry;
     choose_tiling(&plan->tiling, g);
     int64_t sizes[KN_PLACE_AXES], *bytes = &plan->base.thread_bytes;

@@ -5,7 +5,7 @@
 kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
                             const kilnn_tensor *src, const kilnn_tensor *dst, int more,
                             bool repacks, kn_sliding_plan **plan) {
-    size_t bytes = sizeof(kn_sliding_plan) + (repacks ? sizeof(kn_repack) : 0);
+    size_t bytes = sizeof(kn_sliding_plan) + (repacks ? 2 * sizeof(kn_repack) : 0);
     kilnn_plan *base;
     KN_TRY(kn_plan_new(operation, bytes, 2 + more, &base));
     kn_plan_add(base, "src", src, KN_INPUT);
@@ -191,37 +191,11 @@ void kn_sliding_run(const kn_run *run) {
     const kn_sliding_plan *plan = (const kn_sliding_plan *)run->plan;
     sliding_job job = {plan->tiling, NULL};
     void *weights = run->data[KN_SLOT_WEIGHTS];
-    if (weights && !kn_plan_tensor(run->plan, KN_SLOT_WEIGHTS)->packing) {
+    if (weights && !kn_plan_tensor(run->plan, KN_SLOT_WEIGHTS)->packing && !plan->packs_by_panel) {
         kn_repack_run(plan->repack, run, run->shared + plan->packed_at, weights);
         weights = run->shared + plan->packed_at;
     }
     job.weights = data_or_nothing(weights);
     kn_tiling_balance(&job.tiling, (double)plan->units - plan->last_unit_lacks, run->threads);
     kn_parallel(run, kn_tiling_count(&job.tiling) * plan->units, sliding_task, &job);
-}
-
-kn_panel kn_panel_at(const kn_sliding_plan *plan, const float *weights, int64_t group,
-                     int64_t index) {
-    const kn_geometry *g = &plan->geometry;
-    const int64_t taps = kn_tap_count(g), terms = taps * g->in_channels;
-    const int64_t first = index * plan->packing.width;
-    kn_panel panel = {.channel = group * g->out_channels + first,
-                      .columns = kn_min(plan->packing.width, g->out_channels - first)};
-    if (plan->packing.form == KN_PACKED_PANELS) {
-        panel.data = weights + panel.channel * terms;
-        panel.channel_step = panel.columns;
-        panel.tap_step = panel.columns * g->in_channels;
-    } else if (plan->packing.form == KN_PACKED_SCATTER) {
-        panel.data = weights + group * g->out_channels * terms + first;
-        panel.channel_step = g->out_channels * taps;
-        panel.tap_step = g->out_channels;
-    } else {
-        panel.data = weights + group;
-        panel.channel_step = panel.tap_step = g->groups;
-    }
-    if (plan->flips_kernel) {
-        panel.data += (taps - 1) * panel.tap_step;
-        panel.tap_step = -panel.tap_step;
-    }
-    return panel;
 }

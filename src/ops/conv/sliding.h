@@ -22,6 +22,7 @@ typedef struct kn_sliding_work kn_sliding_work;
 typedef struct kn_sliding_method {
     void (*start_tile)(kn_sliding_work *work); // optional
     void (*do_unit)(kn_sliding_work *work, int64_t unit);
+    bool opens_panels; // a unit is one panel, which it gets from kn_open_panel
 } kn_sliding_method;
 
 struct kn_sliding_plan {
@@ -50,7 +51,10 @@ struct kn_sliding_plan {
         bool keeps_filters;
         int64_t inputs_at, filters_at, products_at, flags_at, segments_at;
     } winograd;
-    int64_t packed_at;  // in shared scratch space, for plain weights
+    // Plain weights are packed into scratch space: all at once for every thread, or by each thread
+    // a panel at a time. Then there is a repack for a whole panel and one for a group's last.
+    bool packs_by_panel;
+    int64_t packed_at;
     kn_repack repack[]; // present for plain weights
 };
 
@@ -65,7 +69,7 @@ struct kn_sliding_work {
     const kn_sliding_plan *plan;
     const kn_run *run;
     char *scratch;
-    const float *weights; // packed
+    const float *weights; // packed, unless that is done by panel
     int64_t items_done;   // by this thread, which takes the units of each tile in turn
     kn_box box;           // the tile's output places
     kn_box input_box;     // what they read; may be empty
@@ -110,5 +114,10 @@ typedef struct kn_panel {
 
 kn_panel kn_panel_at(const kn_sliding_plan *plan, const float *weights, int64_t group,
                      int64_t index);
+
+// For plain weights that are not empty, once the method is planned.
+void kn_plan_packing(kn_sliding_plan *plan);
+// kn_panel_at for the methods that allow packing by panel.
+kn_panel kn_open_panel(const kn_sliding_work *work, int64_t group, int64_t index);
 
 #endif

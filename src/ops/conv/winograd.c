@@ -226,7 +226,9 @@ static const float *next_chunk(const kn_sliding_work *work, const kn_panel *pane
         return filter_source(panel, tap, next);
     bool is_followed = tap + 1 < depth_taps(g) ||
                        panel->channel + 2 * panel->columns <= g->groups * g->out_channels;
-    return is_followed && !work->plan->flips_kernel ? filter_source(panel, tap + 1, 0) : NULL;
+    return is_followed && !work->plan->flips_kernel && !work->plan->packs_by_panel
+               ? filter_source(panel, tap + 1, 0)
+               : NULL;
 }
 
 // Spreads the nine runs over the planes, since main memory could not deliver them in a burst.
@@ -325,7 +327,7 @@ static void transform_outputs(const kn_sliding_work *work, const kn_panel *panel
 static void do_unit(kn_sliding_work *work, int64_t unit) {
     const kn_geometry *g = &work->plan->geometry;
     const int64_t panels = kn_panels_per_group(g), group = unit / panels;
-    kn_panel panel = kn_panel_at(work->plan, work->weights, group, unit % panels);
+    kn_panel panel = kn_open_panel(work, group, unit % panels);
     if (work->source_channel != group * g->in_channels) {
         kn_open_source(work, group * g->in_channels, g->in_channels);
         transform_inputs(work);
@@ -336,4 +338,4 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
     kn_close_target(work, panel.channel, panel.columns);
 }
 
-const kn_sliding_method kn_winograd_method = {start_tile, do_unit};
+const kn_sliding_method kn_winograd_method = {start_tile, do_unit, true};
