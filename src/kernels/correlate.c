@@ -2,10 +2,6 @@
 
 #include "simd/vec.h"
 
-#define FOR_EACH(i, count) \
-    KN_UNROLL              \
-    for (int i = 0; i < (count); i++)
-
 enum {
     SUM_VECTORS = 4,
     SUM_RUN = 16,
@@ -56,9 +52,9 @@ KN_INLINE void dot_step(dot_sums sums, int rows, int columns, const float *const
                         const float *b, int64_t b_step, bool partial, vec_part part) {
     vec from_b[MOST_DOT_COLUMNS];
     FOR_EACH (c, columns)
-        from_b[c] = vec_load_if(partial, b + c * b_step, part);
+        from_b[c] = vec_held(vec_load_if(partial, b + c * b_step, part));
     FOR_EACH (r, rows) {
-        vec from_a = vec_load_if(partial, a[r] + at_a, part);
+        vec from_a = vec_held(vec_load_if(partial, a[r] + at_a, part));
         FOR_EACH (c, columns)
             sums[r][c] = vec_fma(from_a, from_b[c], sums[r][c]);
     }
@@ -138,13 +134,13 @@ typedef struct fine_rows {
 KN_INLINE void load_column(tap_vectors window, int t, int v, tap_tile tile, const fine_rows *fine,
                            int64_t column, int64_t end_column) {
     if (__builtin_expect((uint64_t)column < (uint64_t)end_column, true)) {
-        FOR_EACH (r, tile.rows)
+        FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
             window[r][t] = vec_load_if(tile.partial,
                                        fine->data[r] + (fine->origin[r] + column * fine->step[r]) +
                                            v * VEC_LANES,
                                        tile.part);
     } else {
-        FOR_EACH (r, tile.rows)
+        FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
             window[r][t] = vec_zero();
     }
 }
@@ -162,7 +158,7 @@ KN_INLINE void add_line(tap_vectors *sums, vec *totals, tap_tile tile, kn_tap_bl
                         const kn_line *line, int64_t channel) {
     static const float zeros[MOST_TAP_VECTORS * VEC_LANES];
     fine_rows fine;
-    FOR_EACH (r, tile.rows) {
+    FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS) {
         const bool exists = line->fine[r] != KN_NO_ROW;
         fine.data[r] = exists ? b->fine + channel : zeros;
         fine.origin[r] = exists ? line->fine[r] : 0;
@@ -172,32 +168,33 @@ KN_INLINE void add_line(tap_vectors *sums, vec *totals, tap_tile tile, kn_tap_bl
     tap_vectors window[MOST_TAP_VECTORS];
     vec total[MOST_TAP_VECTORS] = {0};
     int64_t column = b->first_column, at = line->coarse + channel;
-    FOR_EACH (t, kept)
-        FOR_EACH (v, tile.vectors)
+    FOR_UP_TO (t, kept, MOST_TAP_COLUMNS)
+        FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS)
             load_column(window[v], t + tile.shift, v, tile, &fine, column + t * b->dilation,
                         b->end_column);
     for (int64_t left = b->pixels; left > 0; left--, column += b->stride, at += b->coarse_step) {
         if (tile.prefetches)
             prefetch_next(b, tile.vectors);
         vec coarse[MOST_TAP_VECTORS];
-        FOR_EACH (v, tile.vectors) {
-            coarse[v] = vec_load_if(tile.partial, b->coarse + at + v * VEC_LANES, tile.part);
+        FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS) {
+            coarse[v] =
+                vec_held(vec_load_if(tile.partial, b->coarse + at + v * VEC_LANES, tile.part));
             total[v] += coarse[v];
         }
-        FOR_EACH (t, tile.columns) {
-            FOR_EACH (v, tile.vectors) {
+        FOR_UP_TO (t, tile.columns, MOST_TAP_COLUMNS) {
+            FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS) {
                 if (t >= kept)
                     load_column(window[v], t, v, tile, &fine, column + t * b->dilation,
                                 b->end_column);
                 else
-                    FOR_EACH (r, tile.rows)
+                    FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
                         window[v][r][t] = window[v][r][t + tile.shift];
-                FOR_EACH (r, tile.rows)
+                FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
                     sums[v][r][t] = vec_fma(window[v][r][t], coarse[v], sums[v][r][t]);
             }
         }
     }
-    FOR_EACH (v, tile.vectors)
+    FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS)
         totals[v] += total[v];
 }
 
@@ -208,18 +205,18 @@ KN_INLINE void store_sum(float *to, vec sum, bool adds, tap_tile tile) {
 
 KN_INLINE void add_tap_vector(kn_tap_block *b, tap_tile tile, int64_t channel) {
     tap_vectors sums[MOST_TAP_VECTORS];
-    FOR_EACH (v, tile.vectors)
-        FOR_EACH (r, tile.rows)
-            FOR_EACH (t, tile.columns)
+    FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS)
+        FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
+            FOR_UP_TO (t, tile.columns, MOST_TAP_COLUMNS)
                 sums[v][r][t] = vec_zero();
     vec total[MOST_TAP_VECTORS] = {0};
     for (const kn_line *line = b->lines; line < b->lines + b->line_count; line++)
         add_line(sums, total, tile, b, line, channel);
-    FOR_EACH (v, tile.vectors) {
+    FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS) {
         if (b->coarse_sums)
             store_sum(b->coarse_sums + channel + v * VEC_LANES, total[v], b->adds, tile);
-        FOR_EACH (r, tile.rows)
-            FOR_EACH (t, tile.columns)
+        FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
+            FOR_UP_TO (t, tile.columns, MOST_TAP_COLUMNS)
                 if (r < b->rows && t < b->columns)
                     store_sum(b->sums + r * b->sum_steps[0] + t * b->sum_steps[1] + channel +
                                   v * VEC_LANES,

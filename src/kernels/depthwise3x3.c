@@ -22,9 +22,13 @@ KN_INLINE int last_input(int stride, int outputs) {
     return stride == KN_UPSAMPLES ? outputs / 2 : (outputs - 1) * stride + TAPS - 1;
 }
 
-KN_INLINE void take_line(const kn_depthwise_image *p, int64_t at, int y, int stride, int lines,
+// Takes input line y, if the tile reads it.
+KN_INLINE void take_line(const kn_depthwise_image *p, int64_t channel, int y, int stride, int lines,
                          const vec *weights, tile_shape shape, tile_sums sums[LINES]) {
-    const int last = last_input(stride, shape.rows);
+    const int last_line = last_input(stride, lines), last = last_input(stride, shape.rows);
+    if (y > last_line || (y == 0 && p->lacks_first[0]) || (y == last_line && p->lacks_last[0]))
+        return;
+    int64_t at = p->src_origin + y * p->src_step[0] + channel;
     FOR_UP_TO (x, last + 1, 2 * MOST_PIXELS + 1) {
         if (!(x == 0 && p->lacks_first[1]) && !(x == last && p->lacks_last[1])) {
             vec value = vec_held(tile_load(shape, p->src + at, 0));
@@ -54,14 +58,12 @@ KN_INLINE void multiply_vector(const kn_depthwise_image *p, int64_t channel, int
     tile_sums sums[LINES];
     FOR_ROWS (r, shape)
         sums[0][r][0] = sums[1][r][0] = vec_zero();
-    const int last = last_input(stride, lines);
-    at = p->src_origin + channel;
-    FOR_UP_TO (y, last + 1, 2 * LINES + 1) {
-        if (!(y == 0 && p->lacks_first[0]) && !(y == last && p->lacks_last[0]))
-            take_line(p, at, y, stride, lines, weights, shape, sums);
-        at += p->src_step[0];
-        KN_OPAQUE(at);
-    }
+    // Written out, since a loop over these is more than clang will unroll.
+    take_line(p, channel, 0, stride, lines, weights, shape, sums);
+    take_line(p, channel, 1, stride, lines, weights, shape, sums);
+    take_line(p, channel, 2, stride, lines, weights, shape, sums);
+    take_line(p, channel, 3, stride, lines, weights, shape, sums);
+    take_line(p, channel, 4, stride, lines, weights, shape, sums);
     FOR_UP_TO (line, lines, LINES) {
         kn_product out = {.c = p->dst + line * p->dst_step[0],
                           .c_rows = {NULL, p->dst_step[1]},

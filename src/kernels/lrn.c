@@ -17,7 +17,7 @@ typedef struct group {
     vec_part part;
 } group;
 
-#define FOR_EACH(v, g) FOR_UP_TO (v, (g).count, GROUP)
+#define FOR_VECTORS(v, g) FOR_UP_TO (v, (g).count, GROUP)
 
 KN_INLINE vec load(group g, const float *from, int v) {
     return vec_load_if(g.partial, from + v * VEC_LANES, g.part);
@@ -29,12 +29,12 @@ KN_INLINE void store(group g, float *to, int v, vec value) {
 
 // A frame has a margin, so its loads are whole.
 KN_INLINE void sum_frame(group g, const float *from, int64_t taps, int64_t step, vec *sums) {
-    FOR_EACH (v, g)
+    FOR_VECTORS (v, g)
         sums[v] = vec_load(from + v * VEC_LANES);
     KN_NO_UNROLL
     for (int64_t tap = 1; tap < taps; tap++) {
         from += step;
-        FOR_EACH (v, g)
+        FOR_VECTORS (v, g)
             sums[v] += vec_load(from + v * VEC_LANES);
     }
 }
@@ -46,13 +46,13 @@ KN_INLINE const float *first_tap(const kn_lrn_rows *r, kn_lrn_array array, int64
 KN_INLINE void sum_terms(group g, bool is_backward, const kn_lrn_rows *r, int64_t i, vec *sums) {
     const kn_lrn_array left = is_backward ? KN_LRN_GRAD : KN_LRN_SRC;
     const float *a = first_tap(r, left, i), *b = first_tap(r, KN_LRN_RATIO, i);
-    FOR_EACH (v, g)
+    FOR_VECTORS (v, g)
         sums[v] = load(g, a, v) * load(g, is_backward ? b : a, v);
     KN_NO_UNROLL
     for (int64_t tap = 1; tap < r->taps; tap++) {
         a += r->tap_steps[left];
         b += r->tap_steps[KN_LRN_RATIO];
-        FOR_EACH (v, g) {
+        FOR_VECTORS (v, g) {
             const vec value = vec_held(load(g, a, v));
             sums[v] = vec_fma(value, is_backward ? load(g, b, v) : value, sums[v]);
         }
@@ -65,7 +65,7 @@ KN_INLINE void usual_powers(group g, const vec *bases, vec *powers) {
     static const float series[] = {1.00000005F,   -0.749998247F, 0.656190035F,
                                    -0.602125418F, 0.574859683F,  -0.505820022F};
     vec cubes[GROUP], remainders[GROUP];
-    FOR_EACH (v, g) {
+    FOR_VECTORS (v, g) {
         const vec root = (vec)(0x4f58cae5 - ((ivec)bases[v] >> 2)), square = root * root;
         remainders[v] = vec_fma(bases[v] * square, square, vec_splat(-1));
         cubes[v] = square * root;
@@ -74,10 +74,10 @@ KN_INLINE void usual_powers(group g, const vec *bases, vec *powers) {
     // Holding each step stops gcc from putting the vectors' chains one after another.
     KN_UNROLL
     for (int term = 4; term >= 0; term--) {
-        FOR_EACH (v, g)
+        FOR_VECTORS (v, g)
             powers[v] = vec_held(vec_fma(powers[v], remainders[v], vec_splat(series[term])));
     }
-    FOR_EACH (v, g)
+    FOR_VECTORS (v, g)
         powers[v] =
             vec_select(vec_eq(bases[v], vec_splat(INFINITY)), vec_zero(), powers[v] * cubes[v]);
 }
@@ -96,11 +96,11 @@ KN_INLINE void finish_forward(group g, bool is_usual, const kn_lrn_rows *r, int6
                               const vec *sums) {
     const float *src = r->data[KN_LRN_SRC] + i;
     vec bases[GROUP], powers[GROUP], results[GROUP];
-    FOR_EACH (v, g)
+    FOR_VECTORS (v, g)
         bases[v] = vec_fma(sums[v], vec_splat(r->alpha), vec_splat(r->k));
     if (is_usual)
         usual_powers(g, bases, powers);
-    FOR_EACH (v, g) {
+    FOR_VECTORS (v, g) {
         if (!is_usual)
             powers[v] = any_power(bases[v], r->beta);
         results[v] = powers[v] * load(g, src, v);
@@ -108,18 +108,18 @@ KN_INLINE void finish_forward(group g, bool is_usual, const kn_lrn_rows *r, int6
     }
     if (!r->saves)
         return;
-    FOR_EACH (v, g) {
+    FOR_VECTORS (v, g) {
         store(g, r->data[KN_LRN_FACTOR] + i, v, powers[v]);
         store(g, r->data[KN_LRN_RATIO] + i, v, results[v] / bases[v]);
     }
 }
 
 KN_INLINE void finish_backward(group g, const kn_lrn_rows *r, int64_t i, vec *sums) {
-    FOR_EACH (v, g)
+    FOR_VECTORS (v, g)
         sums[v] =
             vec_fma(load(g, r->data[KN_LRN_SRC] + i, v) * (-2 * r->alpha * r->beta), sums[v],
                     load(g, r->data[KN_LRN_GRAD] + i, v) * load(g, r->data[KN_LRN_FACTOR] + i, v));
-    FOR_EACH (v, g)
+    FOR_VECTORS (v, g)
         store(g, r->data[KN_LRN_OUT] + i, v, sums[v]);
 }
 
@@ -130,7 +130,7 @@ KN_INLINE void apply_group(variant kind, const kn_lrn_rows *r, int64_t i, group 
     else
         sum_terms(g, kind.is_backward, r, i, sums);
     if (kind.step == KN_LRN_TO_FRAME) {
-        FOR_EACH (v, g)
+        FOR_VECTORS (v, g)
             store(g, r->data[KN_LRN_FRAME] + i, v, sums[v]);
     } else if (kind.is_backward) {
         finish_backward(g, r, i, sums);
@@ -187,7 +187,7 @@ static void sum_windows(float *frame, int64_t count, int64_t taps, int64_t tap_s
     for (int64_t i = 0; i < count; i += GROUP * VEC_LANES) {
         vec sums[GROUP];
         sum_frame(g, frame + i, taps, tap_step, sums);
-        FOR_EACH (v, g)
+        FOR_VECTORS (v, g)
             store(g, frame + i, v, sums[v]);
     }
 }

@@ -7,10 +7,6 @@
 
 #include <math.h>
 
-#define FOR_EACH(i, count) \
-    KN_UNROLL              \
-    for (int i = 0; i < (count); i++)
-
 // A row of outputs.
 typedef struct tap_line {
     const float *src;

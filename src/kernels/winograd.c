@@ -9,10 +9,6 @@
 // 1/4 to 1/7.
 #define SAFE_SHARE (1.0F / 1024)
 
-#define FOR_EACH(i, count) \
-    KN_UNROLL              \
-    for (int i = 0; i < (count); i++)
-
 // A patch, with a bit for each pixel that exists.
 typedef struct pixels {
     int64_t origin, row_step, column_step;

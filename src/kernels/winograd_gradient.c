@@ -2,10 +2,6 @@
 
 #include "kernels/winograd_points.h"
 
-#define FOR_EACH(i, count) \
-    KN_UNROLL              \
-    for (int i = 0; i < (count); i++)
-
 enum {
     SIDE = KN_GRADIENT_TILE,
     POINTS = SIDE + 2,

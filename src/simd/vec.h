@@ -36,6 +36,11 @@
 #define KN_UNROLL _Pragma("GCC unroll 64")
 #endif
 
+// An unrolled loop.
+#define FOR_EACH(i, count) \
+    KN_UNROLL              \
+    for (int i = 0; i < (count); i++)
+
 // An unrolled loop with a count that is constant only once its body is inlined. The fixed bound
 // lets clang unroll it before that, which is in time to keep arrays out of memory.
 #define FOR_UP_TO(i, count, most)    \
