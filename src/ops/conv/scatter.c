@@ -56,7 +56,9 @@ static int64_t segment_count(const kn_geometry *g) {
 }
 
 double kn_scatter_cycles(const kn_geometry *g) {
-    if (!g->transposed || g->in_channels == 0 || column_count(g) > MOST_COLUMNS)
+    // A panel of output channels fills the direct method's vectors already.
+    if (!g->transposed || g->in_channels == 0 || g->out_channels >= kn_gemm()->panel_columns ||
+        column_count(g) > MOST_COLUMNS)
         return INFINITY;
     // Judged on one image, so that the batch's size cannot change the method.
     kn_geometry one = *g;
