@@ -104,8 +104,7 @@ static int64_t multiply_tile_pairs(const kn_product *p, int64_t column, int lane
     const tile_shape shape = {MAX_TILE_ROWS, 1, true, vec_first(lanes)};
     const int64_t a_step = p->a_step, b_step = p->b_step, apart = MAX_TILE_ROWS * p->a_rows.step;
     int64_t row = 0;
-    for (; row + 2 * MAX_TILE_ROWS <= p->rows && VEC_PARTS_ARE_FREE && !p->a_rows.offsets;
-         row += 2 * MAX_TILE_ROWS) {
+    for (; row + 2 * MAX_TILE_ROWS <= p->rows; row += 2 * MAX_TILE_ROWS) {
         tile_sums upper, lower;
         const float *a[MAX_TILE_ROWS];
         start_sums(p, row, column, shape, upper);
@@ -194,8 +193,8 @@ static prefetcher plan_prefetch(const kn_product *p, int64_t tiles) {
 // Rows are spread evenly over the tiles, since a tile of one row runs at a fraction of peak.
 static void multiply_columns(const kn_product *p, int64_t column, int64_t end_column, int width) {
     int vectors = (width + VEC_LANES - 1) / VEC_LANES;
-    const int64_t done = vectors == 1 ? multiply_tile_pairs(p, column, width) : 0,
-                  rows = p->rows - done;
+    const bool pairs = vectors == 1 && VEC_PARTS_ARE_FREE && !p->a_rows.offsets;
+    const int64_t done = pairs ? multiply_tile_pairs(p, column, width) : 0, rows = p->rows - done;
     if (rows == 0)
         return;
     int tallest = vectors == WIDE_VECTORS ? WIDE_ROWS : MAX_TILE_ROWS;

@@ -182,34 +182,29 @@ static void the_reference_agrees_with_finite_differences(void) {
     for_each_seed(100, finite_difference_problem);
 }
 
-#define REFUSES(call, good, change, ...)       \
-    do {                                       \
-        __typeof__(good) a = good;             \
-        change;                                \
-        assert_invalid(call(&a), __VA_ARGS__); \
-    } while (0)
-
 static void bad_arguments(void) {
     kilnn_pool_args good = {.kind = KILNN_POOL_MAX,
                             .src = random_f32(KILNN_LIST(1, 2, 4, 4), DENSE, false),
                             .output_size = KILNN_LIST(2, 2)};
     add_outputs(&good, DENSE);
     snapshot untouched = take_snapshot(&good.dst);
-    REFUSES(kilnn_pool, good, a.global = true, "global", "output_size");
-    REFUSES(kilnn_pool, good, a.stride = KILNN_LIST(1, 1), "stride", "output_size");
-    REFUSES(kilnn_pool, good, a.output_size = KILNN_LIST(2), "output_size", "1 value", "2 spatial");
-    REFUSES(kilnn_pool, good, a.output_size = KILNN_LIST(2, -1), "output_size", "(2,-1)");
-    REFUSES(kilnn_pool, good, a.divisor = 2, "divisor");
-    REFUSES(kilnn_pool, good, a.kind = KILNN_POOL_AVERAGE, "indices", "max");
-    REFUSES(kilnn_pool, good, a.indices.shape[3] = 1, "indices", "(1,2,2,2)");
-    REFUSES(kilnn_pool, good, a.src.shape[2] = 0, "src", "empty");
+    assert_refuses(kilnn_pool, good, a.global = true, "global", "output_size");
+    assert_refuses(kilnn_pool, good, a.stride = KILNN_LIST(1, 1), "stride", "output_size");
+    assert_refuses(kilnn_pool, good, a.output_size = KILNN_LIST(2), "output_size", "1 value",
+                   "2 spatial");
+    assert_refuses(kilnn_pool, good, a.output_size = KILNN_LIST(2, -1), "output_size", "(2,-1)");
+    assert_refuses(kilnn_pool, good, a.divisor = 2, "divisor");
+    assert_refuses(kilnn_pool, good, a.kind = KILNN_POOL_AVERAGE, "indices", "max");
+    assert_refuses(kilnn_pool, good, a.indices.shape[3] = 1, "indices", "(1,2,2,2)");
+    assert_refuses(kilnn_pool, good, a.src.shape[2] = 0, "src", "empty");
     assert_matches(&untouched, "a refused call");
 
     kilnn_pool_backward_args back = backward_of(&good, DENSE, DENSE);
-    REFUSES(kilnn_pool_backward, back, a.indices = (kilnn_tensor){0}, "pool_backward", "indices");
-    REFUSES(kilnn_pool_backward, back, a.dst_grad.shape[2] = 1, "dst_grad", "(1,2,2,2)");
-    REFUSES(kilnn_pool_backward, back, a.src_grad.rank = 2, "src_grad", "rank");
-    REFUSES(kilnn_pool_backward, back, a.dst_grad.data = a.src_grad.data, "overlaps");
+    assert_refuses(kilnn_pool_backward, back, a.indices = (kilnn_tensor){0}, "pool_backward",
+                   "indices");
+    assert_refuses(kilnn_pool_backward, back, a.dst_grad.shape[2] = 1, "dst_grad", "(1,2,2,2)");
+    assert_refuses(kilnn_pool_backward, back, a.src_grad.rank = 2, "src_grad", "rank");
+    assert_refuses(kilnn_pool_backward, back, a.dst_grad.data = a.src_grad.data, "overlaps");
 
     back.indices.type = KILNN_F32;
     assert_unsupported(kilnn_pool_backward(&back), "indices", "f32");

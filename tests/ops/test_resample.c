@@ -170,35 +170,30 @@ static void the_reference_agrees_with_finite_differences(void) {
     for_each_seed(100, finite_difference_problem);
 }
 
-#define REFUSES(call, good, change, ...)       \
-    do {                                       \
-        __typeof__(good) a = good;             \
-        change;                                \
-        assert_invalid(call(&a), __VA_ARGS__); \
-    } while (0)
-
 static void bad_arguments(void) {
     kilnn_resample_args good = {.kind = KILNN_RESAMPLE_LINEAR,
                                 .src = random_f32(KILNN_LIST(1, 2, 3, 4), DENSE, false),
                                 .grid.scales = {2, 2}};
     add_dst(&good, DENSE);
     snapshot untouched = take_snapshot(&good.dst);
-    REFUSES(kilnn_resample, good, a.kind = (kilnn_resample_kind)0, "resample", "kind");
-    REFUSES(kilnn_resample, good, a.grid.coordinates = (kilnn_coordinates)7, "coordinates", "7");
-    REFUSES(kilnn_resample, good, a.grid.rounding = (kilnn_rounding)4, "rounding", "4");
-    REFUSES(kilnn_resample, good, a.grid.scales[1] = 0, "size", "scales[1]");
-    REFUSES(kilnn_resample, good, a.grid.scales[1] = NAN, "scales[1]", "nan");
-    REFUSES(kilnn_resample, good, a.grid.scales[0] = -2, "scales[0]", "-2");
-    REFUSES(kilnn_resample, good, a.grid.scales[0] = 1e9, "scales[0]", "limit");
-    REFUSES(kilnn_resample, good, a.grid.scales[2] = 2, "scales[2]", "2 spatial axes");
-    REFUSES(kilnn_resample, good, a.size = KILNN_LIST(6), "size", "1 value", "2 spatial axes");
-    REFUSES(kilnn_resample, good, a.size = KILNN_LIST(6, 7), "dst", "(1,2,6,7)");
-    REFUSES(kilnn_resample, good, a.src.data = a.dst.data, "overlaps");
+    assert_refuses(kilnn_resample, good, a.kind = (kilnn_resample_kind)0, "resample", "kind");
+    assert_refuses(kilnn_resample, good, a.grid.coordinates = (kilnn_coordinates)7, "coordinates",
+                   "7");
+    assert_refuses(kilnn_resample, good, a.grid.rounding = (kilnn_rounding)4, "rounding", "4");
+    assert_refuses(kilnn_resample, good, a.grid.scales[1] = 0, "size", "scales[1]");
+    assert_refuses(kilnn_resample, good, a.grid.scales[1] = NAN, "scales[1]", "nan");
+    assert_refuses(kilnn_resample, good, a.grid.scales[0] = -2, "scales[0]", "-2");
+    assert_refuses(kilnn_resample, good, a.grid.scales[0] = 1e9, "scales[0]", "limit");
+    assert_refuses(kilnn_resample, good, a.grid.scales[2] = 2, "scales[2]", "2 spatial axes");
+    assert_refuses(kilnn_resample, good, a.size = KILNN_LIST(6), "size", "1 value",
+                   "2 spatial axes");
+    assert_refuses(kilnn_resample, good, a.size = KILNN_LIST(6, 7), "dst", "(1,2,6,7)");
+    assert_refuses(kilnn_resample, good, a.src.data = a.dst.data, "overlaps");
     assert_matches(&untouched, "a refused call");
     kilnn_resample_backward_args back = {good.kind, good.dst, good.src, good.grid};
-    REFUSES(kilnn_resample_backward, back, a.dst_grad.shape[1] = 1, "dst_grad", "(1,2,6,8)");
-    REFUSES(kilnn_resample_backward, back, a.dst_grad.rank = 3, "dst_grad", "src_grad");
-    REFUSES(kilnn_resample_backward, back, a.src_grad.shape[2] = 0, "src_grad", "empty");
+    assert_refuses(kilnn_resample_backward, back, a.dst_grad.shape[1] = 1, "dst_grad", "(1,2,6,8)");
+    assert_refuses(kilnn_resample_backward, back, a.dst_grad.rank = 3, "dst_grad", "src_grad");
+    assert_refuses(kilnn_resample_backward, back, a.src_grad.shape[2] = 0, "src_grad", "empty");
 }
 
 int main(void) {

@@ -15,6 +15,14 @@
 #define assert_mentions(text, ...) check_mentions(text, WORDS(__VA_ARGS__), __FILE__, __LINE__)
 #define assert_list_equal(actual, expected) check_lists(actual, expected, __FILE__, __LINE__)
 
+// The call refuses `good` once `change` is made to `a`, a copy of it.
+#define assert_refuses(call, good, change, ...) \
+    do {                                        \
+        __typeof__(good) a = good;              \
+        change;                                 \
+        assert_invalid(call(&a), __VA_ARGS__);  \
+    } while (0)
+
 // Keeps an earlier call's message from passing for that of the next.
 void replace_last_error(void);
 void check_status(kilnn_status actual, kilnn_status expected, const char *const *words,

@@ -40,6 +40,9 @@ typedef struct kn_winograd_block {
 void kn_winograd_measure(kn_winograd_block *block, const kn_sliding_plan *plan,
                          const int64_t *sizes);
 
+// Multiplies the block's transformed inputs by one panel's filters.
+void kn_winograd_multiply(const kn_sliding_work *work, const kn_panel *panel, int64_t unit);
+
 extern const kn_sliding_method kn_winograd_method;
 
 static inline int side_of(const kn_sliding_plan *plan) {
@@ -85,6 +88,18 @@ static inline int64_t chunk_channels(const kn_geometry *g) {
 static inline bool are_few_tiles(const kn_geometry *g, int side, int64_t tiles) {
     return side == KN_WINOGRAD_FEW_SIDE && tiles <= kn_winograd_few()->most_tiles &&
            chunk_channels(g) == KN_WINOGRAD_FEW_PITCH && sums_in_chunks(g);
+}
+
+static inline const kn_winograd_transforms *transforms_of(const kn_sliding_plan *plan) {
+    return &kn_winograd()->by_tile[side_of(plan) / 2 - 1];
+}
+
+static inline kn_winograd_block *state_of(const kn_sliding_work *work) {
+    return (kn_winograd_block *)(work->scratch + work->plan->at.state);
+}
+
+static inline int64_t rows_per_depth_tap(const kn_sliding_work *work) {
+    return work->plan->geometry.axes[KN_DEPTH].dilation * state_of(work)->slice_tiles;
 }
 
 #endif
