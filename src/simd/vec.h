@@ -106,11 +106,6 @@ KN_INLINE vec vec_from_ints(ivec value) {
     return __builtin_convertvector(value, vec);
 }
 
-// Rounds towards zero.
-KN_INLINE ivec vec_to_ints(vec value) {
-    return __builtin_convertvector(value, ivec);
-}
-
 // 0, 1, 2, ...
 KN_INLINE ivec vec_lane_numbers(void) {
     static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

@@ -1,7 +1,7 @@
 // A tile's pixels, sorted into cells within which the same taps fall inside the input.
 //
-// So padding is never read or copied, and a transposed convolution needs no method of its own: each
-// phase of its stride is a cell.
+// So padding need not be read or copied, and a transposed convolution needs no method of its own:
+// each phase of its stride is a cell.
 #ifndef KN_OPS_CONV_CELLS_H
 #define KN_OPS_CONV_CELLS_H
 

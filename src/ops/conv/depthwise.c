@@ -57,12 +57,9 @@ static bool suits_3x3(const kn_axis *axis, bool transposed) {
 
 static bool is_3x3(const kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
-    const kn_axis *depth = &g->axes[KN_DEPTH], *height = &g->axes[KN_HEIGHT],
-                  *width = &g->axes[KN_WIDTH];
-    bool is_flat = depth->kernel == 1 && depth->stride == 1 && depth->before == 0 &&
-                   depth->input == depth->output;
-    return is_flat && height->stride == width->stride && suits_3x3(height, g->transposed) &&
-           suits_3x3(width, g->transposed);
+    const kn_axis *height = &g->axes[KN_HEIGHT], *width = &g->axes[KN_WIDTH];
+    return kn_is_one_to_one(&g->axes[KN_DEPTH]) && height->stride == width->stride &&
+           suits_3x3(height, g->transposed) && suits_3x3(width, g->transposed);
 }
 
 // A dilated kernel is a dense one on each phase: the pixels `dilation` apart from an offset.

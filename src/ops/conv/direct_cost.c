@@ -17,8 +17,7 @@ typedef struct windows {
 
 static windows count_windows(const kn_axis *axis, bool is_padded) {
     if (is_padded ||
-        (axis->before <= 0 &&
-         (axis->output - 1) * axis->stride - axis->before + kn_reach(axis) <= axis->input))
+        (axis->before <= 0 && kn_window_span(axis, axis->output) - axis->before <= axis->input))
         return (windows){(double)axis->output, 0, 0};
     int64_t first = kn_ceil_div(kn_max(axis->before, 0), axis->stride);
     int64_t end = kn_floor_div(axis->input + axis->before - kn_reach(axis), axis->stride) + 1;

@@ -10,12 +10,9 @@ enum {
 };
 
 static bool is_pointwise(const kn_geometry *g) {
-    for (int a = 0; a < KN_PLACE_AXES; a++) {
-        const kn_axis *axis = &g->axes[a];
-        if (axis->kernel != 1 || axis->stride != 1 || axis->before != 0 ||
-            axis->input != axis->output)
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        if (!kn_is_one_to_one(&g->axes[a]))
             return false;
-    }
     return g->in_channels > 0;
 }
 

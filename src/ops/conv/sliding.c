@@ -2,38 +2,17 @@
 
 #include <string.h>
 
-kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
-                            const kilnn_tensor *src, const kilnn_tensor *dst, int more,
-                            bool repacks, kn_sliding_plan **plan) {
-    size_t bytes = sizeof(kn_sliding_plan) + (repacks ? 2 * sizeof(kn_repack) : 0);
-    kilnn_plan *base;
-    KN_TRY(kn_plan_new(operation, bytes, 2 + more, &base));
-    kn_plan_add(base, "src", src, KN_INPUT);
-    kn_plan_add(base, "dst", dst, KN_OUTPUT);
-    base->run = kn_sliding_run;
-    *plan = (kn_sliding_plan *)base;
-    (*plan)->geometry = *geometry;
-    kn_image_strides(geometry, dst, (*plan)->geometry.dst_strides);
-    return KILNN_OK;
-}
-
-// Rows of a multiple of 1 KB would share a few cache sets.
-static int64_t pixel_pitch(int64_t channels) {
-    return channels % 256 ? channels : channels + 16;
-}
-
 void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
     const kn_geometry *g = &plan->geometry;
     if (channels == 0 ||
         (!plan->padded_axes && (kn_is_channels_last(g->src_strides) || channels == 1)))
         return;
-    int64_t sizes[KN_PLACE_AXES], floats = pixel_pitch(channels);
+    int64_t sizes[KN_PLACE_AXES], floats = kn_pixel_pitch(channels);
     kn_tiling_largest(&plan->tiling, sizes);
     for (int a = 0; a < KN_PLACE_AXES; a++)
-        floats = kn_saturating_mul(floats,
-                                   kn_is_padded(plan, a)
-                                       ? (sizes[a] - 1) * g->axes[a].stride + kn_reach(&g->axes[a])
-                                       : kn_inputs_for(g, a, sizes[a]));
+        floats =
+            kn_saturating_mul(floats, kn_is_padded(plan, a) ? kn_window_span(&g->axes[a], sizes[a])
+                                                            : kn_inputs_for(g, a, sizes[a]));
     plan->staged_channels = channels;
     plan->at.staged = kn_reserve(&plan->base.thread_bytes, floats, sizeof(float));
 }
@@ -57,12 +36,6 @@ void kn_reserve_target(kn_sliding_plan *plan) {
     kn_tail_reserve(&plan->tail, &plan->base, floats);
 }
 
-static void clip(kn_box *box, int a, const kn_axis *axis) {
-    int64_t end = kn_min(box->start[a] + box->size[a], axis->input);
-    box->start[a] = kn_clamp(box->start[a], 0, axis->input);
-    box->size[a] = kn_max(end - box->start[a], 0);
-}
-
 static void find_inputs(const kn_sliding_plan *plan, const kn_box *box, kn_box *inputs) {
     const kn_geometry *geometry = &plan->geometry;
     for (int a = 0; a < KN_PLACE_AXES; a++) {
@@ -78,7 +51,7 @@ static void find_inputs(const kn_sliding_plan *plan, const kn_box *box, kn_box *
         inputs->start[a] = first;
         inputs->size[a] = last + 1 - first;
         if (!kn_is_padded(plan, a))
-            clip(inputs, a, axis);
+            kn_clip_to_input(inputs, geometry, a);
     }
 }
 
@@ -97,7 +70,7 @@ static void start_tile(kn_sliding_work *work, const kn_tiling *tiling, int64_t t
     kn_tiling_box(tiling, tile, &work->box);
     find_inputs(plan, &work->box, &work->input_box);
     lay_out(&work->source, plan->geometry.src_strides, &work->input_box,
-            plan->staged_channels ? pixel_pitch(plan->staged_channels) : 0);
+            plan->staged_channels ? kn_pixel_pitch(plan->staged_channels) : 0);
     lay_out(&work->target, plan->geometry.dst_strides, &work->box,
             plan->tail.writes_dst ? 0 : plan->unit_channels);
     work->source_channel = -1;
@@ -126,7 +99,7 @@ void kn_open_source(kn_sliding_work *work, int64_t channel, int64_t count) {
         memset(work->source.data, 0,
                (size_t)(box.size[KN_BATCH] * work->source.strides[KN_BATCH]) * sizeof(float));
         for (int a = 0; a < KN_PLACE_AXES; a++)
-            clip(&box, a, &work->plan->geometry.axes[a]);
+            kn_clip_to_input(&box, &work->plan->geometry, a);
     }
     box.size[KN_CHANNEL] = count;
     if (kn_volume(KN_PLACE_AXES, box.size) > 0)
@@ -187,7 +160,7 @@ static void sliding_task(const kn_task_range *range, const void *context) {
     }
 }
 
-void kn_sliding_run(const kn_run *run) {
+static void run_method(const kn_run *run) {
     const kn_sliding_plan *plan = (const kn_sliding_plan *)run->plan;
     sliding_job job = {plan->tiling, NULL};
     void *weights = run->data[KN_SLOT_WEIGHTS];
@@ -198,4 +171,19 @@ void kn_sliding_run(const kn_run *run) {
     job.weights = data_or_nothing(weights);
     kn_tiling_balance(&job.tiling, (double)plan->units - plan->last_unit_lacks, run->threads);
     kn_parallel(run, kn_tiling_count(&job.tiling) * plan->units, sliding_task, &job);
+}
+
+kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
+                            const kilnn_tensor *src, const kilnn_tensor *dst, int more,
+                            bool repacks, kn_sliding_plan **plan) {
+    size_t bytes = sizeof(kn_sliding_plan) + (repacks ? 2 * sizeof(kn_repack) : 0);
+    kilnn_plan *base;
+    KN_TRY(kn_plan_new(operation, bytes, 2 + more, &base));
+    kn_plan_add(base, "src", src, KN_INPUT);
+    kn_plan_add(base, "dst", dst, KN_OUTPUT);
+    base->run = run_method;
+    *plan = (kn_sliding_plan *)base;
+    (*plan)->geometry = *geometry;
+    kn_image_strides(geometry, dst, (*plan)->geometry.dst_strides);
+    return KILNN_OK;
 }

@@ -87,9 +87,6 @@ kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
                             const kilnn_tensor *src, const kilnn_tensor *dst, int more,
                             bool repacks, kn_sliding_plan **plan);
 
-// Runs the plan's method.
-void kn_sliding_run(const kn_run *run);
-
 // Planning, for methods with vectors along the channels. First: cut each group's channels into
 // units of at most `most`, and fuse the tail. Then, once the tiling is set, reserve the source and
 // the target.

@@ -57,12 +57,6 @@ static inline int64_t whole_vectors(int64_t channels) {
     return kn_round_up(channels, kn_gemm()->lanes);
 }
 
-// Along the height or width, a run of side * dilation outputs is `dilation` interleaved tiles.
-static inline int64_t tiles_along(const kn_axis *axis, int side, int64_t outputs) {
-    int64_t run = side * axis->dilation;
-    return outputs / run * axis->dilation + kn_min(outputs % run, axis->dilation);
-}
-
 static inline int64_t depth_taps(const kn_geometry *g) {
     return g->axes[KN_DEPTH].kernel;
 }

@@ -15,7 +15,7 @@ enum {
 static int64_t all_tiles(const kn_geometry *g, int side) {
     int64_t tiles = g->axes[KN_BATCH].output * g->axes[KN_DEPTH].output;
     for (int a = KN_HEIGHT; a <= KN_WIDTH; a++)
-        tiles *= tiles_along(&g->axes[a], side, g->axes[a].output);
+        tiles *= kn_tiles_along(&g->axes[a], side, g->axes[a].output);
     return tiles;
 }
 
@@ -106,7 +106,7 @@ void kn_winograd_measure(kn_winograd_block *block, const kn_sliding_plan *plan,
     for (int i = 0; i < 2; i++) {
         const int a = KN_HEIGHT + i;
         cut[i] = is_cut(&plan->geometry, a, side_of(plan), sizes[a]);
-        uncut[i] = tiles_along(&axes[a], side_of(plan), sizes[a]) - cut[i];
+        uncut[i] = kn_tiles_along(&axes[a], side_of(plan), sizes[a]) - cut[i];
     }
     block->slice_tiles = (uncut[0] + cut[0]) * (uncut[1] + cut[1]);
     block->slices = sizes[KN_BATCH] * sizes[KN_DEPTH];

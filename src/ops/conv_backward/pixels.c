@@ -8,27 +8,23 @@ static int64_t image_size(const kn_geometry *g, int slot, int axis) {
     return slot == KN_SLOT_FINE ? g->axes[axis].input : g->axes[axis].output;
 }
 
-static int64_t window_span(const kn_axis *axis, int64_t outputs) {
-    return (outputs - 1) * axis->stride + kn_reach(axis);
-}
-
 void kn_window_region(const kn_geometry *g, const kn_box *box, kn_box *region) {
     for (int a = 0; a < KN_PLACE_AXES; a++) {
         region->start[a] = box->start[a] * g->axes[a].stride - g->axes[a].before;
-        region->size[a] = window_span(&g->axes[a], box->size[a]);
+        region->size[a] = kn_window_span(&g->axes[a], box->size[a]);
     }
 }
 
 int64_t kn_padded_pixels(const kn_geometry *g, const int64_t *sizes) {
     int64_t pixels = 1;
     for (int a = 0; a < KN_PLACE_AXES; a++)
-        pixels = kn_saturating_mul(pixels, window_span(&g->axes[a], sizes[a]));
+        pixels = kn_saturating_mul(pixels, kn_window_span(&g->axes[a], sizes[a]));
     return pixels;
 }
 
 bool kn_reads_padding(const kn_geometry *g) {
     for (const kn_axis *axis = g->axes; axis < g->axes + KN_PLACE_AXES; axis++)
-        if (axis->before > 0 || window_span(axis, axis->output) > axis->input)
+        if (axis->before > 0 || kn_window_span(axis, axis->output) > axis->input)
             return true;
     return false;
 }
@@ -69,11 +65,6 @@ kn_pixels kn_stage_region(const kn_gradient_work *work, int slot, const kn_box *
     return staged;
 }
 
-// Pixels a multiple of 1 KB apart would share a few cache sets.
-static int64_t pitch_of(int64_t channels) {
-    return channels % 256 ? channels : channels + 16;
-}
-
 kn_pixels kn_open_pixels(const kn_gradient_work *work, int slot, int64_t channel, int64_t count) {
     const kn_gradient_plan *plan = work->plan;
     const bool is_fine = slot == KN_SLOT_FINE;
@@ -84,13 +75,10 @@ kn_pixels kn_open_pixels(const kn_gradient_work *work, int slot, int64_t channel
         kn_window_region(&plan->geometry, &work->box, &region);
     region.start[KN_CHANNEL] = channel;
     region.size[KN_CHANNEL] = count;
-    int64_t strides[KN_IMAGE_AXES] = {[KN_CHANNEL] = 1}, floats = pitch_of(count);
+    int64_t strides[KN_IMAGE_AXES] = {[KN_CHANNEL] = 1}, floats = kn_pixel_pitch(count);
     for (int a = KN_WIDTH; a >= 0; a--) {
-        if (is_fine && !plan->joins_taps) {
-            int64_t limit = plan->geometry.axes[a].input, end = region.start[a] + region.size[a];
-            region.start[a] = kn_clamp(region.start[a], 0, limit);
-            region.size[a] = kn_clamp(end, 0, limit) - region.start[a];
-        }
+        if (is_fine && !plan->joins_taps)
+            kn_clip_to_input(&region, &plan->geometry, a);
         strides[a] = floats;
         floats *= region.size[a];
     }
@@ -103,7 +91,8 @@ void kn_reserve_pixels(kn_gradient_plan *plan, int slot, const int64_t *sizes, i
     const bool is_fine = slot == KN_SLOT_FINE;
     int64_t pixels = 1;
     for (int a = 0; a < KN_PLACE_AXES; a++)
-        pixels *= is_fine ? kn_min(window_span(&g->axes[a], sizes[a]), g->axes[a].input) : sizes[a];
+        pixels *=
+            is_fine ? kn_min(kn_window_span(&g->axes[a], sizes[a]), g->axes[a].input) : sizes[a];
     if (is_fine && plan->joins_taps)
         pixels = kn_padded_pixels(g, sizes);
     const int64_t most_pitch = channels < 256 ? channels : channels + 16;

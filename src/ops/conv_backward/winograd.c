@@ -49,15 +49,10 @@ static plane_layout lay_out(const kn_geometry *g, int64_t tiles) {
     return l;
 }
 
-// Along the height or width, a run of SIDE * dilation pixels is `dilation` interleaved tiles.
-static int64_t tiles_along(const kn_axis *axis, int64_t pixels) {
-    int64_t run = SIDE * axis->dilation;
-    return pixels / run * axis->dilation + kn_min(pixels % run, axis->dilation);
-}
-
 static int64_t tile_count(const kn_geometry *g, const int64_t *sizes) {
-    return sizes[KN_BATCH] * sizes[KN_DEPTH] * tiles_along(&g->axes[KN_HEIGHT], sizes[KN_HEIGHT]) *
-           tiles_along(&g->axes[KN_WIDTH], sizes[KN_WIDTH]);
+    return sizes[KN_BATCH] * sizes[KN_DEPTH] *
+           kn_tiles_along(&g->axes[KN_HEIGHT], SIDE, sizes[KN_HEIGHT]) *
+           kn_tiles_along(&g->axes[KN_WIDTH], SIDE, sizes[KN_WIDTH]);
 }
 
 // Places a patch along the height or width, for the box's tile `index` on that axis.
@@ -85,8 +80,8 @@ static void list_patches(const kn_gradient_work *work, const kn_pixels *image, i
     const kn_axis *axes = work->plan->geometry.axes, *depth = &axes[KN_DEPTH];
     const kn_box *box = &work->box;
     const bool is_fine = depth_tap >= 0;
-    const int64_t rows = tiles_along(&axes[KN_HEIGHT], box->size[KN_HEIGHT]);
-    const int64_t columns = tiles_along(&axes[KN_WIDTH], box->size[KN_WIDTH]);
+    const int64_t rows = kn_tiles_along(&axes[KN_HEIGHT], SIDE, box->size[KN_HEIGHT]);
+    const int64_t columns = kn_tiles_along(&axes[KN_WIDTH], SIDE, box->size[KN_WIDTH]);
     for (int64_t slice = 0; slice < box->size[KN_BATCH] * box->size[KN_DEPTH]; slice++) {
         int64_t n = box->start[KN_BATCH] + slice / box->size[KN_DEPTH];
         int64_t d = box->start[KN_DEPTH] + slice % box->size[KN_DEPTH];

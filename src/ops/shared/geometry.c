@@ -176,8 +176,7 @@ void kn_geometry_join_axes(kn_geometry *geometry) {
     int64_t *src = geometry->src_strides, *dst = geometry->dst_strides;
     for (int a = KN_WIDTH; a >= 0; a--) {
         kn_axis *axis = &geometry->axes[a];
-        if (axis->kernel != 1 || axis->stride != 1 || axis->before != 0 ||
-            axis->input != axis->output)
+        if (!kn_is_one_to_one(axis))
             return;
         if (a == KN_WIDTH || axis->input == 1)
             continue;

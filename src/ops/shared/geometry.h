@@ -65,6 +65,17 @@ static inline int64_t kn_reach(const kn_axis *axis) {
     return (axis->kernel - 1) * axis->dilation + 1;
 }
 
+// Forward: the positions, padding included, that this many adjacent outputs read.
+static inline int64_t kn_window_span(const kn_axis *axis, int64_t outputs) {
+    return (outputs - 1) * axis->stride + kn_reach(axis);
+}
+
+// Whether each output reads just the input at its own position.
+static inline bool kn_is_one_to_one(const kn_axis *axis) {
+    return axis->kernel == 1 && axis->stride == 1 && axis->before == 0 &&
+           axis->input == axis->output;
+}
+
 int64_t kn_tap_count(const kn_geometry *geometry);
 double kn_input_pixels(const kn_geometry *geometry);
 double kn_output_pixels(const kn_geometry *geometry);

@@ -43,7 +43,7 @@ void kn_tile_pixels_with_halo(kn_tiling *tiling, const kn_geometry *geometry, in
 int64_t kn_inputs_for(const kn_geometry *geometry, int axis, int64_t outputs) {
     const kn_axis *a = &geometry->axes[axis];
     return kn_min(a->input, geometry->transposed ? (outputs + kn_reach(a) - 2) / a->stride + 1
-                                                 : (outputs - 1) * a->stride + kn_reach(a));
+                                                 : kn_window_span(a, outputs));
 }
 
 bool kn_reads_sparsely(const kn_geometry *geometry, const kn_tiling *tiling) {

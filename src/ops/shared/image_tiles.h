@@ -18,6 +18,24 @@ double kn_staging_cycles(const kn_geometry *geometry);
 
 int64_t kn_panels_per_group(const kn_geometry *geometry);
 
+// Cuts a box down to the input along axis `a`.
+static inline void kn_clip_to_input(kn_box *box, const kn_geometry *geometry, int a) {
+    const int64_t size = geometry->axes[a].input, end = kn_min(box->start[a] + box->size[a], size);
+    box->start[a] = kn_clamp(box->start[a], 0, size);
+    box->size[a] = kn_max(end - box->start[a], 0);
+}
+
+// The floats from one staged pixel to the next. A multiple of 1 KB would share a few cache sets.
+static inline int64_t kn_pixel_pitch(int64_t channels) {
+    return channels % 256 ? channels : channels + 16;
+}
+
+// Winograd's tiles along an axis: a run of side * dilation outputs is `dilation` interleaved tiles.
+static inline int64_t kn_tiles_along(const kn_axis *axis, int side, int64_t outputs) {
+    int64_t run = side * axis->dilation;
+    return outputs / run * axis->dilation + kn_min(outputs % run, axis->dilation);
+}
+
 static inline int64_t kn_place_offset(const int64_t *place, const int64_t *strides) {
     int64_t offset = 0;
     for (int a = 0; a < KN_PLACE_AXES; a++)
