@@ -7,6 +7,8 @@ add_compile_definitions(KILNN_BUILDING)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.c ops/*.c)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)
+file(GLOB dot_sources CONFIGURE_DEPENDS kernels/*_int8.c kernels/*_bf16.c)
+list(FILTER kernel_sources EXCLUDE REGEX "_bf16[.]c$")
 
 find_package(Threads REQUIRED)
 set(dependencies m Threads::Threads)
@@ -18,12 +20,21 @@ if(KILNN_OPENMP)
   list(APPEND dependencies OpenMP::OpenMP_C)
 endif()
 
-# The same kernel sources are compiled once for each instruction set.
+# The same kernel sources are compiled once for each instruction set. Those that use dot-product
+# instructions are compiled once more with them, as the set ISA_dots.
+macro(kilnn_add_objects name isa sources)
+  add_library(kilnn_${name} OBJECT ${sources})
+  target_compile_definitions(kilnn_${name} PRIVATE KN_ISA=${name} KN_SIMD_HEADER="simd/${isa}.h"
+                                                   KN_SIMD_TYPES_HEADER="simd/${isa}_types.h")
+  target_compile_options(kilnn_${name} PRIVATE ${ARGN})
+  list(APPEND objects $<TARGET_OBJECTS:kilnn_${name}>)
+endmacro()
+
 macro(kilnn_add_kernels isa)
-  add_library(kilnn_${isa} OBJECT ${kernel_sources})
-  target_compile_definitions(kilnn_${isa} PRIVATE KN_ISA=${isa} KN_SIMD_HEADER="simd/${isa}.h")
-  target_compile_options(kilnn_${isa} PRIVATE ${ARGN})
-  list(APPEND objects $<TARGET_OBJECTS:kilnn_${isa}>)
+  kilnn_add_objects(${isa} ${isa} "${kernel_sources}" ${ARGN})
+  if(NOT ${isa} STREQUAL portable)
+    kilnn_add_objects(${isa}_dots ${isa} "${dot_sources}" -DKN_HAS_DOTS ${ARGN})
+  endif()
 endmacro()
 
 include(CheckSymbolExists)
@@ -34,7 +45,7 @@ if(KILNN_X86_64)
   # By default gcc parks spare integers in vector registers, and fetching them takes the very
   # ports that the multiply-adds need.
   add_compile_options($<$<C_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec>)
-  kilnn_add_kernels(avx2 -mavx2 -mfma)
+  kilnn_add_kernels(avx2 -mavx2 -mfma -mf16c)
   kilnn_add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
 elseif(KILNN_AARCH64)
   kilnn_add_kernels(neon)

@@ -1,4 +1,5 @@
-# One cmocka program per test_NAME.c. Those in ops/ run once per instruction set.
+# One cmocka program per test_NAME.c. Those in ops/ run once per instruction set,
+# and those named test_NAME_dots.c with each of its dot-product extensions too.
 #
 # KILNN_TEST_SCALE=0.1 or 10 in the environment scales the number of random problems, and
 # KILNN_TEST_SEED=N runs only the one whose seed a failure printed.
@@ -21,8 +22,10 @@ endif()
 set(instruction_sets portable)
 if(KILNN_X86_64)
   list(APPEND instruction_sets avx2 avx512)
+  set(extensions avx2_vnni avx512_bf16)
 elseif(KILNN_AARCH64)
   list(APPEND instruction_sets neon)
+  set(extensions neon_dot)
 endif()
 
 # Further arguments are environment variables. Tests use more threads than there may be cores, so
@@ -42,7 +45,11 @@ foreach(source ${test_sources})
   add_executable(${program} ${source})
   target_link_libraries(${program} PRIVATE test_support)
   if(layer STREQUAL ops)
-    foreach(isa ${instruction_sets})
+    set(levels ${instruction_sets})
+    if(program MATCHES "_dots$")
+      list(APPEND levels ${extensions})
+    endif()
+    foreach(isa ${levels})
       kilnn_register_test(${name}.${isa} ${program} KILNN_MAX_ISA=${isa})
     endforeach()
   else()

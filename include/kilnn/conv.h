@@ -1,4 +1,4 @@
-// Convolution and transposed convolution over 1, 2 or 3 spatial axes, and their gradients, in f32.
+// Convolution and transposed convolution over 1, 2 or 3 spatial axes, and their gradients.
 #ifndef KILNN_CONV_H
 #define KILNN_CONV_H
 
@@ -23,6 +23,19 @@ typedef enum kilnn_conv_algorithm {
 //
 // A list is empty or has one value per spatial axis, each below 2^31. dst must not overlap src,
 // weights or bias. Denormal numbers may be taken as zero.
+//
+//   src      weights       sums
+//   floats   floats        f32
+//   bytes    bytes         s32, exact on every CPU
+//   s16      s16           s32, wrapping modulo 2^32
+//
+// The result is sum * (src's scale * weights' scale) + bias, in f32, and then the tail. bias and
+// dst may be floats, bytes, s16 or s32. The weights' scale and zero point may vary with the output
+// channel, and dst's along any axes. Of src and the weights only bytes may have a zero point, which
+// must be a value of their type. Padding stands for zero, not for a stored 0.
+//
+// An s32 dst gets integer sums without their passing through f32, if no tensor has a scale, dst has
+// no zero point, and the bias and the tail do no more than add integers and apply ReLU.
 typedef struct kilnn_conv_args {
     kilnn_tensor src; // (batch, in channels, spatial...)
     // (out channels, in channels / groups, kernel...), or when transposed
@@ -51,13 +64,16 @@ KILNN_API kilnn_status kilnn_conv_plan(const kilnn_conv_args *args, kilnn_plan *
 // it with kilnn_reorder, and pass it as the weights. kilnn_reorder also unpacks it, exactly.
 //
 // src's shape is a hint that fixes the algorithm: other batch and image sizes stay right, and an
-// image gives the same bits alone as in a batch. groups and transposed must stay the same. The
-// bytes hold no pointers and may be moved, but they are for this process and not for files.
+// image gives the same bits alone as in a batch. src's type, groups and transposed must stay the
+// same. `packed` has the weights' own scale and zero point, which are not packed. The bytes may be
+// more than the plain ones. They hold no pointers and may be moved, but they are for this process
+// and not for files.
 KILNN_API kilnn_status kilnn_conv_packed(const kilnn_conv_args *args, kilnn_tensor *packed);
 
 // The gradient of src. Shapes and the fields from stride to algorithm are those of the forward
 // call. Positions that no window reaches get 0. The tail applies to src_grad, so that
-// kilnn_post_accumulate adds to it. src_grad must not overlap dst_grad or weights.
+// kilnn_post_accumulate adds to it. src_grad must not overlap dst_grad or weights. The types are
+// kilnn_conv's, with dst_grad as src and src_grad as dst.
 typedef struct kilnn_conv_backward_src_args {
     kilnn_tensor dst_grad;
     kilnn_tensor weights; // plain, or packed by kilnn_conv_backward_src_packed
@@ -78,7 +94,8 @@ KILNN_API kilnn_status kilnn_conv_backward_src_packed(const kilnn_conv_backward_
                                                       kilnn_tensor *packed);
 
 // The gradients of the weights and the bias, summed over the batch; zeros if it is empty. Shapes
-// and the fields from stride on are those of the forward call. Outputs overlap nothing.
+// and the fields from stride on are those of the forward call. Outputs overlap nothing. All four
+// tensors are floats; or src and dst_grad are s16, and the outputs are s32 sums modulo 2^32.
 //
 // Winograd's error is within 2e-5 of the largest gradient. With any method, a NaN, an infinity or a
 // huge value reaches only the gradients whose sums hold it, but padding may count as zeros in them.

@@ -1,4 +1,4 @@
-// Matrix products, in f32.
+// Matrix products.
 #ifndef KILNN_MATMUL_H
 #define KILNN_MATMUL_H
 
@@ -12,6 +12,12 @@ KILNN_BEGIN_C
 // transpose, pass a permuted view. With k = 0 the product is zero.
 //
 // dst must not overlap src, weights or bias. Denormal numbers may be taken as zero.
+//
+// Types, scales and zero points are as for kilnn_conv. The scales of src and the weights may vary
+// along any axis but k, and the weights' zero point along n.
+//
+// src may also be floats when the weights are bytes, s4 or u4. Those are expanded inside the
+// kernel, and their scale and zero point may vary along every axis, with groups along k.
 typedef struct kilnn_matmul_args {
     kilnn_tensor src;     // (..., m, k)
     kilnn_tensor weights; // (..., k, n); plain or packed
@@ -24,8 +30,9 @@ KILNN_API kilnn_status kilnn_matmul(const kilnn_matmul_args *args);
 KILNN_API kilnn_status kilnn_matmul_shape(const kilnn_matmul_args *args, kilnn_list *shape);
 KILNN_API kilnn_status kilnn_matmul_plan(const kilnn_matmul_args *args, kilnn_plan **plan);
 
-// Describes the packed form of args->weights, and ignores the other fields. It is used as
-// kilnn_conv_packed is. With packed weights a row gives the same bits alone as among others.
+// Describes the packed form of args->weights. Of the other fields it reads only src's type, which
+// is f32 if src is left out. It is used as kilnn_conv_packed is. With packed weights a row gives
+// the same bits alone as among others.
 KILNN_API kilnn_status kilnn_matmul_packed(const kilnn_matmul_args *args, kilnn_tensor *packed);
 
 KILNN_END_C

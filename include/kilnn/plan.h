@@ -12,8 +12,8 @@ KILNN_BEGIN_C
 typedef struct kilnn_plan kilnn_plan;
 
 // New data for one tensor, with the type, shape and strides that it was planned with. The name is
-// that of its field in the argument struct: "src", "dst", or "post[1]" for the operand of the
-// second step of the tail.
+// that of its field in the argument struct: "src", "dst", "weights.scale", "src.zero_point", or
+// "post[1]" for the operand of the second step of the tail.
 typedef struct kilnn_binding {
     const char *name;
     const void *data;

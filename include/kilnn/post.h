@@ -1,4 +1,5 @@
-// The fused tail: steps applied in order to each result, after the bias, while it is in cache.
+// The fused tail: steps applied in order to each result, after the bias, while it is in cache. They
+// work in f32 on the values that the tensors stand for, and dst's type and scale apply last.
 #ifndef KILNN_POST_H
 #define KILNN_POST_H
 
@@ -20,9 +21,10 @@ typedef struct kilnn_post_step {
     kilnn_post_kind kind;
     int32_t function; // a kilnn_unary_function or a kilnn_binary_function
     float alpha, beta;
-    // f32, and broadcast to dst's shape by NumPy's rule: one value per channel of a 2-D convolution
-    // has the shape (channels, 1, 1). It may be dst itself, but must not otherwise overlap it.
-    // The struct is read when the operation is called or planned.
+    // Of any type but the 4-bit ones, with an optional scale and zero point. It is broadcast to
+    // dst's shape by NumPy's rule: one value per channel of a 2-D convolution has the shape
+    // (channels, 1, 1). It may lie exactly where dst does, but must not otherwise overlap it. The
+    // struct is read when the operation is called or planned.
     const kilnn_tensor *operand;
 } kilnn_post_step;
 

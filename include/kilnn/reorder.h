@@ -1,4 +1,4 @@
-// Copies between layouts.
+// Copies between layouts and types.
 #ifndef KILNN_REORDER_H
 #define KILNN_REORDER_H
 
@@ -7,8 +7,16 @@
 
 KILNN_BEGIN_C
 
-// Copies src to dst bit for bit. They have the same shape and type, which may be any, and any
-// strides. One of them may be packed weights. They must not overlap, unless they are the same.
+// Copies src to dst. They have the same shape, any types and any strides. They must not overlap,
+// unless they lie in exactly the same place, with elements of one width.
+//
+// With one type and no scales or zero points, the copy is bit for bit. Otherwise dst gets the
+// values that src stands for. Integers without scales convert exactly or saturate, and a bool is 1
+// for all but zero. Scales and zero points may vary along any axes, in groups too. Unlike other
+// operations this one divides by dst's scale, as ONNX's QuantizeLinear does.
+//
+// One of the two may be packed weights. If both have the same type, and the very same scale and
+// zero_point pointers, the elements are copied as they are.
 typedef struct kilnn_reorder_args {
     kilnn_tensor src;
     kilnn_tensor dst;

@@ -1,8 +1,10 @@
 // The version, the CPU and threads.
 //
 // Two environment variables are read once, at the first call:
-//   KILNN_MAX_ISA=portable|avx2|avx512|neon  caps the choice of kernels;
-//   KILNN_VERBOSE=1                          logs each plan and each run to standard error.
+//   KILNN_MAX_ISA=NAME  caps the choice of kernels. The names are, slowest first: portable, then
+//   avx2,
+//                       avx2_vnni, avx512, avx512_vnni and avx512_bf16, or neon and neon_dot.
+//   KILNN_VERBOSE=1     logs each plan and each run to standard error.
 #ifndef KILNN_RUNTIME_H
 #define KILNN_RUNTIME_H
 
@@ -20,7 +22,7 @@ KILNN_BEGIN_C
 typedef struct kilnn_info {
     const char *version;   // of the library that is loaded, such as "0.1.0"
     const char *cpu;       // the CPU's name
-    const char *isa;       // the kernels in use: "portable", "avx2", "avx512" or "neon"
+    const char *isa;       // the kernels in use, as KILNN_MAX_ISA names them
     const char *threading; // "openmp", "caller" (see kilnn_set_thread_pool) or "none"
     int threads;           // what a call uses unless it is told otherwise
     int64_t l1_bytes;      // the data caches of one core, for which work is blocked

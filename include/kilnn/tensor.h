@@ -10,7 +10,10 @@
 
 KILNN_BEGIN_C
 
-// Each operation lists the types that it takes.
+// Each operation lists the types that it takes. "Floats" are f32, bf16 and f16, and "bytes" are s8
+// and u8. Unless an operation says otherwise, each of its tensors has a type of its own, arithmetic
+// is in f32, and a result is rounded once, to the nearest even value, when it is stored. Integers
+// saturate, and store a NaN as 0.
 typedef enum kilnn_type {
     KILNN_NO_TYPE = 0, // marks an optional tensor as left out
     KILNN_F32 = 1,
@@ -21,7 +24,11 @@ typedef enum kilnn_type {
     KILNN_S16 = 6,
     KILNN_S32 = 7,
     KILNN_S64 = 8,
-    KILNN_BOOL = 9 // one byte, 0 or 1
+    KILNN_BOOL = 9, // one byte, 0 or 1
+    // Two to a byte, with the element at an even offset in the low half. Only kilnn_reorder and the
+    // weights of matrix products take these.
+    KILNN_S4 = 10,
+    KILNN_U4 = 11
 } kilnn_type;
 
 // Integers with their count: a shape, a set of axes, a stride per axis. See KILNN_LIST.
@@ -41,6 +48,16 @@ typedef struct kilnn_tensor {
     int64_t strides[KILNN_MAX_RANK];
     // Zero, except in packed weights, whose strides mean nothing. See kilnn_conv_packed.
     uint64_t packing;
+    // Optional, where an operation says so: an element q stands for (q - zero_point) * scale. A
+    // result x is stored as x * (1 / scale), rounded if the type is an integer, plus zero_point.
+    //
+    // The scale is a float, and the zero point an integer of up to 32 bits or, in an input, a
+    // float. Each has one element, unless the operation allows more. Their last axes then line up
+    // with this tensor's, and each size divides the one that it meets: weights (64, 32, 3, 3) have
+    // a scale per output channel with (64, 1, 1, 1), and a matrix (4096, 512) has one per 32 rows
+    // of each column with (128, 512). The structs are read when the operation is called or planned,
+    // and their data when it runs.
+    const struct kilnn_tensor *scale, *zero_point;
 } kilnn_tensor;
 
 // "f32", "s8" and so on; "none" or "unknown" for anything that is not a type.
@@ -61,7 +78,8 @@ KILNN_API kilnn_tensor kilnn_strided(const void *data, kilnn_type type, kilnn_li
 KILNN_API kilnn_status kilnn_tensor_bytes(const kilnn_tensor *tensor, size_t *bytes);
 
 // Views share the memory of `src`, and `view` may be `src` itself. A negative axis counts from
-// the end. A view of a tensor whose data is null has null data.
+// the end. A view of a tensor whose data is null has null data. A view keeps a scale and a zero
+// point, which must have one element. A slice of 4-bit elements must begin on a whole byte.
 
 // src[start:stop:step] along one axis, as in Python: negative bounds count from the end and bounds
 // out of range are clipped, so INT64_MAX and INT64_MIN stand for the two ends.

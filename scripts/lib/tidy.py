@@ -38,10 +38,9 @@ def for_neon(portable: Unit) -> Unit:
 
 
 def choose(units: list[Unit]) -> list[Unit]:
-    """Each file once; and the smallest kernel for every instruction set, for its vector layer."""
+    """Each file once; and one kernel for every instruction set, for its vector layer."""
     chosen = {unit.file: unit for unit in reversed(units)}
-    smallest = min((unit for unit in units if unit.isa), key=size).file
-    layers = {unit.isa: unit for unit in units if unit.file == smallest and unit.isa}
+    layers = {unit.isa: unit for unit in units if unit.isa and Path(unit.file).name == "words.c"}
     layers.setdefault("neon", for_neon(layers["portable"]))
     return sorted({*chosen.values(), *layers.values()}, key=size, reverse=True)
 

@@ -8,6 +8,14 @@
 #include <cpuid.h>
 #include <xmmintrin.h>
 
+const kn_level kn_levels[] = {{"portable", 0, false, false},
+                              {"avx2", 1, false, false},
+                              {"avx2_vnni", 1, true, false},
+                              {"avx512", 2, false, false},
+                              {"avx512_vnni", 2, true, false},
+                              {"avx512_bf16", 2, true, true},
+                              {0}};
+
 static void read_name(kn_cpu *cpu) {
     unsigned words[13] = {0};
     for (size_t i = 0; i < 3; i++)
@@ -47,11 +55,17 @@ static void detect_features(kn_cpu *cpu) {
     read_caches(cpu, 4);
     read_caches(cpu, 0x8000001dU);
     __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+    // Some compilers have no name for F16C or AVX-VNNI.
+    unsigned a = 0, b, c = 0, d;
+    __get_cpuid(1, &a, &b, &c, &d);
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !(c & bit_F16C))
         return;
+    const bool avx2_vnni = __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 4 & 1);
     bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    cpu->isa = avx512 ? 2 : 1;
+    const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+    const bool bf16 = vnni && __builtin_cpu_supports("avx512bf16");
+    cpu->levels |= 2U | avx2_vnni << 2U | avx512 << 3U | vnni << 4U | bf16 << 5U;
 }
 
 uint64_t kn_enter_float_mode(bool flush_denormals) {
@@ -74,9 +88,21 @@ void kn_leave_float_mode(uint64_t saved) {
 
 #elif defined(__aarch64__)
 
+#ifdef __linux__
+#include <sys/auxv.h>
+#endif
+
+const kn_level kn_levels[] = {
+    {"portable", 0, false, false}, {"neon", 1, false, false}, {"neon_dot", 1, true, false}, {0}};
+
 static void detect_features(kn_cpu *cpu) {
     (void)snprintf(cpu->name, sizeof cpu->name, "AArch64");
-    cpu->isa = 1;
+    cpu->levels |= 2;
+#if defined(__linux__)
+    cpu->levels |= getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? 4 : 0;
+#elif defined(__ARM_FEATURE_DOTPROD)
+    cpu->levels |= 4;
+#endif
 }
 
 void kn_leave_float_mode(uint64_t saved) {
@@ -97,6 +123,8 @@ uint64_t kn_enter_float_mode(bool flush_denormals) {
 
 #include <fenv.h>
 
+const kn_level kn_levels[] = {{"portable", 0, false, false}, {0}};
+
 static void detect_features(kn_cpu *cpu) {
     (void)cpu;
 }
@@ -115,6 +143,6 @@ void kn_leave_float_mode(uint64_t saved) {
 #endif
 
 void kn_detect_cpu(kn_cpu *cpu) {
-    *cpu = (kn_cpu){.name = "unknown", .l1_bytes = 32 << 10, .l2_bytes = 512 << 10};
+    *cpu = (kn_cpu){.name = "unknown", .levels = 1, .l1_bytes = 32 << 10, .l2_bytes = 512 << 10};
     detect_features(cpu);
 }

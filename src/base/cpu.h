@@ -6,17 +6,28 @@
 
 // KN_FOR_EACH_ISA(X, argument) calls X(isa, argument) for each instruction set in this build,
 // slowest first.
+#define KN_FOR_EACH_ISA(X, argument) X(portable, argument) KN_FOR_EACH_VECTOR_ISA(X, argument)
 #if defined(__x86_64__)
-#define KN_FOR_EACH_ISA(X, argument) X(portable, argument) X(avx2, argument) X(avx512, argument)
+#define KN_FOR_EACH_VECTOR_ISA(X, argument) X(avx2, argument) X(avx512, argument)
 #elif defined(__aarch64__)
-#define KN_FOR_EACH_ISA(X, argument) X(portable, argument) X(neon, argument)
+#define KN_FOR_EACH_VECTOR_ISA(X, argument) X(neon, argument)
 #else
-#define KN_FOR_EACH_ISA(X, argument) X(portable, argument)
+#define KN_FOR_EACH_VECTOR_ISA(X, argument)
 #endif
+
+// What KILNN_MAX_ISA names: an instruction set, and the extensions that only products use.
+typedef struct kn_level {
+    const char *name;
+    int isa; // a position in KN_FOR_EACH_ISA
+    bool has_byte_dots, has_bf16_dots;
+} kn_level;
+
+// Slowest first, and then one without a name.
+extern const kn_level kn_levels[];
 
 typedef struct kn_cpu {
     char name[64];
-    int isa; // the best that the CPU and the system support, as a position in KN_FOR_EACH_ISA
+    unsigned levels; // bit i is set if the CPU and the system support kn_levels[i]
     int64_t l1_bytes, l2_bytes;
 } kn_cpu;
 

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 static _Thread_local char message[1024];
 
@@ -33,6 +34,17 @@ static kn_text join(const char *open, const char *separator, const char *close, 
 
 kn_text kn_values_text(int count, const int64_t *values) {
     return join("(", ",", ")", count, values);
+}
+
+// Without snprintf, since plans that succeed call this too.
+kn_text kn_joined_text(const char *first, const char *second) {
+    kn_text out;
+    const size_t most = sizeof out.text / 2 - 1;
+    const size_t lengths[] = {strnlen(first, most), strnlen(second, most)};
+    memcpy(out.text, first, lengths[0]);
+    memcpy(out.text + lengths[0], second, lengths[1]);
+    out.text[lengths[0] + lengths[1]] = '\0';
+    return out;
 }
 
 kn_text kn_sizes_text(int count, const int64_t *values) {

@@ -32,6 +32,7 @@ typedef struct kn_text {
 
 // "(2,3,4)"
 kn_text kn_values_text(int count, const int64_t *values);
+kn_text kn_joined_text(const char *first, const char *second);
 // "3x3"
 kn_text kn_sizes_text(int count, const int64_t *values);
 

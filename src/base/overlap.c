@@ -68,10 +68,13 @@ static void add_step(search *s, int64_t bytes, int64_t most) {
 
 static void add_steps(search *s, const kilnn_tensor *tensor) {
     const int64_t size = kn_type_bytes(tensor->type);
+    if (tensor->packing || size == 0) {
+        const kn_extent extent = kn_extent_of(tensor);
+        add_step(s, 1, extent.high - extent.low - 1);
+        return;
+    }
     s->slack += size - 1;
-    if (tensor->packing)
-        add_step(s, size, kn_element_count(tensor) - 1);
-    for (int i = 0; i < tensor->rank && !tensor->packing; i++)
+    for (int i = 0; i < tensor->rank; i++)
         if (kn_stride(tensor, i) != 0)
             add_step(s, kn_abs(tensor->strides[i]) * size, tensor->shape[i] - 1);
 }

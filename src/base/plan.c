@@ -14,7 +14,7 @@
 kilnn_status kn_plan_new(const char *operation, size_t bytes, int operands, kilnn_plan **plan) {
     KN_TRY(kn_start(operation));
     double started = kn_process.verbose ? kn_seconds() : 0;
-    char *memory = malloc(bytes + (size_t)operands * sizeof(kn_operand));
+    char *memory = malloc(bytes + 3 * (size_t)operands * sizeof(kn_operand));
     if (!memory)
         return KN_NO_MEMORY(operation, "out of memory for a plan");
     memset(memory, 0, bytes);
@@ -22,12 +22,13 @@ kilnn_status kn_plan_new(const char *operation, size_t bytes, int operands, kiln
     (*plan)->operation = operation;
     (*plan)->kernel = "none";
     (*plan)->operands = (kn_operand *)(memory + bytes);
+    (*plan)->first_parameter = operands;
     (*plan)->started = started;
     return KILNN_OK;
 }
 
-int kn_plan_add(kilnn_plan *plan, const char *name, const kilnn_tensor *tensor, kn_use use) {
-    kn_operand *operand = &plan->operands[plan->operand_count];
+static void describe(kn_operand *operand, const char *name, const kilnn_tensor *tensor,
+                     kn_use use) {
     size_t length = strnlen(name, sizeof operand->name - 1);
     memcpy(operand->name, name, length);
     operand->name[length] = '\0';
@@ -36,6 +37,25 @@ int kn_plan_add(kilnn_plan *plan, const char *name, const kilnn_tensor *tensor, 
     for (int i = 0; i < tensor->rank; i++)
         operand->tensor.strides[i] = kn_stride(tensor, i);
     operand->extent = kn_extent_of(tensor);
+}
+
+// Points *parameter at the plan's own copy, and returns its slot.
+static int add_parameter(kilnn_plan *plan, const char *owner, const char *field,
+                         const kilnn_tensor **parameter) {
+    const int slot = plan->first_parameter + plan->parameter_count++;
+    describe(&plan->operands[slot], kn_joined_text(owner, field).text, *parameter, KN_INPUT);
+    *parameter = kn_plan_tensor(plan, slot);
+    return slot;
+}
+
+int kn_plan_add(kilnn_plan *plan, const char *name, const kilnn_tensor *tensor, kn_use use) {
+    kn_operand *operand = &plan->operands[plan->operand_count];
+    describe(operand, name, tensor, use);
+    if (tensor->scale)
+        operand->scale_slot = add_parameter(plan, name, ".scale", &operand->tensor.scale);
+    if (tensor->zero_point)
+        operand->zero_point_slot =
+            add_parameter(plan, name, ".zero_point", &operand->tensor.zero_point);
     return plan->operand_count++;
 }
 
@@ -68,6 +88,11 @@ static kilnn_status check_plan(const kilnn_plan *plan) {
     for (int i = 0; i < plan->operand_count; i++) {
         const kn_operand *operand = &plan->operands[i];
         const kilnn_tensor *tensor = &operand->tensor;
+        if (operand->use == KN_OUTPUT && tensor->zero_point &&
+            kn_is_in(tensor->zero_point->type, KN_FLOATS))
+            return KN_UNSUPPORTED(plan->operation,
+                                  "%s.zero_point has type %s, but an output's must be an integer",
+                                  operand->name, kilnn_type_name(tensor->zero_point->type));
         if (is_written(operand) && !kn_elements_are_distinct(tensor))
             return KN_INVALID(plan->operation,
                               "%s has shape %s and strides %s, but an output's "
@@ -81,6 +106,9 @@ static kilnn_status check_plan(const kilnn_plan *plan) {
 }
 
 kilnn_status kn_plan_finish(kilnn_plan *plan, kilnn_plan **result) {
+    while (plan->parameter_count && plan->operand_count < plan->first_parameter)
+        kn_plan_add(plan, "", &(kilnn_tensor){0}, KN_INPUT);
+    plan->operand_count += plan->parameter_count;
     kilnn_status status = check_plan(plan);
     if (status != KILNN_OK) {
         kilnn_plan_destroy(plan);

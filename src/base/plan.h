@@ -18,12 +18,13 @@ typedef enum kn_use {
 } kn_use;
 
 typedef struct kn_operand {
-    char name[36];
+    char name[44];
     kn_use use;
     // Unused strides are 0. The type is KILNN_NO_TYPE if the operand was left out.
     kilnn_tensor tensor;
     kn_extent extent;
-    int64_t slice_offset; // in bytes; set by the planner, for KN_INPUT_AS_SLICE only
+    int scale_slot, zero_point_slot; // where the tensor has them
+    int64_t slice_offset;            // in bytes; set by the planner, for KN_INPUT_AS_SLICE only
 } kn_operand;
 
 // One run of a plan.
@@ -53,6 +54,8 @@ struct kilnn_plan {
     int64_t shared_bytes, thread_bytes;
     int operand_count;
     kn_operand *operands;
+    // Scales and zero points are operands too, from `first_parameter` on.
+    int first_parameter, parameter_count;
     // Set by kn_plan_finish.
     int useful_threads;
     bool is_empty;
@@ -62,7 +65,8 @@ struct kilnn_plan {
 // Allocates a zeroed plan of `bytes` bytes, with room for `operands` operands.
 kilnn_status kn_plan_new(const char *operation, size_t bytes, int operands, kilnn_plan **plan);
 
-// Adds a checked or left-out tensor, and returns its slot. Slots count from 0.
+// Adds a checked or left-out tensor, with its scale and zero point, and returns its slot. Slots
+// count from 0.
 int kn_plan_add(kilnn_plan *plan, const char *name, const kilnn_tensor *tensor, kn_use use);
 // The same for an element of an array, which is named "name[index]".
 int kn_plan_add_element(kilnn_plan *plan, const char *name, int index, const kilnn_tensor *tensor,

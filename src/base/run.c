@@ -65,6 +65,10 @@ static kilnn_status bind(const kilnn_plan *plan, const kilnn_run_args *args, voi
     return KILNN_OK;
 }
 
+static uintptr_t alignment_of(const kilnn_tensor *tensor) {
+    return tensor->packing ? 4 : (uintptr_t)kn_max(kn_type_bytes(tensor->type), 1);
+}
+
 static kilnn_status check_pointers(const kilnn_plan *plan, void **data) {
     for (int i = 0; i < plan->operand_count; i++) {
         const kn_operand *operand = &plan->operands[i];
@@ -73,9 +77,11 @@ static kilnn_status check_pointers(const kilnn_plan *plan, void **data) {
         else if (!data[i])
             return KN_INVALID(plan->operation, "%s has shape %s, but its data is null",
                               operand->name, kn_shape_text(&operand->tensor).text);
-        else if ((uintptr_t)data[i] & (uintptr_t)(kn_type_bytes(operand->tensor.type) - 1))
+        else if ((uintptr_t)data[i] & (alignment_of(&operand->tensor) - 1))
             return KN_INVALID(plan->operation, "%s has data at %p, which is not aligned for %s",
-                              operand->name, data[i], kilnn_type_name(operand->tensor.type));
+                              operand->name, data[i],
+                              operand->tensor.packing ? "packed weights, to 4 bytes"
+                                                      : kilnn_type_name(operand->tensor.type));
     }
     return KILNN_OK;
 }

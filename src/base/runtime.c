@@ -13,35 +13,38 @@
 #define TEXT(x) #x
 #define VERSION_TEXT(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
 #define VERSION VERSION_TEXT(KILNN_VERSION_MAJOR, KILNN_VERSION_MINOR, KILNN_VERSION_PATCH)
-#define ISA_NAME(isa, separator) separator #isa
-#define ISA_ENTRY(isa, unused) #isa,
 
 kn_runtime kn_process;
 
-static const char *const isa_names[] = {KN_FOR_EACH_ISA(ISA_ENTRY, )};
 static char unknown_cap[64];
 
-static void apply_isa_cap(const char *cap) {
-    for (int i = 0; i < KN_COUNT_OF(isa_names); i++) {
-        if (strcasecmp(cap, isa_names[i]) == 0) {
-            kn_process.cpu.isa = (int)kn_min(kn_process.cpu.isa, i);
+// The best level that the CPU supports, up to the one named.
+static void choose_level(const char *cap) {
+    for (int i = 0; kn_levels[i].name; i++) {
+        if (kn_process.cpu.levels >> i & 1)
+            kn_process.level = kn_levels[i];
+        if (strcasecmp(cap, kn_levels[i].name) == 0)
             return;
-        }
     }
     (void)snprintf(unknown_cap, sizeof unknown_cap, "%s", cap);
+}
+
+static kn_text level_names(void) {
+    kn_text names = {""};
+    for (int i = 0; kn_levels[i].name; i++)
+        names = kn_joined_text(names.text, kn_joined_text(" ", kn_levels[i].name).text);
+    return names;
 }
 
 static void start_once(void) {
     kn_detect_cpu(&kn_process.cpu);
     const char *cap = getenv("KILNN_MAX_ISA");
-    if (cap && *cap)
-        apply_isa_cap(cap);
-    kn_process.isa_name = isa_names[kn_process.cpu.isa];
+    choose_level(cap ? cap : "");
     const char *verbose = getenv("KILNN_VERBOSE");
     kn_process.verbose = verbose && *verbose && strcmp(verbose, "0") != 0;
     if (kn_process.verbose)
         (void)fprintf(stderr, "kilnn: version " VERSION ", cpu %s, isa %s\n", kn_process.cpu.name,
-                      kn_process.isa_name);
+                      kn_process.level.name);
 }
 
 kilnn_status kn_start(const char *operation) {
@@ -49,7 +52,7 @@ kilnn_status kn_start(const char *operation) {
     pthread_once(&once, start_once);
     if (unknown_cap[0])
         return KN_INVALID(operation, "KILNN_MAX_ISA is \"%s\", but must be one of:%s", unknown_cap,
-                          KN_FOR_EACH_ISA(ISA_NAME, " "));
+                          level_names().text);
     return KILNN_OK;
 }
 
@@ -59,7 +62,7 @@ kilnn_status kilnn_get_info(kilnn_info *info) {
     kn_team team = kn_choose_team(0, NULL);
     *info = (kilnn_info){.version = VERSION,
                          .cpu = kn_process.cpu.name,
-                         .isa = kn_process.isa_name,
+                         .isa = kn_process.level.name,
                          .threading = kn_team_kind(&team),
                          .threads = team.threads,
                          .l1_bytes = kn_process.cpu.l1_bytes,

@@ -6,8 +6,8 @@
 #include "kilnn/runtime.h"
 
 typedef struct kn_runtime {
-    kn_cpu cpu; // its isa is capped by KILNN_MAX_ISA
-    const char *isa_name;
+    kn_cpu cpu;
+    kn_level level; // the best that KILNN_MAX_ISA allows
     bool verbose;
 } kn_runtime;
 

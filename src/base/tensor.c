@@ -1,5 +1,7 @@
 #include "base/tensor.h"
 
+#include "base/packing.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,7 +13,7 @@ static const struct {
     [KILNN_NO_TYPE] = {"none", 0}, [KILNN_F32] = {"f32", 32}, [KILNN_F16] = {"f16", 16},
     [KILNN_BF16] = {"bf16", 16},   [KILNN_S8] = {"s8", 8},    [KILNN_U8] = {"u8", 8},
     [KILNN_S16] = {"s16", 16},     [KILNN_S32] = {"s32", 32}, [KILNN_S64] = {"s64", 64},
-    [KILNN_BOOL] = {"bool", 8},
+    [KILNN_BOOL] = {"bool", 8},    [KILNN_S4] = {"s4", 4},    [KILNN_U4] = {"u4", 4},
 };
 
 static bool is_known(kilnn_type type) {
@@ -84,21 +86,25 @@ kilnn_list kn_shape_of(const kilnn_tensor *tensor) {
 }
 
 kn_extent kn_extent_of(const kilnn_tensor *tensor) {
-    int64_t count = kn_element_count(tensor), size = kn_type_bytes(tensor->type);
-    if (count == 0 || tensor->packing)
-        return (kn_extent){0, count * size};
-    kn_extent extent = {0, size};
+    if (kn_element_count(tensor) == 0 || tensor->type == KILNN_NO_TYPE)
+        return (kn_extent){0, 0};
+    if (tensor->packing)
+        return (kn_extent){0, kn_packed_bytes(tensor)};
+    kn_extent extent = {0, 1};
     for (int i = 0; i < tensor->rank; i++) {
-        int64_t reach = (tensor->shape[i] - 1) * tensor->strides[i] * size;
+        int64_t reach = (tensor->shape[i] - 1) * tensor->strides[i];
         *(reach < 0 ? &extent.low : &extent.high) += reach;
     }
-    return extent;
+    const int64_t size = kn_type_bytes(tensor->type);
+    return size ? (kn_extent){extent.low * size, extent.high * size}
+                : (kn_extent){kn_floor_div(extent.low, 2), kn_ceil_div(extent.high, 2)};
 }
 
 kilnn_status kilnn_tensor_bytes(const kilnn_tensor *tensor, size_t *bytes) {
     KN_REQUIRE_POINTER("tensor_bytes", tensor);
     KN_REQUIRE_POINTER("tensor_bytes", bytes);
-    KN_TRY(kn_check_tensor_or_packed("tensor_bytes", "tensor", tensor, KN_ANY_TYPE));
+    KN_TRY(kn_check_tensor_or_packed("tensor_bytes", "tensor", tensor,
+                                     KN_ANY_TYPE | KN_NIBBLES | KN_SCALED_BY_AXIS));
     kn_extent extent = kn_extent_of(tensor);
     *bytes = (size_t)(extent.high - extent.low);
     return KILNN_OK;
@@ -169,11 +175,64 @@ static kilnn_status check_reach(const char *operation, const char *name,
     return KILNN_OK;
 }
 
-kilnn_status kn_check_tensor_or_packed(const char *operation, const char *name,
-                                       const kilnn_tensor *tensor, unsigned types) {
+static kilnn_status check_elements(const char *operation, const char *name,
+                                   const kilnn_tensor *tensor, unsigned types) {
     KN_TRY(check_type(operation, name, tensor->type, types));
     KN_TRY(kn_check_sizes(operation, name, tensor->rank, tensor->shape));
     return check_reach(operation, name, tensor);
+}
+
+static bool fits(const kilnn_tensor *tensor, const kilnn_tensor *parameter) {
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        int64_t size = kn_parameter_size(tensor, parameter, axis);
+        if (size ? tensor->shape[axis] % size != 0 : tensor->shape[axis] != 0)
+            return false;
+    }
+    return parameter->rank <= tensor->rank;
+}
+
+static kilnn_status check_parameter(const char *operation, const char *owner,
+                                    const kilnn_tensor *tensor, bool is_scale, unsigned types) {
+    const kilnn_tensor *parameter = is_scale ? tensor->scale : tensor->zero_point;
+    if (!parameter)
+        return KILNN_OK;
+    const kn_text name = kn_joined_text(owner, is_scale ? ".scale" : ".zero_point");
+    if (!(types & KN_SCALED))
+        return KN_UNSUPPORTED(operation, "%s is given, but this tensor takes none", name.text);
+    if (parameter->packing || kn_is_scaled(parameter))
+        return KN_INVALID(operation, "%s is packed or has a scale or a zero point of its own",
+                          name.text);
+    const bool is_by_axis = (types & KN_SCALED_BY_AXIS) == KN_SCALED_BY_AXIS;
+    KN_TRY(check_elements(operation, name.text, parameter,
+                          KN_FLOATS | (is_scale ? 0 : KN_INTEGERS | (types & KN_NIBBLES))));
+    if (kn_varies(parameter) && !is_by_axis)
+        return KN_UNSUPPORTED(operation, "%s has shape %s, but must have one element", name.text,
+                              kn_shape_text(parameter).text);
+    if (kn_varies(parameter) && !fits(tensor, parameter))
+        return KN_INVALID(
+            operation, "%s has shape %s, but its sizes must divide the last sizes of %s %s",
+            name.text, kn_shape_text(parameter).text, owner, kn_shape_text(tensor).text);
+    return KILNN_OK;
+}
+
+kilnn_status kn_check_tensor_or_packed(const char *operation, const char *name,
+                                       const kilnn_tensor *tensor, unsigned types) {
+    KN_TRY(check_elements(operation, name, tensor, types));
+    if (!kn_is_scaled(tensor))
+        return KILNN_OK;
+    KN_TRY(check_parameter(operation, name, tensor, true, types));
+    return check_parameter(operation, name, tensor, false, types);
+}
+
+kilnn_status kn_check_varies_along(const char *operation, const char *name,
+                                   const kilnn_tensor *tensor, const kilnn_tensor *parameter,
+                                   unsigned axes, const char *allowed) {
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (!(axes >> axis & 1) && kn_parameter_size(tensor, parameter, axis) > 1)
+            return KN_UNSUPPORTED(operation, "%s.%s has shape %s, but may only vary along %s", name,
+                                  parameter == tensor->scale ? "scale" : "zero_point",
+                                  kn_shape_text(parameter).text, allowed);
+    return KILNN_OK;
 }
 
 kilnn_status kn_check_tensor(const char *operation, const char *name, const kilnn_tensor *tensor,

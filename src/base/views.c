@@ -7,7 +7,7 @@ static kilnn_status check_view(const char *operation, const kilnn_tensor *src,
                                const kilnn_tensor *view) {
     KN_REQUIRE_POINTER(operation, src);
     KN_REQUIRE_POINTER(operation, view);
-    return kn_check_tensor(operation, "src", src, KN_ANY_TYPE);
+    return kn_check_tensor(operation, "src", src, KN_ANY_TYPE | KN_NIBBLES | KN_SCALED);
 }
 
 static int64_t clip_bound(int64_t bound, int64_t size, int64_t step) {
@@ -31,8 +31,14 @@ kilnn_status kilnn_slice(const kilnn_tensor *src, int axis, int64_t start, int64
     result.shape[axis] = count;
     if (count > 1)
         result.strides[axis] *= step;
-    if (src->data && kn_element_count(&result) > 0)
-        result.data = (char *)src->data + start * src->strides[axis] * kn_type_bytes(src->type);
+    const int64_t first = kn_element_count(&result) > 0 ? start * src->strides[axis] : 0;
+    const bool has_nibbles = kn_is_in(src->type, KN_NIBBLES);
+    if (has_nibbles && first % 2 != 0)
+        return KN_UNSUPPORTED("slice", "the view of src, which is %s, would begin inside a byte",
+                              kilnn_type_name(src->type));
+    if (src->data)
+        result.data =
+            (char *)src->data + (has_nibbles ? first / 2 : first * kn_type_bytes(src->type));
     *view = result;
     return KILNN_OK;
 }
@@ -61,7 +67,11 @@ kilnn_status kilnn_permute(const kilnn_tensor *src, kilnn_list axes, kilnn_tenso
 
 kilnn_status kn_broadcast(const char *operation, const char *name, const kilnn_tensor *tensor,
                           const kilnn_list *shape, kilnn_tensor *view) {
-    kilnn_tensor result = {.data = tensor->data, .type = tensor->type, .rank = shape->count};
+    kilnn_tensor result = {.data = tensor->data,
+                           .type = tensor->type,
+                           .rank = shape->count,
+                           .scale = tensor->scale,
+                           .zero_point = tensor->zero_point};
     int added = shape->count - tensor->rank;
     bool fits = added >= 0;
     for (int i = 0; fits && i < shape->count; i++) {
@@ -147,6 +157,8 @@ kilnn_status kilnn_reshape(const kilnn_tensor *src, kilnn_list shape, kilnn_tens
     KN_TRY(check_view("reshape", src, view));
     KN_TRY(resolve_shape(src, &shape));
     kilnn_tensor result = kilnn_dense(src->data, src->type, shape);
+    result.scale = src->scale;
+    result.zero_point = src->zero_point;
     if (kn_element_count(src) > 0 && !find_strides(src, &result))
         return KN_INVALID("reshape",
                           "src has shape %s and strides %s, of which no view has shape "

@@ -65,7 +65,7 @@ KN_INLINE void slide_pixels(const kn_product *whole, int64_t row, int stride, in
     p.a += whole->a_rows.offsets[row];
     p.c += c_rows[0];
     p.c_rows = (kn_rows){NULL, c_rows[1] - c_rows[0]};
-    p.finish.bias_is_per_row = false;
+    p.finish.is_per_row = false;
     if (p.finish.addend)
         p.finish.addend += c_rows[0];
     int64_t column = 0;

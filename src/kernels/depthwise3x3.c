@@ -68,7 +68,7 @@ KN_INLINE void multiply_vector(const kn_depthwise_image *p, int64_t channel, int
         kn_product out = {.c = p->dst + line * p->dst_step[0],
                           .c_rows = {NULL, p->dst_step[1]},
                           .finish = p->finish};
-        out.finish.bias_is_per_row = false;
+        out.finish.is_per_row = false;
         if (out.finish.addend)
             out.finish.addend += line * p->dst_step[0];
         finish_tile(&out, 0, channel, shape, sums[line]);

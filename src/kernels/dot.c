@@ -23,8 +23,10 @@ KN_INLINE void add_vector_of_terms(const float *const *a, const float *b, int64_
 KN_INLINE void store_sum(const kn_product *p, int64_t row, int64_t column, float sum) {
     const kn_finish *finish = &p->finish;
     int64_t at = kn_row(p->c_rows, row) + column;
+    if (finish->scales)
+        sum *= finish->scales[finish->is_per_row ? row : column];
     if (finish->bias)
-        sum += finish->bias[finish->bias_is_per_row ? row : column];
+        sum += finish->bias[finish->is_per_row ? row : column];
     if (finish->addend)
         sum += finish->addend[at];
     if (finish->clamps)

@@ -30,55 +30,76 @@ KN_INLINE void tile_store(tile_shape shape, float *row, int v, vec value) {
     vec_store_if(shape.partial && v == shape.vectors - 1, row + v * VEC_LANES, value, shape.part);
 }
 
-// The addresses of a tile's rows, from row `first` on.
-KN_INLINE void find_rows(const float *data, kn_rows rows, int64_t first, tile_shape shape,
-                         const float *found[MAX_TILE_ROWS]) {
+// The addresses of a tile's rows, from row `first` on, for elements of `bytes` bytes.
+KN_INLINE void find_row_bytes(const void *data, int64_t bytes, kn_rows rows, int64_t first,
+                              tile_shape shape, char *found[MAX_TILE_ROWS]) {
     if (rows.offsets) {
         const int64_t *offsets = rows.offsets + first;
         KN_OPAQUE(offsets);
         FOR_ROWS (r, shape)
-            found[r] = data + offsets[r];
+            found[r] = (char *)data + offsets[r] * bytes;
         return;
     }
-    data += first * rows.step;
+    char *next = (char *)data + first * rows.step * bytes;
     FOR_ROWS (r, shape) {
-        data += r ? rows.step : 0;
-        KN_OPAQUE(data);
-        found[r] = data;
+        next += r ? rows.step * bytes : 0;
+        KN_OPAQUE(next);
+        found[r] = next;
+    }
+}
+
+KN_INLINE void find_rows(const float *data, kn_rows rows, int64_t first, tile_shape shape,
+                         const float *found[MAX_TILE_ROWS]) {
+    char *addresses[MAX_TILE_ROWS];
+    find_row_bytes(data, sizeof(float), rows, first, shape, addresses);
+    FOR_ROWS (r, shape)
+        found[r] = (const float *)addresses[r];
+}
+
+KN_INLINE void clamp_tile(const kn_finish *finish, tile_shape shape, tile_sums sums) {
+    if (finish->clamps) {
+        FOR_ROWS (r, shape)
+            FOR_VECTORS (v, shape)
+                sums[r][v] = vec_max(vec_splat(finish->low), sums[r][v]);
+    }
+    if (finish->clamps && finish->high < __builtin_inff()) {
+        FOR_ROWS (r, shape)
+            FOR_VECTORS (v, shape)
+                sums[r][v] = vec_min(vec_splat(finish->high), sums[r][v]);
     }
 }
 
 KN_INLINE void finish_tile(const kn_product *p, int64_t row, int64_t column, tile_shape shape,
                            tile_sums sums) {
-    const kn_finish finish = p->finish;
+    const kn_finish *finish = &p->finish;
     const float *rows[MAX_TILE_ROWS];
-    if (finish.bias && finish.bias_is_per_row) {
+    if (finish->scales && finish->is_per_row) {
         FOR_ROWS (r, shape)
             FOR_VECTORS (v, shape)
-                sums[r][v] += vec_splat(finish.bias[row + r]);
-    } else if (finish.bias) {
+                sums[r][v] *= vec_splat(finish->scales[row + r]);
+    } else if (finish->scales) {
+        FOR_ROWS (r, shape)
+            FOR_VECTORS (v, shape)
+                sums[r][v] *= tile_load(shape, finish->scales + column, v);
+    }
+    if (finish->bias && finish->is_per_row) {
+        FOR_ROWS (r, shape)
+            FOR_VECTORS (v, shape)
+                sums[r][v] += vec_splat(finish->bias[row + r]);
+    } else if (finish->bias) {
         FOR_VECTORS (v, shape) {
-            vec bias = tile_load(shape, finish.bias + column, v);
+            vec bias = tile_load(shape, finish->bias + column, v);
             FOR_ROWS (r, shape)
                 sums[r][v] += bias;
         }
     }
-    if (finish.addend) {
-        find_rows(finish.addend + column, p->c_rows, row, shape, rows);
+    if (finish->addend) {
+        find_rows(finish->addend + column, p->c_rows, row, shape, rows);
         FOR_ROWS (r, shape)
             FOR_VECTORS (v, shape)
                 sums[r][v] += tile_load(shape, rows[r], v);
     }
-    if (finish.clamps) {
-        FOR_ROWS (r, shape)
-            FOR_VECTORS (v, shape)
-                sums[r][v] = vec_max(vec_splat(finish.low), sums[r][v]);
-    }
-    if (finish.clamps && finish.high < __builtin_inff()) {
-        FOR_ROWS (r, shape)
-            FOR_VECTORS (v, shape)
-                sums[r][v] = vec_min(vec_splat(finish.high), sums[r][v]);
-    }
+    clamp_tile(finish, shape, sums);
     find_rows(p->c + column, p->c_rows, row, shape, rows);
     FOR_ROWS (r, shape)
         FOR_VECTORS (v, shape)

@@ -1,5 +1,6 @@
 #include "kernels/map_loop.h"
 #include "kernels/vecmath_activations.h"
+#include "simd/types.h"
 
 KN_INLINE vec softsign(vec x) {
     x = vec_clamp(x, vec_splat(-0x1p30F), vec_splat(0x1p30F));
@@ -173,13 +174,13 @@ static void map_select(const kn_map *map, const uint8_t *condition, int64_t row_
         const uint8_t *bytes = condition + row * row_step;
         const ivec same = (ivec){0} + *bytes;
         for (int64_t i = 0; i < whole; i += VEC_LANES)
-            select_vector(&m, step ? vec_widen_bytes(bytes + i) : same, row, i, false, rest);
+            select_vector(&m, step ? vec_load_bits(bytes + i, 1, VEC_LANES) : same, row, i, false,
+                          rest);
         if (whole == m.count)
             continue;
-        uint8_t last[VEC_LANES] = {0};
-        if (step)
-            memcpy(last, bytes + whole, (size_t)(m.count - whole));
-        select_vector(&m, step ? vec_widen_bytes(last) : same, row, whole, true, rest);
+        const int count = (int)(m.count - whole);
+        select_vector(&m, step ? vec_load_bits(bytes + whole, 1, count) : same, row, whole, true,
+                      rest);
     }
 }
 

@@ -1,7 +1,7 @@
 // The vector layer has floats alone, so these are plain loops that the compiler vectorises.
 #include "kernels/map_integer.h"
 
-#include "base/common.h"
+#include "simd/vec.h"
 
 static int64_t wrapped_negative(int64_t a) {
     return (int64_t)(0 - (uint64_t)a);
@@ -148,4 +148,23 @@ static void convert(void *restrict dst, kilnn_type dst_type, const void *restric
         CONVERT(uint8_t, float, != 0);
 }
 
-KN_KERNELS(kn_integer_kernels) = {unary, binary, choose, logic, convert};
+static ivec load_s32(kn_lines lines, int64_t row, int64_t at, int count) {
+    return (ivec)vec_load_strided(lines.data + row * lines.row_step + at * lines.step, lines.step,
+                                  count);
+}
+
+static void add_or_rectify(const kn_map *map, bool adds) {
+    const kn_map m = *map;
+    for (int64_t row = 0; row < m.rows; row++) {
+        for (int64_t i = 0; i < m.count; i += VEC_LANES) {
+            const int count = (int)kn_min(m.count - i, VEC_LANES);
+            const ivec a = load_s32(m.a, row, i, count);
+            const ivec result =
+                adds ? (ivec)((uvec)a + (uvec)load_s32(m.b, row, i, count)) : a & ~(a >> 31);
+            vec_store_strided(m.dst.data + row * m.dst.row_step + i * m.dst.step, m.dst.step,
+                              (vec)result, count);
+        }
+    }
+}
+
+KN_KERNELS(kn_integer_kernels) = {unary, binary, choose, logic, convert, add_or_rectify};

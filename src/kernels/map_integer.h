@@ -3,7 +3,7 @@
 #ifndef KN_KERNELS_MAP_INTEGER_H
 #define KN_KERNELS_MAP_INTEGER_H
 
-#include "kernels/table.h"
+#include "kernels/map.h"
 #include "kilnn/functions.h"
 #include "kilnn/tensor.h"
 
@@ -22,6 +22,8 @@ typedef struct kn_integer_kernels_table {
     // The arrays are apart. Only the conversions that elementwise.h describes are here.
     void (*convert)(void *dst, kilnn_type dst_type, const void *src, kilnn_type src_type,
                     int64_t count);
+    // On s32 in the map's floats, with any steps: a + b modulo 2^32, or else ReLU of a.
+    void (*add_or_rectify)(const kn_map *map, bool adds);
 } kn_integer_kernels_table;
 
 KN_DECLARE_KERNELS(kn_integer_kernels)

@@ -1,16 +1,24 @@
-// The block of work that the GEMM and the window kernels take. Offsets and steps count floats.
+// The block of work that the GEMM and the window kernels take. Offsets and steps count elements.
+// Kernels of other types than f32 use the `_data` names of the pointers.
 #ifndef KN_KERNELS_PRODUCT_H
 #define KN_KERNELS_PRODUCT_H
 
+#include "kernels/coding.h"
 #include "kernels/table.h"
 
 // What a kernel does to its results in registers, in this order.
 typedef struct kn_finish {
-    const float *bias; // optional; one per column
-    bool bias_is_per_row;
-    const float *addend; // optional; laid out as the output, which it may be
+    const float *scales, *bias; // optional; one per column
+    bool is_per_row;            // instead
+    union {
+        const float *addend; // optional; laid out as the output, which it may be
+        const void *addend_data;
+    };
     bool clamps;
     float low, high; // infinite if it does not clamp
+    // For kernels of other types. The addend's elements are as wide as the output's. Without a
+    // type, the sums are stored as they are, with no steps.
+    kn_coding addend_coding, coding;
 } kn_finish;
 
 static inline kn_finish kn_no_finish(void) {
@@ -36,20 +44,29 @@ static inline int64_t kn_row(kn_rows rows, int64_t i) {
 // c[row i + column j] takes the terms one by one, in order, whatever the block's size.
 typedef struct kn_product {
     int64_t rows, columns;
-    const float *a;
+    union {
+        const float *a;
+        const void *a_data;
+    };
     kn_rows a_rows;
     int64_t a_step;
-    const float *b;
+    union {
+        const float *b;
+        const void *b_data;
+    };
     int64_t b_step;
     const kn_segment *segments;
     int64_t segment_count;
-    float *c;
+    union {
+        float *c;
+        void *c_data;
+    };
     kn_rows c_rows;
     kn_finish finish;
     // GEMM only, and optional: the step between b's panels if they are not side by side, the sums
     // to go on from, and memory that is needed next.
     int64_t b_panel_step;
-    const float *partial;
+    const void *partial;
     int64_t partial_step;
     const void *prefetch;
     int64_t prefetch_bytes;

@@ -9,7 +9,6 @@
 
 #define VEC_BYTES ((int)sizeof(vec))
 
-typedef uint32_t vec_of_words __attribute__((vector_size(sizeof(vec))));
 typedef uint64_t vec_of_pairs __attribute__((vector_size(sizeof(vec))));
 
 // Calls `body` with a constant last argument: the largest piece that fits in `bytes`.
@@ -62,7 +61,7 @@ KN_INLINE vec repeat_element(const char *element, int bytes) {
 
 KN_INLINE vec reverse_elements(vec value, int bytes) {
     ivec places = (VEC_LANES - 1 - vec_lane_numbers()) ^ (bytes == 8);
-    vec_of_words words = (vec_of_words)vec_permute(value, places);
+    uvec words = (uvec)vec_permute(value, places);
     if (bytes <= 2)
         words = words << 16 | words >> 16;
     if (bytes == 1)

@@ -13,7 +13,20 @@
     KN_FOR_EACH_ISA(KN_TABLE_DECLARATION, family)                                               \
     static inline const family##_table *family(void) {                                          \
         static const family##_table *const all[] = {KN_FOR_EACH_ISA(KN_TABLE_ADDRESS, family)}; \
-        return all[kn_process.cpu.isa];                                                         \
+        return all[kn_process.level.isa];                                                       \
+    }
+
+// The same for a family in a file *_int8.c, which is compiled with dot-product instructions too.
+#define KN_DOT_TABLE_DECLARATION(isa, family) KN_TABLE_DECLARATION(isa##_dots, family)
+#define KN_DOT_TABLE_ADDRESS(isa, family) &family##_##isa##_dots,
+#define KN_DECLARE_DOT_KERNELS(family)                                                            \
+    KN_FOR_EACH_ISA(KN_TABLE_DECLARATION, family)                                                 \
+    KN_FOR_EACH_VECTOR_ISA(KN_DOT_TABLE_DECLARATION, family)                                      \
+    static inline const family##_table *family(void) {                                            \
+        static const family##_table *const plain[] = {KN_FOR_EACH_ISA(KN_TABLE_ADDRESS, family)}; \
+        static const family##_table *const dots[] = {                                             \
+            NULL, KN_FOR_EACH_VECTOR_ISA(KN_DOT_TABLE_ADDRESS, family)};                          \
+        return (kn_process.level.has_byte_dots ? dots : plain)[kn_process.level.isa];             \
     }
 
 // In a kernel file: KN_KERNELS(family) = {...};

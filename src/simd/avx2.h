@@ -22,9 +22,6 @@ KN_INLINE vec vec_load_part(const float *from, vec_part part) {
 KN_INLINE void vec_store_part(float *to, vec value, vec_part part) {
     _mm256_maskstore_ps(to, part, value);
 }
-KN_INLINE ivec vec_widen_bytes(const uint8_t *from) {
-    return (ivec)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
-}
 KN_INLINE vec vec_splat(float value) {
     return _mm256_set1_ps(value);
 }

@@ -22,9 +22,6 @@ KN_INLINE vec vec_load_part(const float *from, vec_part part) {
 KN_INLINE void vec_store_part(float *to, vec value, vec_part part) {
     _mm512_mask_storeu_ps(to, part, value);
 }
-KN_INLINE ivec vec_widen_bytes(const uint8_t *from) {
-    return (ivec)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
-}
 KN_INLINE vec vec_splat(float value) {
     return _mm512_set1_ps(value);
 }

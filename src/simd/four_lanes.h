@@ -27,9 +27,6 @@ KN_INLINE void vec_store_part(float *to, vec value, vec_part part) {
             to[i] = value[i];
 }
 
-KN_INLINE ivec vec_widen_bytes(const uint8_t *from) {
-    return (ivec){from[0], from[1], from[2], from[3]};
-}
 KN_INLINE vec vec_splat(float value) {
     return (vec){value, value, value, value};
 }

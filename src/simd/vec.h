@@ -8,7 +8,6 @@
 //   vec_part, vec_first(n)   the first n lanes, 0 <= n <= VEC_LANES
 //   vec_load_part            other lanes are 0, and their memory is never touched
 //   vec_store_part
-//   vec_widen_bytes          VEC_LANES unsigned bytes from memory, as an ivec
 //   vec_splat
 //   vec_fma(a, b, c)         a * b + c, rounded once except in the portable set
 //   vec_min, vec_max(a, b)   NaN if b is; a must not be NaN
@@ -56,6 +55,9 @@
 #define KN_NO_UNROLL _Pragma("GCC unroll 1")
 
 #include KN_SIMD_HEADER
+
+// For arithmetic that wraps.
+typedef uint32_t uvec __attribute__((vector_size(sizeof(vec))));
 
 // Memory need only be aligned for a float.
 typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));

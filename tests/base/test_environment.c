@@ -67,13 +67,18 @@ static void expect_best_kernels(void) {
         best = "avx2";
     if (!getenv("KILNN_MAX_ISA") && __builtin_cpu_supports("avx512vl") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
-        best = "avx512";
+        best = !__builtin_cpu_supports("avx512vnni")   ? "avx512"
+               : !__builtin_cpu_supports("avx512bf16") ? "avx512_vnni"
+                                                       : "avx512_bf16";
 #elif defined(__aarch64__)
     best = "neon";
 #endif
     kilnn_info info;
     assert_ok(kilnn_get_info(&info));
-    assert_string_equal(info.isa, best);
+    // Not every compiler can ask for AVX-VNNI or Arm's dot products, so their suffix may follow.
+    assert_memory_equal(info.isa, best, strlen(best));
+    if (getenv("KILNN_MAX_ISA"))
+        assert_string_equal(info.isa, best);
     assert_true(info.cpu[0] && info.threads > 0 && info.l1_bytes > 0 && info.l2_bytes > 0);
 }
 

@@ -4,9 +4,9 @@
 static const float counting[] = {0, 1, 2, 3, 4, 5};
 
 static void types_and_layouts(void) {
-    const char *names[] = {"none", "f32", "f16", "bf16", "s8",     "u8",
-                           "s16",  "s32", "s64", "bool", "unknown"};
-    const int bits[] = {0, 32, 16, 16, 8, 8, 16, 32, 64, 8, 0};
+    const char *names[] = {"none", "f32", "f16",  "bf16", "s8", "u8",     "s16",
+                           "s32",  "s64", "bool", "s4",   "u4", "unknown"};
+    const int bits[] = {0, 32, 16, 16, 8, 8, 16, 32, 64, 8, 4, 4, 0};
     for (int type = 0; type < COUNT_OF(names); type++) {
         assert_string_equal(kilnn_type_name((kilnn_type)type), names[type]);
         assert_int_equal(kilnn_type_bits((kilnn_type)type), bits[type]);

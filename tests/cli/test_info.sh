@@ -2,7 +2,7 @@
 . "$(dirname "$0")/common.sh"
 
 run 0 info --threads 1
-has out '^kernels +(portable|avx2|avx512|neon)$'
+has out '^kernels +(portable|avx2|avx512|neon)(_vnni|_bf16|_dot)?$'
 has out '^threads +1 '
 has out '^peak +[0-9.]+ GFLOP/s$'
 run 0 --help

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "support/asserts.h"
+#include "support/codings.h"
 #include "support/harness.h"
 #include "support/memory.h"
 
@@ -18,16 +19,28 @@ static bool is_close(double actual, double expected, double error) {
     return fabs(actual - expected) <= (error > 0 ? error + FLT_MIN : 0);
 }
 
+static bool holds(const cursor *c, double expected, double error) {
+    const bool is_scaled = c->tensor->scale || c->tensor->zero_point;
+    if (!is_scaled && (c->tensor->type == KILNN_F32 || c->tensor->type == KILNN_S64))
+        return is_close(load(c), expected, error);
+    if (!isfinite(expected) || (error == 0 && !is_scaled))
+        return is_close(load(c), encoded(c, expected), 0);
+    // Scaling rounds twice.
+    error += FLT_MIN + (is_scaled ? 2 * FLT_EPSILON * fabs(expected) : 0);
+    const double low = encoded(c, expected - error), high = encoded(c, expected + error);
+    return load(c) >= fmin(low, high) && load(c) <= fmax(low, high);
+}
+
 void assert_close(const kilnn_tensor *actual, const ref_array *expected) {
     assert_list_equal(shape_of(actual), expected->shape);
     int64_t wrong = 0;
     for (cursor c = first_of(actual); c.index < c.count; advance(&c)) {
         double value = expected->values[c.index], error = expected->errors[c.index];
-        if (is_close(load(&c), value, error) || ++wrong > 4)
+        if (holds(&c, value, error) || ++wrong > 4)
             continue;
         note("\n ");
         note_list("at", ref_coordinates(expected->shape, c.index));
-        note(" %.9g is not within %.3g of %.9g", load(&c), error, value);
+        note(" %.9g is not within %.3g of %.9g", decoded(&c, load(&c)), error, value);
     }
     if (wrong)
         fail_test("%" PRId64 " of %" PRId64 " elements are wrong", wrong, expected->count);

@@ -10,7 +10,8 @@ typedef struct snapshot {
     void *copy;
 } snapshot;
 
-// Each element is within its error. NaNs and infinities must match, whatever their error.
+// Each element is what some value within its error would be stored as. NaNs and infinities must
+// match, whatever their error.
 void assert_close(const kilnn_tensor *actual, const ref_array *expected);
 // The elements in row-major order are exactly these.
 #define assert_values(actual, ...)                      \

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "support/codings.h"
 #include "support/harness.h"
 #include "support/random.h"
 #include "support/tensors.h"
@@ -50,6 +51,16 @@ static double decode_half(uint16_t bits, int fraction_bits) {
     return sign * ldexp(fraction, (exponent ? exponent : 1) - top / 2 - fraction_bits);
 }
 
+static uint16_t encode_half(double value, int fraction_bits) {
+    const int top = (1 << (15 - fraction_bits)) - 1, sign = signbit(value) ? 0x8000 : 0;
+    if (!isfinite(value))
+        return (uint16_t)(sign | top << fraction_bits |
+                          (isnan(value) ? 1 << (fraction_bits - 1) : 0));
+    const int exponent = value == 0 ? 1 : (int)fmax(ilogb(value) + top / 2, 1);
+    const int digits = (int)ldexp(fabs(value), top / 2 + fraction_bits - exponent);
+    return (uint16_t)(sign | (((exponent - 1) << fraction_bits) + digits));
+}
+
 double load(const cursor *c) {
     const void *element = c->element;
     switch (c->tensor->type) {
@@ -80,6 +91,12 @@ void store(const cursor *c, double value) {
     switch (c->tensor->type) {
     case KILNN_F32:
         *(float *)element = (float)value;
+        break;
+    case KILNN_F16:
+        *(uint16_t *)element = encode_half(nearest_in(KILNN_F16, value), 10);
+        break;
+    case KILNN_BF16:
+        *(uint16_t *)element = encode_half(nearest_in(KILNN_BF16, value), 7);
         break;
     case KILNN_S8:
         *(int8_t *)element = (int8_t)value;
@@ -116,7 +133,8 @@ void fill(const kilnn_tensor *tensor, double value) {
 
 void fill_uniform(const kilnn_tensor *tensor, double low, double high) {
     for (cursor c = first_of(tensor); c.index < c.count; advance(&c))
-        store(&c, random_real(low, high));
+        store(&c, tensor->scale || tensor->zero_point ? encoded(&c, random_real(low, high))
+                                                      : random_real(low, high));
 }
 
 void fill_integers(const kilnn_tensor *tensor, int64_t low, int64_t high) {
@@ -134,6 +152,7 @@ void fill_bits(const kilnn_tensor *tensor) {
 ref_array values_of(const kilnn_tensor *tensor) {
     ref_array array = ref_zeros(shape_of(tensor));
     for (cursor c = first_of(tensor); c.index < c.count; advance(&c))
-        array.values[c.index] = load(&c);
+        array.values[c.index] =
+            tensor->scale || tensor->zero_point ? decoded(&c, load(&c)) : load(&c);
     return array;
 }

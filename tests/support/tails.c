@@ -1,6 +1,7 @@
 #include "support/tails.h"
 
 #include "reference/functions.h"
+#include "support/codings.h"
 #include "support/harness.h"
 #include "support/memory.h"
 #include "support/random.h"
@@ -20,7 +21,8 @@ static kilnn_post_step random_binary(const kilnn_tensor *dst) {
         fill_uniform(dst, -1, 1);
         *operand = *dst;
     } else {
-        *operand = random_f32(random_broadcastable(shape_of(dst)), ANY_INPUT, false);
+        const kilnn_type type = dst->type == KILNN_F32 ? KILNN_F32 : random_float_or_byte_type();
+        *operand = random_coded(type, random_broadcastable(shape_of(dst)), ANY_INPUT);
     }
     return kilnn_post_binary(ref_gentle_binary[random_int(0, COUNT_OF(ref_gentle_binary) - 1)],
                              operand);

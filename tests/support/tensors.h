@@ -35,7 +35,7 @@ typedef struct span {
 
 cursor first_of(const kilnn_tensor *tensor);
 void advance(cursor *c);
-// The element's value, for any type. Only f32 and the integer types can be stored.
+// The element's number, before any scale, for any type of 8 bits or more.
 double load(const cursor *c);
 void store(const cursor *c, double value);
 float *f32_at(const kilnn_tensor *tensor, kilnn_list at);
@@ -53,6 +53,7 @@ kilnn_tensor f32_of(kilnn_list shape, const float *values);
 kilnn_tensor pack_weights(const kilnn_tensor *plain, kilnn_tensor packed);
 
 void fill(const kilnn_tensor *tensor, double value);
+// These values, and those of values_of, are what the elements stand for.
 void fill_uniform(const kilnn_tensor *tensor, double low, double high);
 void fill_integers(const kilnn_tensor *tensor, int64_t low, int64_t high);
 void fill_bits(const kilnn_tensor *tensor);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "support/asserts.h"
+#include "support/codings.h"
 #include "support/compare.h"
 #include "support/harness.h"
 #include "support/memory.h"

@@ -106,7 +106,7 @@ static kn_finish add_mask(const block *b, matrix scores, int64_t first_key) {
                     : mask->data[at]                ? 0
                                                     : -INFINITY;
     }
-    return (kn_finish){.bias = bias, .bias_is_per_row = true};
+    return (kn_finish){.bias = bias, .is_per_row = true};
 }
 
 // The rows of key or value from `first` on.

@@ -243,7 +243,7 @@ static int64_t convolve_slab(const kn_sliding_work *work, int64_t group, int64_t
         product.a = panel.data;
         product.a_step = joins_taps(g) ? panel.tap_step : panel.channel_step;
         product.finish = kn_tail_finish(&plan->tail, work->run, 0, panel.channel);
-        product.finish.bias_is_per_row = true;
+        product.finish.is_per_row = true;
         kn_gemm()->multiply(&product);
         product.b += g->in_channels * plane;
         product.c += panel.columns * plane;

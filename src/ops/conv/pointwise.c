@@ -59,7 +59,7 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
                           .c_rows = {NULL, dst_plane},
                           .finish = kn_tail_finish(&plan->tail, work->run, at, panel.channel),
                           .prefetches_next_panel = true};
-    product.finish.bias_is_per_row = true;
+    product.finish.is_per_row = true;
     kn_gemm()->multiply(&product);
 }
 

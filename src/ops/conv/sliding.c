@@ -176,7 +176,7 @@ static void run_method(const kn_run *run) {
 kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
                             const kilnn_tensor *src, const kilnn_tensor *dst, int more,
                             bool repacks, kn_sliding_plan **plan) {
-    size_t bytes = sizeof(kn_sliding_plan) + (repacks ? 2 * sizeof(kn_repack) : 0);
+    size_t bytes = sizeof(kn_sliding_plan) + (repacks ? sizeof(kn_repack) : 0);
     kilnn_plan *base;
     KN_TRY(kn_plan_new(operation, bytes, 2 + more, &base));
     kn_plan_add(base, "src", src, KN_INPUT);

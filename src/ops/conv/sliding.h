@@ -52,7 +52,7 @@ struct kn_sliding_plan {
         int64_t inputs_at, filters_at, products_at, flags_at, segments_at;
     } winograd;
     // Plain weights are packed into scratch space: all at once for every thread, or by each thread
-    // a panel at a time. Then there is a repack for a whole panel and one for a group's last.
+    // a panel at a time.
     bool packs_by_panel;
     int64_t packed_at;
     kn_repack repack[]; // present for plain weights

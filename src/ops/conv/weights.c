@@ -4,15 +4,6 @@
 // Above this, packing everything would fault in fresh pages on each call that brings no scratch.
 #define MOST_PACKED_FLOATS (INT64_C(4) << 20)
 
-static void prepare_panel(kn_repack *repack, const kn_sliding_plan *plan, int64_t columns) {
-    kilnn_tensor panel = *kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
-    kn_packing packing = plan->packing;
-    packing.groups = 1;
-    panel.shape[packing.transposed] = columns;
-    panel.shape[!packing.transposed] = plan->geometry.in_channels;
-    kn_repack_prepare(repack, &panel, packing, false);
-}
-
 void kn_plan_packing(kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     const kilnn_tensor *weights = kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
@@ -22,13 +13,12 @@ void kn_plan_packing(kn_sliding_plan *plan) {
     plan->packs_by_panel = plan->method->opens_panels && plan->units > 1 &&
                            plan->packing.form == KN_PACKED_PANELS &&
                            (kn_tiling_count(&plan->tiling) == 1 || count > MOST_PACKED_FLOATS);
+    kn_repack_prepare(plan->repack, &plan->base, weights, plan->packing,
+                      plan->packs_by_panel ? KN_PACKS_PANELS : KN_PACKS);
     if (!plan->packs_by_panel) {
-        kn_repack_prepare(plan->repack, weights, plan->packing, false);
         plan->packed_at = kn_reserve(&plan->base.shared_bytes, count, sizeof(float));
         return;
     }
-    prepare_panel(&plan->repack[0], plan, plan->unit_channels);
-    prepare_panel(&plan->repack[1], plan, (g->out_channels - 1) % plan->unit_channels + 1);
     plan->packed_at =
         kn_reserve(&plan->base.thread_bytes, plan->unit_channels * g->in_channels * kn_tap_count(g),
                    sizeof(float));
@@ -71,13 +61,8 @@ kn_panel kn_open_panel(const kn_sliding_work *work, int64_t group, int64_t index
     if (!plan->packs_by_panel)
         return kn_panel_at(plan, work->weights, group, index);
     const kn_geometry *g = &plan->geometry;
-    const int64_t *strides = kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS)->strides;
-    const int64_t first = index * plan->packing.width, channel = group * g->out_channels + first;
-    const int64_t offset = plan->packing.transposed
-                               ? group * g->in_channels * strides[0] + first * strides[1]
-                               : channel * strides[0];
-    const kn_copy *copy = plan->repack[first + plan->unit_channels > g->out_channels].copies;
     float *packed = (float *)(work->scratch + plan->packed_at);
-    kn_copy_blocks(copy, packed, work->weights + offset, 0, copy->blocks);
-    return find_panel(plan, packed, channel, group, index);
+    kn_pack_panel(plan->repack, packed, work->weights, group, index, work->scratch);
+    return find_panel(plan, packed, group * g->out_channels + index * plan->packing.width, group,
+                      index);
 }

@@ -1,7 +1,5 @@
 #include "ops/shared/copy.h"
 
-#include "kernels/move.h"
-
 enum {
     DST,
     SRC
@@ -112,36 +110,40 @@ typedef struct block_stack {
     int64_t count, dst_step, src_step; // steps in bytes
 } block_stack;
 
-static void transpose_blocks(const kn_copy *copy, const block_stack *b) {
+static void transpose_blocks(const kn_copy *copy, const kn_mover *m, const block_stack *b) {
     int64_t src_rows[TRANSPOSED_LONG_SIDE], dst_rows[TRANSPOSED_LONG_SIDE];
     kn_nest_offsets(&copy->x, SRC, b->x, b->xs, src_rows);
     kn_nest_offsets(&copy->y, DST, b->y, b->ys, dst_rows);
     kn_transposition block = {b->xs, b->ys, src_rows, dst_rows, copy->y.loops[0].stride[SRC]};
-    const int bytes = copy->element_bytes;
-    for (int64_t i = 0; i < b->count; i++)
-        kn_move()->transpose(b->dst + i * b->dst_step + b->x * bytes,
-                             b->src + i * b->src_step + b->y * block.src_step * bytes, &block,
-                             bytes);
-}
-
-static void copy_row_blocks(const kn_copy *copy, const block_stack *b) {
-    const kn_move_table *move = kn_move();
-    const int64_t *along = copy->x.loops[0].stride, *across = copy->y.loops[0].stride;
-    char *dst = b->dst + (b->x * along[DST] + b->y * across[DST]) * copy->element_bytes;
-    const char *src = b->src + (b->x * along[SRC] + b->y * across[SRC]) * copy->element_bytes;
-    kn_row_copy rows = {b->ys, b->xs, across[DST], along[DST], across[SRC], along[SRC]};
     for (int64_t i = 0; i < b->count; i++) {
-        if (copy->method == KN_COPY_INTERLEAVE)
-            move->interleave(dst + i * b->dst_step, src + i * b->src_step, (int)b->xs, along[SRC],
-                             b->ys);
+        char *dst = b->dst + i * b->dst_step + b->x * m->dst_bytes;
+        const char *src = b->src + i * b->src_step + b->y * block.src_step * m->src_bytes;
+        if (m->move)
+            m->move(m->context, copy->method, dst, src, NULL, &block);
         else
-            move->copy_rows(dst + i * b->dst_step, src + i * b->src_step, &rows,
-                            copy->element_bytes);
+            kn_move()->transpose(dst, src, &block, m->src_bytes);
     }
 }
 
-void kn_copy_blocks(const kn_copy *copy, void *dst, const void *src, int64_t begin, int64_t end) {
-    const int bytes = copy->element_bytes;
+static void copy_row_blocks(const kn_copy *copy, const kn_mover *m, const block_stack *b) {
+    const kn_move_table *move = kn_move();
+    const int64_t *along = copy->x.loops[0].stride, *across = copy->y.loops[0].stride;
+    char *first_dst = b->dst + (b->x * along[DST] + b->y * across[DST]) * m->dst_bytes;
+    const char *first_src = b->src + (b->x * along[SRC] + b->y * across[SRC]) * m->src_bytes;
+    kn_row_copy rows = {b->ys, b->xs, across[DST], along[DST], across[SRC], along[SRC]};
+    for (int64_t i = 0; i < b->count; i++) {
+        char *dst = first_dst + i * b->dst_step;
+        const char *src = first_src + i * b->src_step;
+        if (m->move)
+            m->move(m->context, copy->method, dst, src, &rows, NULL);
+        else if (copy->method == KN_COPY_INTERLEAVE)
+            move->interleave(dst, src, (int)b->xs, along[SRC], b->ys);
+        else
+            move->copy_rows(dst, src, &rows, m->src_bytes);
+    }
+}
+
+void kn_move_blocks(const kn_copy *copy, const kn_mover *m, int64_t begin, int64_t end) {
     const kn_loop *planes = copy->outer.loops;
     // Small planes, such as the pixels of a channel shuffle, share the cost of setting out.
     const bool stacks = copy->x_blocks * copy->y_blocks == 1 && copy->outer.count > 0;
@@ -149,8 +151,8 @@ void kn_copy_blocks(const kn_copy *copy, void *dst, const void *src, int64_t beg
     kn_cursor at;
     kn_cursor_seek(&at, &copy->outer, 0, begin / copy->x_blocks / copy->y_blocks);
     for (int64_t block = begin; block < end;) {
-        block_stack b = {.dst = (char *)dst + at.offset[DST] * bytes,
-                         .src = (const char *)src + at.offset[SRC] * bytes,
+        block_stack b = {.dst = (char *)m->dst + at.offset[DST] * m->dst_bytes,
+                         .src = (const char *)m->src + at.offset[SRC] * m->src_bytes,
                          .x = x * copy->x_block,
                          .y = y * copy->y_block,
                          .count = 1};
@@ -158,13 +160,13 @@ void kn_copy_blocks(const kn_copy *copy, void *dst, const void *src, int64_t beg
         b.ys = kn_min(copy->y_block, copy->y_size - b.y);
         if (stacks) {
             b.count = kn_min(planes->size - at.index[0], end - block);
-            b.dst_step = planes->stride[DST] * bytes;
-            b.src_step = planes->stride[SRC] * bytes;
+            b.dst_step = planes->stride[DST] * m->dst_bytes;
+            b.src_step = planes->stride[SRC] * m->src_bytes;
             at.index[0] += b.count - 1;
             at.offset[DST] += (b.count - 1) * planes->stride[DST];
             at.offset[SRC] += (b.count - 1) * planes->stride[SRC];
         }
-        (copy->method == KN_COPY_TRANSPOSE ? transpose_blocks : copy_row_blocks)(copy, &b);
+        (copy->method == KN_COPY_TRANSPOSE ? transpose_blocks : copy_row_blocks)(copy, m, &b);
         block += b.count;
         if (++x < copy->x_blocks)
             continue;
@@ -178,21 +180,29 @@ void kn_copy_blocks(const kn_copy *copy, void *dst, const void *src, int64_t beg
 
 typedef struct copy_job {
     const kn_copy *copy;
-    void *dst;
-    const void *src;
+    const kn_mover *mover;
 } copy_job;
 
 static void copy_task(const kn_task_range *range, const void *context) {
     const copy_job *job = context;
-    kn_copy_blocks(job->copy, job->dst, job->src, range->begin, range->end);
+    kn_move_blocks(job->copy, job->mover, range->begin, range->end);
+}
+
+void kn_move_in_parallel(const kn_copy *copy, const kn_run *run, const kn_mover *mover) {
+    if (copy->x_size * copy->y_size * kn_nest_volume(&copy->outer, 0) < LEAST_SHARED)
+        kn_move_blocks(copy, mover, 0, copy->blocks);
+    else
+        kn_parallel(run, copy->blocks, copy_task, &(copy_job){copy, mover});
+}
+
+void kn_copy_blocks(const kn_copy *copy, void *dst, const void *src, int64_t begin, int64_t end) {
+    const int bytes = copy->element_bytes;
+    kn_move_blocks(copy, &(kn_mover){dst, src, bytes, bytes, NULL, NULL}, begin, end);
 }
 
 void kn_copy_in_parallel(const kn_copy *copy, const kn_run *run, void *dst, const void *src) {
-    copy_job job = {copy, dst, src};
-    if (copy->x_size * copy->y_size * kn_nest_volume(&copy->outer, 0) < LEAST_SHARED)
-        kn_copy_blocks(copy, dst, src, 0, copy->blocks);
-    else
-        kn_parallel(run, copy->blocks, copy_task, &job);
+    const int bytes = copy->element_bytes;
+    kn_move_in_parallel(copy, run, &(kn_mover){dst, src, bytes, bytes, NULL, NULL});
 }
 
 const char *kn_copy_name(const kn_copy *copy) {

@@ -3,6 +3,7 @@
 #define KN_OPS_SHARED_COPY_H
 
 #include "base/plan.h"
+#include "kernels/move.h"
 #include "ops/shared/nest.h"
 
 // Estimates, in cycles per element, for copies that stay in cache.
@@ -29,6 +30,20 @@ void kn_copy_prepare(kn_copy *copy, kn_nest *nest, int element_bytes);
 void kn_copy_blocks(const kn_copy *copy, void *dst, const void *src, int64_t begin, int64_t end);
 void kn_copy_in_parallel(const kn_copy *copy, const kn_run *run, void *dst, const void *src);
 const char *kn_copy_name(const kn_copy *copy);
+
+// What the blocks of a copy go between, and how.
+typedef struct kn_mover {
+    void *dst;
+    const void *src;
+    int dst_bytes, src_bytes;
+    // Null for a plain copy. It gets `block` to transpose, and otherwise `rows`.
+    void (*move)(const void *context, kn_copy_method method, void *dst, const void *src,
+                 const kn_row_copy *rows, const kn_transposition *block);
+    const void *context;
+} kn_mover;
+
+void kn_move_blocks(const kn_copy *copy, const kn_mover *mover, int64_t begin, int64_t end);
+void kn_move_in_parallel(const kn_copy *copy, const kn_run *run, const kn_mover *mover);
 
 // Both steps at once, on this thread.
 void kn_copy_elements(void *dst, const void *src, kn_nest *nest, int element_bytes);

@@ -1,36 +1,36 @@
 #include "ops/shared/packed.h"
 
 #include "kernels/gemm.h"
+#include "kernels/gemm_words.h"
 #include "kernels/winograd.h"
+#include "kernels/words.h"
 
-enum {
-    TRANSPOSED_BIT = 4,
-    TILE_BIT = 5,
-    WIDTH_BIT = 9,
-    GROUPS_BIT = 20
-};
-
-kn_packing kn_packing_of(const kilnn_tensor *packed) {
-    uint64_t code = packed->packing;
-    return (kn_packing){.form = (kn_packed_form)(code & 15),
-                        .transposed = code >> TRANSPOSED_BIT & 1,
-                        .winograd_tile = (int)(code >> TILE_BIT & 15),
-                        .width = (int)(code >> WIDTH_BIT & 2047),
-                        .groups = (int64_t)(code >> GROUPS_BIT)};
+void kn_pack_in_words(kn_packing *packing, kilnn_type weights) {
+    packing->depth = kn_word_gemm_for(weights)->depth;
+    packing->lanes = kn_gemm()->lanes;
+    packing->width = kn_gemm()->panel_columns;
 }
 
-kilnn_tensor kn_packed_like(const kilnn_tensor *weights, kn_packing packing) {
-    kilnn_tensor packed = kilnn_dense(NULL, weights->type, kn_shape_of(weights));
-    packed.packing = (uint64_t)packing.form | (uint64_t)packing.transposed << TRANSPOSED_BIT |
-                     (uint64_t)packing.winograd_tile << TILE_BIT |
-                     (uint64_t)packing.width << WIDTH_BIT | (uint64_t)packing.groups << GROUPS_BIT;
-    return packed;
+static bool has_possible_elements(kilnn_type type, kn_packing p) {
+    if (p.depth > 1) {
+        const kn_word_gemm *gemm = kn_word_gemm_for(type);
+        return gemm && p.depth == gemm->depth && p.lanes == kn_gemm()->lanes &&
+               p.width == kn_gemm()->panel_columns && !p.stored && !p.winograd_tile &&
+               p.form != KN_PACKED_CHANNELWISE && p.form != KN_PACKED_SCATTER;
+    }
+    if (p.lanes > 1 || p.joins_taps)
+        return false;
+    if (p.stored == KILNN_S32)
+        return kn_is_in(type, KN_BYTES | KN_TYPE(KILNN_S16)) && p.form == KN_PACKED_CHANNELWISE;
+    if (p.stored == KILNN_F32)
+        return kn_is_in(type, (KN_FLOATS & ~KN_F32) | KN_BYTES);
+    return !p.stored && type == KILNN_F32;
 }
 
 static bool is_possible(const kilnn_tensor *tensor) {
     kn_packing p = kn_packing_of(tensor);
     bool has_panels = p.width == kn_gemm()->panel_columns;
-    if (tensor->type != KILNN_F32)
+    if (!has_possible_elements(tensor->type, p))
         return false;
     if (p.form == KN_PACKED_MATRIX)
         return tensor->rank >= 1 && (has_panels || p.width == 1);
@@ -108,36 +108,143 @@ static void add_loop(kn_nest *nest, bool unpacks, int64_t size, int64_t packed, 
     kn_nest_add(nest, (kn_loop){size, {unpacks ? plain : packed, unpacks ? packed : plain}});
 }
 
-static void prepare_panels(kn_copy *copy, const packed_order *order, bool unpacks,
-                           int64_t first_column, int64_t panels, int64_t width) {
+static bool goes_by_panel(const kn_repack *repack) {
+    return repack->depth > 1 || repack->kind == KN_PACKS_PANELS;
+}
+
+// Adds the copy for panels of one width; or, by panel, for one of them.
+static void add_copy(kn_repack *repack, const packed_order *order, int64_t first_column,
+                     int64_t panels, int64_t width) {
+    const bool unpacks = repack->kind == KN_UNPACKS;
     kn_nest nest;
     kn_nest_clear(&nest);
     add_loop(&nest, unpacks, width, 1, order->column_stride);
     int64_t rows = 1;
     for (int i = 0; i < order->inner_count; rows *= order->size[i++])
         add_loop(&nest, unpacks, order->size[i], rows * width, order->stride[i]);
-    add_loop(&nest, unpacks, panels, rows * width, width * order->column_stride);
-    nest.offset[unpacks] = first_column * rows;
-    nest.offset[!unpacks] = first_column * order->column_stride;
-    for (int i = order->inner_count; i < order->count; rows *= order->size[i++])
-        add_loop(&nest, unpacks, order->size[i], rows * order->columns, order->stride[i]);
-    kn_copy_prepare(copy, &nest, sizeof(float));
+    if (!goes_by_panel(repack)) {
+        add_loop(&nest, unpacks, panels, rows * width, width * order->column_stride);
+        nest.offset[unpacks] = first_column * rows;
+        nest.offset[!unpacks] = first_column * order->column_stride;
+        for (int i = order->inner_count; i < order->count; rows *= order->size[i++])
+            add_loop(&nest, unpacks, order->size[i], rows * order->columns, order->stride[i]);
+    }
+    kn_recode_prepare(&repack->copies[repack->count++], &nest,
+                      unpacks ? repack->type : repack->stored,
+                      unpacks ? repack->stored : repack->type);
 }
 
-void kn_repack_prepare(kn_repack *repack, const kilnn_tensor *plain, kn_packing packing,
-                       bool unpacks) {
-    packed_order order = packing.form == KN_PACKED_MATRIX ? matrix_order(plain, packing)
-                                                          : conv_order(plain, packing);
-    int64_t panels = order.columns / order.width, rest = order.columns % order.width;
+static void prepare_by_panel(kn_repack *repack, kilnn_plan *plan, const packed_order *order) {
+    kn_nest_clear(&repack->matrices);
+    for (int i = order->inner_count; i < order->count; i++)
+        kn_nest_add(&repack->matrices, (kn_loop){order->size[i], {order->stride[i]}});
+    repack->column_stride = order->column_stride;
+    const int64_t terms = repack->shape.runs * repack->shape.run_terms;
+    repack->row_stride =
+        order->column_stride == 1 && order->size[0] == terms ? order->stride[0] : 0;
+    if (repack->depth > 1 && !repack->row_stride)
+        repack->rows_at =
+            kn_reserve(&plan->thread_bytes, terms,
+                       kn_min(order->width, order->columns) * kn_type_bytes(repack->type));
+}
+
+void kn_repack_prepare(kn_repack *repack, kilnn_plan *plan, const kilnn_tensor *plain,
+                       kn_packing packing, kn_repack_kind kind) {
+    const packed_order order = packing.form == KN_PACKED_MATRIX ? matrix_order(plain, packing)
+                                                                : conv_order(plain, packing);
+    const int64_t panels = order.columns / order.width, rest = order.columns % order.width;
+    repack->kind = kind;
+    repack->type = plain->type;
+    repack->stored = packing.stored ? packing.stored : plain->type;
+    repack->width = packing.width;
+    repack->depth = packing.depth;
+    repack->shape = kn_packed_shape_of(plain, packing);
     repack->count = 0;
     if (panels)
-        prepare_panels(&repack->copies[repack->count++], &order, unpacks, 0, panels, order.width);
+        add_copy(repack, &order, 0, panels, order.width);
     if (rest)
-        prepare_panels(&repack->copies[repack->count++], &order, unpacks, order.columns - rest, 1,
-                       rest);
+        add_copy(repack, &order, order.columns - rest, 1, rest);
+    if (goes_by_panel(repack))
+        prepare_by_panel(repack, plan, &order);
+}
+
+// Between a panel of words, and its terms as rows.
+static void join_or_part(const kn_repack *repack, char *panel, void *rows, int64_t row_step,
+                         int64_t columns) {
+    const kn_packed_shape *s = &repack->shape;
+    const int64_t padded = kn_round_up(columns, kn_gemm()->lanes),
+                  run_bytes = s->run_words * s->word_bytes * padded;
+    for (int64_t run = 0; run < s->runs; run++) {
+        kn_wording wording = {repack->type,
+                              repack->depth,
+                              s->run_terms,
+                              columns,
+                              row_step,
+                              kn_element_at(rows, repack->type, run * s->run_terms * row_step),
+                              panel + run * run_bytes,
+                              NULL};
+        if (kn_is_in(repack->type, KN_BYTES))
+            wording.sums = (int32_t *)(panel + s->runs * run_bytes) + run * padded;
+        (repack->kind == KN_UNPACKS ? kn_words()->part : kn_words()->join)(&wording);
+    }
+}
+
+static void move_panel(const kn_repack *repack, void *packed, void *plain, int64_t matrix,
+                       int64_t panel, char *scratch) {
+    const int64_t first = panel * repack->width,
+                  columns = kn_min(repack->width, repack->shape.columns - first);
+    const kn_copy *copy = &repack->copies[columns < repack->width ? repack->count - 1 : 0];
+    kn_cursor at;
+    kn_cursor_seek(&at, &repack->matrices, 0, matrix);
+    plain = kn_element_at(plain, repack->type, at.offset[0] + first * repack->column_stride);
+    if (repack->depth <= 1) {
+        kn_recode_blocks(copy, kn_plain(packed, repack->stored), kn_plain(plain, repack->type), 0,
+                         copy->blocks);
+    } else if (repack->row_stride) {
+        join_or_part(repack, packed, plain, repack->row_stride, columns);
+    } else {
+        char *rows = scratch + repack->rows_at;
+        if (repack->kind != KN_UNPACKS)
+            kn_copy_blocks(copy, rows, plain, 0, copy->blocks);
+        join_or_part(repack, packed, rows, columns, columns);
+        if (repack->kind == KN_UNPACKS)
+            kn_copy_blocks(copy, plain, rows, 0, copy->blocks);
+    }
+}
+
+void kn_pack_panel(const kn_repack *repack, void *dst, const void *plain, int64_t matrix,
+                   int64_t panel, char *scratch) {
+    move_panel(repack, dst, (void *)plain, matrix, panel, scratch);
+}
+
+typedef struct repack_job {
+    const kn_repack *repack;
+    char *packed;
+    void *plain;
+    int64_t panels;
+} repack_job;
+
+static void repack_task(const kn_task_range *range, const void *context) {
+    const repack_job *job = context;
+    const kn_repack *repack = job->repack;
+    for (int64_t item = range->begin; item < range->end; item++) {
+        const int64_t matrix = item / job->panels, panel = item % job->panels;
+        move_panel(repack,
+                   job->packed + kn_panel_offset(&repack->shape, matrix, panel * repack->width),
+                   job->plain, matrix, panel, range->scratch);
+    }
 }
 
 void kn_repack_run(const kn_repack *repack, const kn_run *run, void *dst, const void *src) {
+    const bool unpacks = repack->kind == KN_UNPACKS;
+    if (goes_by_panel(repack)) {
+        const repack_job job = {repack, unpacks ? (void *)src : dst, unpacks ? dst : (void *)src,
+                                kn_ceil_div(repack->shape.columns, repack->width)};
+        kn_parallel(run, repack->shape.matrices * job.panels, repack_task, &job);
+        return;
+    }
     for (int i = 0; i < repack->count; i++)
-        kn_copy_in_parallel(&repack->copies[i], run, dst, src);
+        kn_recode_in_parallel(&repack->copies[i], run,
+                              kn_plain(dst, unpacks ? repack->type : repack->stored),
+                              kn_plain(src, unpacks ? repack->stored : repack->type));
 }

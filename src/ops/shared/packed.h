@@ -1,45 +1,48 @@
-// Packed weights: the same elements as plain ones, in the order in which the kernels read them.
+// Packing weights into the order in which the kernels read them, and back.
 #ifndef KN_OPS_SHARED_PACKED_H
 #define KN_OPS_SHARED_PACKED_H
 
-#include "base/plan.h"
-#include "ops/shared/copy.h"
-
-// A panel is `width` output channels or columns; the last one is as wide as what is left.
-typedef enum kn_packed_form {
-    KN_PACKED_MATRIX = 1,  // batch, panel, k, column
-    KN_PACKED_PANELS,      // group, panel, tap, in channel, out channel
-    KN_PACKED_CHANNELWISE, // tap, group; a group has one channel in and one out
-    KN_PACKED_SCATTER,     // group, in channel, tap, out channel
-    KN_PACKED_LINEAR       // as KN_PACKED_PANELS, for any rank from 2; a width may be 1
-} kn_packed_form;
-
-#define KN_MAX_GROUPS (INT64_C(1) << 40)
-
-// The fields of a tensor's `packing`.
-typedef struct kn_packing {
-    kn_packed_form form;
-    bool transposed;
-    int winograd_tile; // 0 for the direct method
-    int width;
-    int64_t groups;
-} kn_packing;
-
-kn_packing kn_packing_of(const kilnn_tensor *packed);
-kilnn_tensor kn_packed_like(const kilnn_tensor *weights, kn_packing packing);
+#include "base/packing.h"
+#include "ops/shared/recode.h"
 
 // For a checked tensor: its packing is 0, or one that this process could have made for its shape.
 kilnn_status kn_check_packing(const char *operation, const char *name, const kilnn_tensor *tensor);
 
-// The copies between plain and packed weights: the whole panels, and the last.
+// Makes it a packing in words, for weights that kn_word_gemm_for has a kernel for.
+void kn_pack_in_words(kn_packing *packing, kilnn_type weights);
+
+typedef enum kn_repack_kind {
+    KN_PACKS,
+    KN_UNPACKS,
+    KN_PACKS_PANELS // one at a time, with kn_pack_panel
+} kn_repack_kind;
+
+// The copies between plain and packed weights: for the whole panels, and for the last.
 typedef struct kn_repack {
+    kn_repack_kind kind;
+    kilnn_type type, stored;
+    int width, depth;
+    kn_packed_shape shape;
     int count;
     kn_copy copies[2];
+    // Where the work goes by panel: the plain strides, and where the rows of words are gathered.
+    kn_nest matrices;
+    int64_t column_stride, row_stride; // the second is 0 unless they can be read in place
+    int64_t rows_at;
 } kn_repack;
 
-// `plain` is not empty.
-void kn_repack_prepare(kn_repack *repack, const kilnn_tensor *plain, kn_packing packing,
-                       bool unpacks);
+// `plain` is not empty. This may reserve some of the plan's thread_bytes.
+void kn_repack_prepare(kn_repack *repack, kilnn_plan *plan, const kilnn_tensor *plain,
+                       kn_packing packing, kn_repack_kind kind);
 void kn_repack_run(const kn_repack *repack, const kn_run *run, void *dst, const void *src);
+// Packs one panel of one group or batch entry to `dst`. `scratch` is the task's.
+void kn_pack_panel(const kn_repack *repack, void *dst, const void *plain, int64_t matrix,
+                   int64_t panel, char *scratch);
+
+// From the packed weights' start to a panel's, for the forms that have panels.
+static inline int64_t kn_panel_offset(const kn_packed_shape *shape, int64_t matrix,
+                                      int64_t column) {
+    return matrix * shape->matrix_bytes + column * shape->column_bytes;
+}
 
 #endif

@@ -1,0 +1,218 @@
+#include "kernels/convert.h"
+
+#include "kernels/coded.h"
+
+enum {
+    PIECE = 512 // elements that pass through a buffer at a time
+};
+
+KN_INLINE void decode_vector(float *to, const char *from, const kn_coding *coding, int count,
+                             kilnn_type type) {
+    vec_store_words(to, vec_decode(coding, vec_load_as(type, from, count)), count);
+}
+
+KN_INLINE void encode_vector(char *to, const float *from, const kn_coding *coding, int count,
+                             kilnn_type type) {
+    const vec value = vec_load_words(from, count);
+    vec_store_as(type, to, vec_encode(coding, !kn_is_in(type, KN_FLOATS), value), count);
+}
+
+// The other side is plain f32.
+KN_INLINE void convert_rows(const kn_conversion *given, bool encodes, bool is_scaled,
+                            kilnn_type type) {
+    const kn_conversion c = *given;
+    kn_coding coding = encodes ? c.to : c.from;
+    coding.is_scaled = is_scaled;
+    const int64_t size = kn_type_bytes(type), rest = c.count % VEC_LANES, whole = c.count - rest;
+    for (int64_t r = 0; r < c.rows; r++) {
+        char *to = (char *)c.dst + kn_row(c.dst_rows, r) * (encodes ? size : 4);
+        const char *from = (const char *)c.src + kn_row(c.src_rows, r) * (encodes ? 4 : size);
+        for (int64_t i = 0; i < whole; i += VEC_LANES) {
+            if (encodes)
+                encode_vector(to + i * size, (const float *)from + i, &coding, VEC_LANES, type);
+            else
+                decode_vector((float *)to + i, from + i * size, &coding, VEC_LANES, type);
+        }
+        if (rest && encodes)
+            encode_vector(to + whole * size, (const float *)from + whole, &coding, (int)rest, type);
+        else if (rest)
+            decode_vector((float *)to + whole, from + whole * size, &coding, (int)rest, type);
+    }
+}
+
+static void decode(const kn_conversion *c) {
+    if (c->from.is_scaled)
+        WITH_TYPE(c->from.type, convert_rows, c, false, true);
+    else
+        WITH_TYPE(c->from.type, convert_rows, c, false, false);
+}
+
+static void encode(const kn_conversion *c) {
+    if (c->to.is_scaled)
+        WITH_TYPE(c->to.type, convert_rows, c, true, true);
+    else
+        WITH_TYPE(c->to.type, convert_rows, c, true, false);
+}
+
+#define EACH(to, value)                 \
+    for (int64_t i = 0; i < count; i++) \
+    ((to *)dst)[i] = (to)(value)
+
+static void widen_to_s64(int64_t *restrict dst, const void *restrict src, kilnn_type type,
+                         int64_t count) {
+    if (type == KILNN_S64)
+        EACH(int64_t, ((const int64_t *)src)[i]);
+    else if (type == KILNN_S32)
+        EACH(int64_t, ((const int32_t *)src)[i]);
+    else if (type == KILNN_S16)
+        EACH(int64_t, ((const int16_t *)src)[i]);
+    else if (type == KILNN_S8)
+        EACH(int64_t, ((const int8_t *)src)[i]); // NOLINT(bugprone-signed-char-misuse,cert-str34-c)
+    else if (type == KILNN_U8)
+        EACH(int64_t, ((const uint8_t *)src)[i]);
+    else
+        EACH(int64_t, ((const uint8_t *)src)[i] != 0);
+}
+
+static void narrow_from_s64(void *restrict dst, kilnn_type type, const int64_t *restrict src,
+                            int64_t count) {
+    if (type == KILNN_S64)
+        EACH(int64_t, src[i]);
+    else if (type == KILNN_S32)
+        EACH(int32_t, kn_clamp(src[i], INT32_MIN, INT32_MAX));
+    else if (type == KILNN_S16)
+        EACH(int16_t, kn_clamp(src[i], INT16_MIN, INT16_MAX));
+    else if (type == KILNN_S8)
+        EACH(int8_t, kn_clamp(src[i], INT8_MIN, INT8_MAX));
+    else if (type == KILNN_U8)
+        EACH(uint8_t, kn_clamp(src[i], 0, UINT8_MAX));
+    else
+        EACH(uint8_t, src[i] != 0);
+}
+
+static void convert_integers(void *dst, const void *src, const kn_conversion *c, int64_t count) {
+    int64_t values[PIECE];
+    const int64_t shift = (int64_t)c->to.zero_point - (int64_t)c->from.zero_point;
+    widen_to_s64(values, src, c->from.type, count);
+    for (int64_t i = 0; shift && i < count; i++)
+        if (__builtin_add_overflow(values[i], shift, &values[i]))
+            values[i] = shift > 0 ? INT64_MAX : INT64_MIN;
+    narrow_from_s64(dst, c->to.type, values, count);
+}
+
+static bool has_vectors(kilnn_type type) {
+    return type != KILNN_S64 && type != KILNN_BOOL;
+}
+
+static void load_piece(float *restrict dst, const void *restrict src, kn_coding from,
+                       int64_t count) {
+    kn_conversion c = {.rows = 1, .count = count, .dst = dst, .src = src, .from = from};
+    if (!has_vectors(from.type)) {
+        if (from.type == KILNN_S64)
+            EACH(float, ((const int64_t *)src)[i]);
+        else
+            EACH(float, ((const uint8_t *)src)[i] != 0);
+        c.src = dst;
+        c.from.type = KILNN_F32;
+    }
+    decode(&c);
+}
+
+static int64_t saturated(float whole) {
+    return whole >= 0x1p63F   ? INT64_MAX
+           : whole > -0x1p63F ? (int64_t)whole
+           : whole < 0        ? INT64_MIN
+                              : 0;
+}
+
+// `src` is padded to whole vectors, and may be changed.
+static void store_piece(void *restrict dst, float *restrict src, kn_coding to, int64_t count) {
+    if (has_vectors(to.type)) {
+        encode(&(kn_conversion){.rows = 1, .count = count, .dst = dst, .src = src, .to = to});
+        return;
+    }
+    for (int64_t i = 0; i < count; i += VEC_LANES) {
+        const vec value = vec_load_words(src + i, (int)kn_min(count - i, VEC_LANES));
+        vec_store(src + i, vec_encode(&to, to.type == KILNN_S64, value));
+    }
+    if (to.type == KILNN_S64)
+        EACH(int64_t, saturated(src[i]));
+    else
+        EACH(uint8_t, src[i] != 0);
+}
+
+static bool keeps_integers(const kn_coding *coding) {
+    return !kn_is_in(coding->type, KN_FLOATS) && coding->scale == 1 &&
+           __builtin_fabsf(coding->zero_point) <= 0x1p31F &&
+           coding->zero_point == (float)(int64_t)coding->zero_point;
+}
+
+static void convert_in_pieces(const kn_conversion *c) {
+    const bool is_exact = keeps_integers(&c->from) && keeps_integers(&c->to) &&
+                          (kn_type_bytes(c->from.type) >= 4 || kn_type_bytes(c->to.type) >= 8);
+    for (int64_t r = 0; r < c->rows; r++) {
+        for (int64_t i = 0; i < c->count; i += PIECE) {
+            const int64_t count = kn_min(PIECE, c->count - i);
+            void *dst = kn_element_at(c->dst, c->to.type, kn_row(c->dst_rows, r) + i);
+            const void *src = kn_element_at(c->src, c->from.type, kn_row(c->src_rows, r) + i);
+            _Alignas(KN_CACHE_LINE) float values[PIECE];
+            if (is_exact) {
+                convert_integers(dst, src, c, count);
+                continue;
+            }
+            load_piece(values, src, c->from, count);
+            store_piece(dst, values, c->to, count);
+        }
+    }
+}
+
+// Bytes to a type that holds all their values, as the dot-product kernels need them.
+KN_INLINE void shift_bytes(const kn_conversion *c, int shift, kilnn_type from, kilnn_type to) {
+    const int64_t count = c->count;
+    for (int64_t r = 0; r < c->rows; r++) {
+        void *dst = kn_element_at(c->dst, to, kn_row(c->dst_rows, r));
+        const uint8_t *src = (const uint8_t *)c->src + kn_row(c->src_rows, r);
+        if (to == KILNN_S16)
+            EACH(int16_t, (from == KILNN_S8 ? (int8_t)src[i] : src[i]) + shift);
+        else
+            EACH(uint8_t, src[i] ^ 0x80);
+    }
+}
+
+static bool try_shift(const kn_conversion *c) {
+    const kilnn_type from = c->from.type, to = c->to.type;
+    if (!kn_is_in(from, KN_BYTES) || !keeps_integers(&c->from) || !keeps_integers(&c->to))
+        return false;
+    const float shift = c->to.zero_point - c->from.zero_point;
+    const bool widens = to == KILNN_S16 && __builtin_fabsf(shift) <= 256;
+    if (widens && from == KILNN_S8)
+        shift_bytes(c, (int)shift, KILNN_S8, KILNN_S16);
+    else if (widens)
+        shift_bytes(c, (int)shift, KILNN_U8, KILNN_S16);
+    else if (kn_is_in(to, KN_BYTES) && to != from && shift == (to == KILNN_U8 ? 128.0F : -128.0F))
+        shift_bytes(c, 0, KILNN_U8, KILNN_U8);
+    else
+        return false;
+    return true;
+}
+
+static bool is_plain_f32(const kn_coding *coding) {
+    return coding->type == KILNN_F32 && !coding->is_scaled;
+}
+
+static void convert(const kn_conversion *given) {
+    kn_conversion c = *given;
+    if (!c.dst_rows.offsets && !c.src_rows.offsets && c.dst_rows.step == c.count &&
+        c.src_rows.step == c.count) {
+        c.count *= c.rows;
+        c.rows = 1;
+    }
+    if (is_plain_f32(&c.to) && has_vectors(c.from.type))
+        decode(&c);
+    else if (is_plain_f32(&c.from) && has_vectors(c.to.type))
+        encode(&c);
+    else if (!try_shift(&c))
+        convert_in_pieces(&c);
+}
+
+KN_KERNELS(kn_convert) = {convert};

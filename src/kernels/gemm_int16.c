@@ -1,0 +1,30 @@
+// Products of s16, whose sums are stored as they are.
+#include "kernels/finish_coded.h"
+#include "kernels/gemm_words.h"
+
+typedef int16_t a_element;
+typedef uint32_t b_word;
+#define PADS_COLUMNS 1
+
+KN_INLINE vec splat_term(const a_element *a) {
+    return vec_splat_word(a);
+}
+
+KN_INLINE vec load_terms(tile_shape shape, const b_word *b, int v) {
+    (void)shape;
+    return vec_load_words(b + v * VEC_LANES, VEC_LANES);
+}
+
+KN_INLINE vec add_products(vec sums, vec a, vec b) {
+    return vec_held((vec)vec_add_pairs((ivec)sums, (ivec)a, (ivec)b));
+}
+
+KN_INLINE void end_tile(const kn_product *p, int64_t row, int64_t column, tile_shape shape,
+                        tile_sums sums) {
+    const int64_t lanes = kn_min(p->columns - column - (shape.vectors - 1) * VEC_LANES, VEC_LANES);
+    store_coded(p, row, column, (coded_tile){shape, (int)lanes, KILNN_F32, true}, KILNN_F32, sums);
+}
+
+#include "kernels/gemm_tiles.h"
+
+KN_KERNELS(kn_gemm_int16) = {KILNN_S16, 2, 1.3, multiply, NULL};

@@ -1,0 +1,75 @@
+#include "kernels/words.h"
+
+#include "simd/types.h"
+
+// Returns the column sums of these terms, for bytes.
+KN_INLINE uvec join_word(char *to, const char *from, const kn_wording *w, int terms, int lanes,
+                         int bytes, int depth) {
+    const uint32_t flip = w->type == KILNN_U8 ? 0x80 : 0;
+    const uvec inside = (uvec)(vec_lane_numbers() < lanes);
+    uvec word = {0}, sum = {0};
+    FOR_UP_TO (j, terms, 4) {
+        uvec term = (uvec)vec_load_bits(from + j * w->row_step * bytes, bytes, lanes);
+        if (bytes == 1) {
+            term ^= flip & inside;
+            sum += (term ^ 0x80) - 0x80;
+        }
+        word |= term << (8 * bytes * j % 32);
+    }
+    if (bytes * depth == 4)
+        vec_store_words(to, (vec)word, VEC_LANES);
+    else
+        vec_store_bits(to, (ivec)word, 2, VEC_LANES);
+    return sum;
+}
+
+KN_INLINE void join_rows(const kn_wording *given, int bytes, int depth) {
+    const kn_wording w = *given;
+    const int64_t padded = kn_round_up(w.columns, VEC_LANES);
+    if (bytes == 1)
+        memset(w.sums, 0, (size_t)padded * sizeof *w.sums);
+    char *to = w.words;
+    for (int64_t term = 0; term < w.terms; term += depth) {
+        const char *from = (const char *)w.rows + term * w.row_step * bytes;
+        const int terms = (int)kn_min(w.terms - term, depth);
+        for (int64_t c = 0; c < w.columns; c += VEC_LANES, to += VEC_LANES * depth * bytes) {
+            const int lanes = (int)kn_min(w.columns - c, VEC_LANES);
+            const uvec sum =
+                terms == depth && lanes == VEC_LANES
+                    ? join_word(to, from + c * bytes, &w, depth, VEC_LANES, bytes, depth)
+                    : join_word(to, from + c * bytes, &w, terms, lanes, bytes, depth);
+            if (bytes == 1)
+                vec_store_words(w.sums + c,
+                                (vec)(sum + (uvec)vec_load_words(w.sums + c, VEC_LANES)),
+                                VEC_LANES);
+        }
+    }
+}
+
+static void join(const kn_wording *w) {
+    if (kn_type_bytes(w->type) == 2)
+        join_rows(w, 2, 2);
+    else if (w->depth == 2)
+        join_rows(w, 1, 2);
+    else
+        join_rows(w, 1, 4);
+}
+
+static void part(const kn_wording *w) {
+    const int bytes = (int)kn_type_bytes(w->type), word_bytes = bytes * w->depth;
+    const int64_t padded = kn_round_up(w->columns, VEC_LANES);
+    const uint32_t flip = w->type == KILNN_U8 ? 0x80 : 0;
+    for (int64_t term = 0; term < w->terms; term++) {
+        const char *from = (const char *)w->words + term / w->depth * padded * word_bytes;
+        char *to = (char *)w->rows + term * w->row_step * bytes;
+        for (int64_t c = 0; c < w->columns; c += VEC_LANES) {
+            const uvec words = word_bytes == 4 ? (uvec)vec_load_words(from + c * 4, VEC_LANES)
+                                               : (uvec)vec_load_bits(from + c * 2, 2, VEC_LANES);
+            vec_store_bits(to + c * bytes,
+                           (ivec)(words >> (uint32_t)(term % w->depth * 8 * bytes) ^ flip), bytes,
+                           (int)kn_min(w->columns - c, VEC_LANES));
+        }
+    }
+}
+
+KN_KERNELS(kn_words) = {join, part};

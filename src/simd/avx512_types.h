@@ -1,0 +1,73 @@
+// AVX-512, with VNNI and BF16 where the build asks. See types.h for what each name means.
+#ifndef KN_SIMD_AVX512_TYPES_H
+#define KN_SIMD_AVX512_TYPES_H
+
+#include "simd/vec.h"
+
+KN_INLINE __m256i load_halves(const void *from, int count) {
+    return VEC_IS_WHOLE(count) ? _mm256_loadu_si256(from)
+                               : _mm256_maskz_loadu_epi16(vec_first(count), from);
+}
+KN_INLINE void store_halves(void *to, __m256i value, int count) {
+    if (VEC_IS_WHOLE(count))
+        _mm256_storeu_si256(to, value);
+    else
+        _mm256_mask_storeu_epi16(to, vec_first(count), value);
+}
+
+KN_INLINE ivec vec_load_bits(const void *from, int bytes, int count) {
+    if (bytes == 2)
+        return (ivec)_mm512_cvtepu16_epi32(load_halves(from, count));
+    return (ivec)_mm512_cvtepu8_epi32(
+        VEC_IS_WHOLE(count) ? _mm_loadu_si128(from) : _mm_maskz_loadu_epi8(vec_first(count), from));
+}
+KN_INLINE ivec vec_load_signed(const void *from, int bytes) {
+    return (ivec)(bytes == 2 ? _mm512_cvtepi16_epi32(_mm256_loadu_si256(from))
+                             : _mm512_cvtepi8_epi32(_mm_loadu_si128(from)));
+}
+KN_INLINE void vec_store_bits(void *to, ivec value, int bytes, int count) {
+    if (bytes == 2)
+        store_halves(to, _mm512_cvtepi32_epi16((__m512i)value), count);
+    else if (VEC_IS_WHOLE(count))
+        _mm_storeu_si128(to, _mm512_cvtepi32_epi8((__m512i)value));
+    else
+        _mm_mask_storeu_epi8(to, vec_first(count), _mm512_cvtepi32_epi8((__m512i)value));
+}
+KN_INLINE vec vec_load_f16(const void *from, int count) {
+    return _mm512_cvtph_ps(load_halves(from, count));
+}
+KN_INLINE void vec_store_f16(void *to, vec value, int count) {
+    store_halves(to, _mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT), count);
+}
+KN_INLINE ivec vec_to_ints(vec value) {
+    return (ivec)_mm512_cvttps_epi32(value);
+}
+KN_INLINE ivec vec_add_pairs(ivec sums, ivec a, ivec b) {
+    return (ivec)_mm512_add_epi32((__m512i)sums, _mm512_madd_epi16((__m512i)a, (__m512i)b));
+}
+KN_INLINE ivec vec_load_byte_pairs(const void *from) {
+    return (ivec)_mm512_cvtepi8_epi16(_mm256_loadu_si256(from));
+}
+
+// Through their intrinsics, gcc copies the sums to another register before each of these.
+#ifdef KN_HAS_DOTS
+#define VEC_QUAD_TYPE KILNN_U8
+KN_INLINE vec vec_add_quads(vec sums, vec a, vec b) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+}
+
+// Only on a CPU with AVX-512 BF16. Both take denormal numbers as zero.
+#define VEC_HAS_BF16
+KN_INLINE vec vec_add_bf16_pairs(vec sums, vec a, vec b) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+}
+KN_INLINE void vec_store_bf16_flushed(void *to, vec value, int count) {
+    __m256i halves;
+    __asm__("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(value));
+    store_halves(to, halves, count);
+}
+#endif
+
+#endif
