@@ -53,6 +53,7 @@ static kilnn_status size_from_scales(const kilnn_resample_args *args, kilnn_list
 static kilnn_status check_forward(const kilnn_resample_args *args, resampling *r) {
     KN_REQUIRE_POINTER("resample", args);
     *r = (resampling){.operation = "resample", .kind = args->kind, .grid = &args->grid};
+    KN_TRY(kn_check_tensor("resample", "src", &args->src, KN_F32));
     KN_TRY(kn_check_image("resample", "src", &args->src));
     KN_TRY(check_grid(r, args->src.rank - 2));
     kilnn_list size = args->size;
@@ -147,7 +148,9 @@ kilnn_status kilnn_resample_backward_plan(const kilnn_resample_backward_args *ar
     KN_REQUIRE_POINTER(operation, plan);
     KN_REQUIRE_POINTER(operation, args);
     resampling r = {.operation = operation, .kind = args->kind, .grid = &args->grid};
+    KN_TRY(kn_check_tensor(operation, "src_grad", &args->src_grad, KN_F32));
     KN_TRY(kn_check_image(operation, "src_grad", &args->src_grad));
+    KN_TRY(kn_check_tensor(operation, "dst_grad", &args->dst_grad, KN_F32));
     KN_TRY(kn_check_image(operation, "dst_grad", &args->dst_grad));
     KN_TRY(check_grid(&r, args->src_grad.rank - 2));
     kilnn_list size = {.count = args->dst_grad.rank - 2};

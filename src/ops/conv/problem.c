@@ -32,6 +32,7 @@ static kilnn_status check_channels(const kn_conv_problem *p, kn_geometry *g) {
 kilnn_status kn_check_conv(const kn_conv_problem *p, kn_geometry *g, kilnn_list *dst_shape) {
     const char *name = p->operation;
     KN_TRY(kn_check_tensor(name, p->src_name, p->src, KN_F32));
+    KN_TRY(kn_check_tensor(name, "src", p->src, KN_F32));
     KN_TRY(kn_check_image(name, "src", p->src));
     KN_TRY(kn_check_tensor_or_packed(name, p->weights_name, p->weights, KN_F32));
     if (p->weights->rank != p->src->rank)

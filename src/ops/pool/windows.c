@@ -39,6 +39,7 @@ static kilnn_status check_sliding(kn_pool_windows *w, const char *name, const ki
 
 kilnn_status kn_check_windows(kn_pool_windows *w, const char *name, const kilnn_tensor *src) {
     KN_TRY(check_choices(w));
+    KN_TRY(kn_check_tensor(w->operation, name, src, KN_F32));
     KN_TRY(kn_check_image(w->operation, name, src));
     const kilnn_list ones = {src->rank - 2, {1, 1, 1}};
     if (w->global || w->output_size->count)

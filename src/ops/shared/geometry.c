@@ -5,7 +5,6 @@
 #define LIST_LIMIT INT32_MAX
 
 kilnn_status kn_check_image(const char *operation, const char *name, const kilnn_tensor *src) {
-    KN_TRY(kn_check_tensor(operation, name, src, KN_F32));
     if (src->rank < 3 || src->rank > 5)
         return KN_INVALID(operation,
                           "%s has shape %s, but must have rank 3 to 5: batch, channels "

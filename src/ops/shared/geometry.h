@@ -40,7 +40,7 @@ typedef struct kn_window_lists {
     bool stride_defaults_to_kernel, round_up, transposed;
 } kn_window_lists;
 
-// src is f32, of rank 3 to 5.
+// For a checked tensor: its rank is 3 to 5.
 kilnn_status kn_check_image(const char *operation, const char *name, const kilnn_tensor *src);
 
 // Checks the lists against a checked src, and fills in the axes and src's strides.
