@@ -1,5 +1,17 @@
-// Recurrent networks, in f32. Denormal numbers may be taken as zero, and sigmoid and tanh are
-// within 3e-7 of the true values.
+// Recurrent networks. Denormal numbers may be taken as zero, and sigmoid and tanh are within 3e-7
+// of the true values.
+//
+// Each tensor may be any float, except for the lengths and the workspace. Sums, states and what
+// passes between layers stay in f32, but whatever meets bf16 weights, or goes into their gradient,
+// may be rounded to bf16 for that product.
+//
+// For inference, src may be bytes, with one scale and one zero point, which may be a float with a
+// fraction. The matrices must then all be s8, without a zero point, each with one scale or with one
+// per row, of shape (rows, 1). Their sums are exact. Every h, the initial one included, is rounded
+// to the nearest value that src could hold, and so is anything else that meets a matrix. dst,
+// initial_state and final_state are floats, or have src's type: they then take src's scale and zero
+// point, and have none of their own. The other tensors are floats, and there is no workspace.
+// oneDNN's scales are the inverses of these, and its shift is the zero point.
 #ifndef KILNN_RNN_H
 #define KILNN_RNN_H
 
@@ -96,7 +108,7 @@ KILNN_API kilnn_status kilnn_rnn_plan(const kilnn_rnn_args *args, kilnn_plan **p
 
 // Describes the packed forms of src, state and projection, each of which is used as the result of
 // kilnn_conv_packed is, and copies the other fields. `packed` may be `weights`. Plain weights are
-// packed in every run, except in very short ones.
+// packed in every run, except for f32 ones in very short runs.
 KILNN_API kilnn_status kilnn_rnn_packed(kilnn_rnn_cell cell, const kilnn_rnn_weights *weights,
                                         kilnn_rnn_weights *packed);
 
