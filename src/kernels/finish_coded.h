@@ -5,6 +5,9 @@
 #include "kernels/coded.h"
 #include "kernels/finish.h"
 
+// What vec_add_pairs costs beside a multiply-add. Sets of four lanes have no instruction for it.
+#define VEC_PAIR_CYCLES (VEC_LANES > 4 ? 1.2 : 4)
+
 // A tile of whole vectors, of whose last only `lanes` are stored. The rest are constants.
 typedef struct coded_tile {
     tile_shape shape;

@@ -69,12 +69,13 @@ static uint32_t row_sum(const kn_product *p, int64_t row) {
 
 // The sum of (a - za) * (b - zb) is that of a * b, less za * sum(b), less zb * sum(a - za).
 static void start_sums(int32_t *sums, const kn_product *p, const kn_zero_points *z) {
+    const int64_t pitch = z->counts_backwards ? -p->b_step : p->b_step;
     for (int64_t column = 0; column < p->columns; column += VEC_LANES) {
         uvec total = {0};
         for (const kn_segment *run = z->runs; run < z->runs + z->run_count; run++)
             for (int64_t i = 0; i < run->count; i++)
                 total -= (uvec)vec_load_words(
-                    z->column_sums + (run->b + i * z->run_step) * p->b_step + column, VEC_LANES);
+                    z->column_sums + (run->b + i * z->run_step) * pitch + column, VEC_LANES);
         vec_store_words(sums + column, (vec)(total * (uint32_t)z->a), VEC_LANES);
     }
     // Backwards, since every row is made from the first.
@@ -89,4 +90,4 @@ static void start_sums(int32_t *sums, const kn_product *p, const kn_zero_points 
     }
 }
 
-KN_KERNELS(kn_gemm_int8) = {A_TYPE, DEPTH, DEPTH == 4 ? 1 : 1.3, multiply, start_sums};
+KN_KERNELS(kn_gemm_int8) = {A_TYPE, DEPTH, DEPTH == 4 ? 1 : VEC_PAIR_CYCLES, multiply, start_sums};

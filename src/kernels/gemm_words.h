@@ -18,6 +18,7 @@ typedef struct kn_zero_points {
     const int32_t *column_sums;
     const kn_segment *runs;
     int64_t run_count, run_step;
+    bool counts_backwards; // from `column_sums`, which is then the last row
 } kn_zero_points;
 
 typedef struct kn_word_gemm {

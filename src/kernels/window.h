@@ -7,6 +7,7 @@
 
 typedef struct kn_window_table {
     void (*multiply)(const kn_product *product);
+    void (*multiply_integers)(const kn_product *product); // of s32, modulo 2^32, with no finish
     // The other way round, for transposed convolution: for each row in turn and each segment, adds
     // the `count` values at a[row + s.a] to those at c[row + s.b].
     void (*scatter_add)(const kn_product *product);

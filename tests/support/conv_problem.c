@@ -46,7 +46,7 @@ ref_array expect_conv(const kilnn_conv_args *args) {
     return ref_conv(args, &src, &weights, &bias);
 }
 
-static void note_conv(const kilnn_conv_args *args) {
+void note_conv(const kilnn_conv_args *args) {
     note("\n  conv%s groups=%d algorithm=%d", args->transposed ? " transposed" : "",
          (int)args->groups, (int)args->algorithm);
     note_list("stride", args->stride);

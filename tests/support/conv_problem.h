@@ -21,6 +21,7 @@ kilnn_conv_args make_conv(const conv_problem *problem);
 kilnn_tensor packed_conv_weights(const kilnn_conv_args *args);
 // The result before the tail, with the errors of a direct sum. The weights must be plain.
 ref_array expect_conv(const kilnn_conv_args *args);
+void note_conv(const kilnn_conv_args *args);
 // Runs it every way, with `weights` in place of the plain ones in `args`, and compares.
 void check_conv_args(const kilnn_conv_args *args, kilnn_tensor weights, bool exact);
 void check_conv(const conv_problem *problem);

@@ -234,21 +234,23 @@ void kn_cell_product(const kn_sliding_work *work, const kn_cell *cell, kn_produc
         }
     }
     *product = (kn_product){.rows = cell->rows,
-                            .a = work->source.data,
+                            .a_data = work->source.elements,
                             .a_rows = {cells->source_rows + cell->first_row, 0},
                             .a_step = steps[KN_WIDTH],
                             .segments = cells->segments,
                             .segment_count = segment - cells->segments,
-                            .c = work->target.data,
+                            .c_data = work->target.elements,
                             .c_rows = {cells->target_rows + cell->first_row, 0},
                             .finish = work->finish};
     const int64_t *source_rows = product->a_rows.offsets, *target_rows = product->c_rows.offsets;
     if (cell->rows <= 2 || source_rows[2] != ONE_RUN_MARK)
         return;
-    product->a += source_rows[0];
+    product->a_data = kn_element_at(product->a_data, work->plan->kernel_type, source_rows[0]);
     product->a_rows = (kn_rows){NULL, source_rows[1] - source_rows[0]};
-    product->c += target_rows[0];
+    const kilnn_type type = kn_target_type(work->plan);
+    product->c_data = kn_element_at(product->c_data, type, target_rows[0]);
     product->c_rows = (kn_rows){NULL, target_rows[1] - target_rows[0]};
     if (product->finish.addend)
-        product->finish.addend += target_rows[0];
+        product->finish.addend_data =
+            kn_element_at(product->finish.addend_data, type, target_rows[0]);
 }

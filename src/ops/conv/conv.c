@@ -1,16 +1,12 @@
-// Convolution and the gradient of its src, which is a convolution too: the choice of method.
+// Convolution and the gradient of its src, which is a convolution too: the checks.
 #include "kilnn/conv.h"
 
-#include "kernels/gemm.h"
-#include "kernels/winograd.h"
-#include "ops/conv/methods.h"
-#include "ops/conv/problem.h"
+#include "ops/conv/choice.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <string.h>
 
-static kilnn_status check_packed(const kn_conv_problem *p, const kn_geometry *g) {
+static kilnn_status check_packed(const kn_conv_problem *p, const kn_geometry *g,
+                                 kilnn_type src_type) {
     KN_TRY(kn_check_packing(p->operation, "weights", p->weights));
     kn_packing packing = kn_packing_of(p->weights);
     if (packing.form == KN_PACKED_MATRIX)
@@ -26,88 +22,93 @@ static kilnn_status check_packed(const kn_conv_problem *p, const kn_geometry *g)
                           "for the other direction, but the call has %" PRId64 " and %d",
                           packing.groups, packing.transposed != is_backward, g->groups,
                           p->transposed);
+    if (packing.depth > 1 && p->weights->type == KILNN_BF16 && src_type != KILNN_BF16)
+        return KN_INVALID(p->operation, "weights are packed for a bf16 source, but the call has %s",
+                          kilnn_type_name(src_type));
+    if (packing.joins_taps && (p->weights->zero_point || g->axes[KN_WIDTH].dilation != 1))
+        return KN_INVALID(p->operation, "weights are packed for a call without %s",
+                          p->weights->zero_point ? "their zero point" : "dilation");
     return KILNN_OK;
 }
 
-// The packed form decides the order of each sum, and so the bits of the result.
-static kn_packing choose_packing(const kn_conv_problem *p, const kn_geometry *g, bool transposed) {
-    kn_packing packing = {.form = KN_PACKED_PANELS,
-                          .transposed = transposed,
-                          .width = kn_gemm()->panel_columns,
-                          .groups = g->groups};
-    if (g->in_channels == 0 || g->out_channels == 0 || kn_output_pixels(g) == 0)
-        return packing;
-    bool is_depthwise = g->in_channels == 1 && g->out_channels == 1;
-    double best = is_depthwise ? kn_depthwise_cycles(g) : kn_direct_cycles(g);
-    if (is_depthwise)
-        packing.form = KN_PACKED_CHANNELWISE;
-    if (kn_scatter_cycles(g) < best)
-        packing.form = KN_PACKED_SCATTER;
-    if (is_depthwise || p->algorithm == KILNN_CONV_DIRECT)
-        return packing;
-    // The direct method is the more accurate, and skips the padding, so Winograd's must win
-    // clearly.
-    best *= 0.9;
-    for (int tile = 2; tile <= KN_WINOGRAD_MAX_TILE; tile += 2) {
-        double cycles = kn_winograd_cycles(g, tile);
-        if (cycles < best) {
-            best = cycles;
-            packing.winograd_tile = tile;
-        }
-    }
-    if (packing.winograd_tile && g->out_channels < 2 * kn_gemm()->lanes &&
-        kn_planar_cycles(g) < best)
-        packing.winograd_tile = 0;
-    return packing;
+// For the convolution that `g` describes, which for a gradient is the opposite kind.
+static kn_channels output_channels(const kn_geometry *g) {
+    return g->transposed ? (kn_channels){{0, 1}, {g->groups, g->out_channels}}
+                         : (kn_channels){{-1, 0}, {1, g->groups * g->out_channels}};
 }
 
-// The methods after the first two add the same terms in the same order, so any of them may run.
-static void choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
-    const kn_geometry *g = &plan->geometry;
-    const kn_packing *packing = &plan->packing;
-    void (*method)(kn_sliding_plan *) = kn_winograd_plan;
-    double cycles = INFINITY;
-    if (packing->winograd_tile && algorithm != KILNN_CONV_DIRECT)
-        cycles = kn_winograd_cycles(g, packing->winograd_tile);
-    if (packing->form == KN_PACKED_SCATTER) {
-        method = kn_scatter_plan;
-        cycles = kn_scatter_cycles(g);
+static kilnn_status check_types(const kn_conv_problem *p, const kn_geometry *g,
+                                const char *src_name, const kilnn_tensor *src) {
+    const kilnn_tensor *weights = p->weights, *parameters[] = {weights->scale, weights->zero_point};
+    if (src->type != KILNN_F32 || weights->type != KILNN_F32 || kn_is_scaled(src) ||
+        kn_is_scaled(weights)) {
+        KN_TRY(kn_check_product_types(p->operation, src_name, src, weights, ""));
+        KN_TRY(kn_check_tensor(p->operation, src_name, src, KN_PRODUCT_TYPES | KN_SCALED));
     }
-    if (cycles == INFINITY) {
-        bool is_depthwise = packing->form == KN_PACKED_CHANNELWISE;
-        method = is_depthwise ? kn_depthwise_plan : kn_direct_plan;
-        cycles = is_depthwise ? kn_depthwise_cycles(g) : kn_direct_cycles(g);
-        double planar = kn_planar_cycles(g);
-        if (planar < cycles) {
-            method = kn_planar_plan;
-            cycles = planar;
-        }
-        double pointwise = kn_pointwise_cycles(plan);
-        if (pointwise < cycles) {
-            method = kn_pointwise_plan;
-            cycles = pointwise;
-        }
+    const kn_channels channels = output_channels(g);
+    for (int i = 0; i < 2; i++)
+        if (parameters[i] && !kn_is_by_channel(weights, parameters[i], &channels))
+            return KN_UNSUPPORTED(p->operation,
+                                  "weights.%s has shape %s, but may only vary with the output "
+                                  "channel, which for weights %s is along %s",
+                                  i ? "zero_point" : "scale", kn_shape_text(parameters[i]).text,
+                                  kn_shape_text(weights).text,
+                                  g->transposed ? "axis 1, and from group to group along axis 0"
+                                                : "axis 0");
+    return check_packed(p, g, src->type);
+}
+
+static kilnn_status check_result(const char *operation, const char *name, const kilnn_tensor *dst,
+                                 const kilnn_list *shape, const kilnn_post *post) {
+    KN_TRY(kn_check_shaped(operation, name, dst, KN_RESULT_TYPES | KN_SCALED_BY_AXIS, shape));
+    KN_TRY(kn_check_post(operation, post, shape));
+    return kn_check_varying_dst(operation, name, dst, post);
+}
+
+static kilnn_status check_zero_points(const kn_run *run) {
+    KN_TRY(kn_check_zero_points(run, KN_SLOT_SRC));
+    return kn_check_zero_points(run, KN_SLOT_WEIGHTS);
+}
+
+static void choose_kernels(kn_sliding_plan *plan, kilnn_type weights) {
+    plan->kernel_type = plan->packing.stored == KILNN_S32 ? KILNN_S32 : KILNN_F32;
+    if (plan->packing.depth > 1) {
+        plan->words = kn_word_gemm_for(weights);
+        plan->kernel_type = plan->words->a_type;
     }
-    plan->base.cycles = cycles;
-    method(plan);
+    if (plan->kernel_type == KILNN_S32 || (plan->words && weights == KILNN_S16))
+        plan->tail.stores = KN_STORES_SUMS;
+    else if (plan->words)
+        plan->tail.stores = weights == KILNN_BF16 ? KN_STORES_FLOATS : KN_STORES_BYTES;
 }
 
 static void plan_work(kn_sliding_plan *plan, const kn_conv_problem *p) {
     const bool transposed = plan->geometry.transposed;
     const kilnn_tensor *weights = kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
+    kn_tail_follow_product(&plan->tail, &plan->base, KN_SLOT_SRC, KN_SLOT_WEIGHTS,
+                           output_channels(&plan->geometry), 1);
     plan->base.flushes_denormals = true;
+    if (weights->zero_point || kn_plan_tensor(&plan->base, KN_SLOT_SRC)->zero_point)
+        plan->base.check_data = check_zero_points;
     plan->flips_kernel = kn_geometry_simplify(&plan->geometry);
-    plan->packing =
-        weights->packing ? kn_packing_of(weights) : choose_packing(p, &plan->geometry, transposed);
-    choose_method(plan, p->algorithm);
-    if (!weights->packing && kn_element_count(weights) > 0)
-        kn_plan_packing(plan);
+    plan->packing = weights->packing
+                        ? kn_packing_of(weights)
+                        : kn_choose_packing(p, &plan->geometry, kn_src_type(plan), transposed);
+    // Without terms there are only zeros, which the f32 kernels give for any type.
+    const bool has_terms = plan->geometry.in_channels > 0;
+    if (!has_terms)
+        plan->packing.depth = 1;
+    plan->shape = kn_packed_shape_of(weights, plan->packing);
+    choose_kernels(plan, weights->type);
+    kn_choose_method(plan, p->algorithm);
+    if (has_terms)
+        kn_plan_weights(plan);
 }
 
-static kilnn_tensor describe_packed(const kn_conv_problem *p, kn_geometry *g) {
+static kilnn_tensor describe_packed(const kn_conv_problem *p, kn_geometry *g, kilnn_type src_type) {
     const bool transposed = g->transposed;
     kn_geometry_simplify(g);
-    return kn_packed_like(p->weights, choose_packing(p, g, transposed));
+    return kn_packed_like(p->weights, kn_choose_packing(p, g, src_type, transposed));
 }
 
 static kilnn_status finish_plan(kn_sliding_plan *sliding, const kn_conv_problem *p,
@@ -126,7 +127,7 @@ static kilnn_status check_forward(const kilnn_conv_args *args, kn_conv_problem *
     KN_REQUIRE_POINTER("conv", args);
     *p = KN_CONV_PROBLEM(args, "", src, weights);
     KN_TRY(kn_check_conv(p, g, shape));
-    return check_packed(p, g);
+    return check_types(p, g, "src", &args->src);
 }
 
 kilnn_status kilnn_conv_shape(const kilnn_conv_args *args, kilnn_list *shape) {
@@ -150,7 +151,7 @@ kilnn_status kilnn_conv_packed(const kilnn_conv_args *args, kilnn_tensor *packed
                            ? kilnn_channels_last(NULL, KILNN_F32, shape)
                            : kilnn_dense(NULL, KILNN_F32, shape);
     kn_image_strides(&geometry, &dst, geometry.dst_strides);
-    *packed = describe_packed(&problem, &geometry);
+    *packed = describe_packed(&problem, &geometry, args->src.type);
     return KILNN_OK;
 }
 
@@ -162,12 +163,12 @@ kilnn_status kilnn_conv_plan(const kilnn_conv_args *args, kilnn_plan **plan) {
     KN_TRY(check_forward(args, &problem, &geometry, &shape));
     const char *name = problem.operation;
     if (kn_is_given(&args->bias))
-        KN_TRY(kn_check_shaped(name, "bias", &args->bias, KN_F32, &KILNN_LIST(shape.values[1])));
-    KN_TRY(kn_check_shaped(name, "dst", &args->dst, KN_F32, &shape));
-    KN_TRY(kn_check_post(name, &args->post, &shape));
+        KN_TRY(kn_check_shaped(name, "bias", &args->bias, KN_RESULT_TYPES | KN_SCALED,
+                               &KILNN_LIST(shape.values[1])));
+    KN_TRY(check_result(name, "dst", &args->dst, &shape, &args->post));
 
     kn_sliding_plan *sliding;
-    KN_TRY(kn_sliding_new(name, &geometry, &args->src, &args->dst, 2 + args->post.count,
+    KN_TRY(kn_sliding_new(name, &geometry, false, &args->src, &args->dst, 2 + args->post.count,
                           !args->weights.packing, &sliding));
     return finish_plan(sliding, &problem, &args->bias, &args->post, plan);
 }
@@ -181,10 +182,11 @@ static kilnn_status check_backward(const kilnn_conv_backward_src_args *args, kn_
     *p = KN_CONV_PROBLEM(args, "_backward_src", src_grad, weights);
     kilnn_list shape;
     KN_TRY(kn_check_conv(p, g, &shape));
-    KN_TRY(kn_check_shaped(p->operation, "dst_grad", &args->dst_grad, KN_F32, &shape));
+    KN_TRY(kn_check_shaped(p->operation, "dst_grad", &args->dst_grad, KN_PRODUCT_TYPES | KN_SCALED,
+                           &shape));
     kn_image_strides(g, &args->dst_grad, g->dst_strides);
     kn_reverse_conv(g);
-    return check_packed(p, g);
+    return check_types(p, g, "dst_grad", &args->dst_grad);
 }
 
 kilnn_status kilnn_conv_backward_src_packed(const kilnn_conv_backward_src_args *args,
@@ -193,7 +195,7 @@ kilnn_status kilnn_conv_backward_src_packed(const kilnn_conv_backward_src_args *
     kn_conv_problem problem;
     kn_geometry geometry;
     KN_TRY(check_backward(args, &problem, &geometry));
-    *packed = describe_packed(&problem, &geometry);
+    *packed = describe_packed(&problem, &geometry, args->dst_grad.type);
     return KILNN_OK;
 }
 
@@ -204,13 +206,11 @@ kilnn_status kilnn_conv_backward_src_plan(const kilnn_conv_backward_src_args *ar
     kn_geometry geometry;
     KN_TRY(check_backward(args, &problem, &geometry));
     const kilnn_list shape = kn_shape_of(&args->src_grad);
-    KN_TRY(kn_check_post(problem.operation, &args->post, &shape));
+    KN_TRY(check_result(problem.operation, "src_grad", &args->src_grad, &shape, &args->post));
 
     kn_sliding_plan *sliding;
-    KN_TRY(kn_sliding_new(problem.operation, &geometry, &args->dst_grad, &args->src_grad,
+    KN_TRY(kn_sliding_new(problem.operation, &geometry, true, &args->dst_grad, &args->src_grad,
                           2 + args->post.count, !args->weights.packing, &sliding));
-    memcpy(sliding->base.operands[KN_SLOT_SRC].name, "dst_grad", sizeof "dst_grad");
-    memcpy(sliding->base.operands[KN_SLOT_DST].name, "src_grad", sizeof "src_grad");
     return finish_plan(sliding, &problem, &(kilnn_tensor){0}, &args->post, plan);
 }
 

@@ -12,7 +12,7 @@ enum {
 
 static void convolve_cell(const kn_sliding_work *work, const kn_cell *cell, kn_product *product,
                           int64_t channel) {
-    kn_panel panel = kn_panel_at(work->plan, work->weights, channel, 0);
+    kn_panel panel = kn_panel_at(work, channel, 0);
     const kn_cells *cells = kn_cells_of(work);
     for (int64_t i = 0; i < product->segment_count; i++)
         cells->segments[i].b *= panel.tap_step;
@@ -21,8 +21,10 @@ static void convolve_cell(const kn_sliding_work *work, const kn_cell *cell, kn_p
     const kn_span *row = cell->spans[KN_WIDTH];
     const int64_t pixel_step = cells->axes[KN_WIDTH].input_step,
                   tap_step = cells->axes[KN_WIDTH].tap_input_step;
-    if (product->segment_count && row->count > 1 && row->taps >= KN_DEPTHWISE_TAPS &&
-        (pixel_step == tap_step || pixel_step == 2 * tap_step))
+    if (work->plan->kernel_type == KILNN_S32)
+        kn_window()->multiply_integers(product);
+    else if (product->segment_count && row->count > 1 && row->taps >= KN_DEPTHWISE_TAPS &&
+             (pixel_step == tap_step || pixel_step == 2 * tap_step))
         kn_depthwise()->multiply(product, row->count, pixel_step == tap_step ? 1 : 2);
     else
         kn_window()->multiply(product);
@@ -38,6 +40,7 @@ static void reduce_cells(kn_sliding_work *work, int64_t channel, int64_t first, 
         product.columns = count - first;
         product.a += first;
         product.c += first;
+        product.finish.scales = product.finish.scales ? product.finish.scales + first : NULL;
         product.finish.bias = product.finish.bias ? product.finish.bias + first : NULL;
         product.finish.addend = product.finish.addend ? product.finish.addend + first : NULL;
         convolve_cell(work, &cell, &product, channel + first);
@@ -58,15 +61,16 @@ static bool suits_3x3(const kn_axis *axis, bool transposed) {
 static bool is_3x3(const kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     const kn_axis *height = &g->axes[KN_HEIGHT], *width = &g->axes[KN_WIDTH];
-    return kn_is_one_to_one(&g->axes[KN_DEPTH]) && height->stride == width->stride &&
-           suits_3x3(height, g->transposed) && suits_3x3(width, g->transposed);
+    return plan->kernel_type != KILNN_S32 && kn_is_one_to_one(&g->axes[KN_DEPTH]) &&
+           height->stride == width->stride && suits_3x3(height, g->transposed) &&
+           suits_3x3(width, g->transposed);
 }
 
 // A dilated kernel is a dense one on each phase: the pixels `dilation` apart from an offset.
 static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t count,
                          const int64_t *phase) {
     const kn_box *box = &work->box;
-    const kn_panel panel = kn_panel_at(work->plan, work->weights, channel, 0);
+    const kn_panel panel = kn_panel_at(work, channel, 0);
     kn_depthwise_image image = {.channels = count,
                                 .src = work->source.data,
                                 .weights = panel.data,
@@ -141,7 +145,8 @@ double kn_depthwise_cycles(const kn_geometry *g) {
 void kn_depthwise_plan(kn_sliding_plan *plan) {
     static const kn_sliding_method method = {start_tile, do_unit, false};
     const kn_geometry *g = &plan->geometry;
-    bool in_place = kn_is_channels_last(g->src_strides) && kn_is_channels_last(g->dst_strides);
+    bool in_place = !kn_must_stage(plan) && kn_is_channels_last(g->src_strides) &&
+                    kn_is_channels_last(g->dst_strides);
     int64_t most = in_place ? MOST_CHANNELS : STAGED_CHANNELS;
     // With few pixels, the threads share out the channels. Otherwise that is slower, since
     // each core's prefetcher takes lines from the other's part of a pixel.
@@ -155,7 +160,8 @@ void kn_depthwise_plan(kn_sliding_plan *plan) {
     else
         kn_tile_pixels_with_halo(&plan->tiling, g, kn_min(pixels, 256));
     // A single channel needs no staging.
-    if (!kn_is_channels_last(g->src_strides) && kn_reads_sparsely(g, &plan->tiling))
+    if (!kn_must_stage(plan) && !kn_is_channels_last(g->src_strides) &&
+        kn_reads_sparsely(g, &plan->tiling))
         kn_cut_channels(plan, 1, g->groups, 1);
     int64_t sizes[KN_PLACE_AXES];
     kn_tiling_largest(&plan->tiling, sizes);

@@ -8,8 +8,9 @@ enum {
     MOST_PIXELS = 2048
 };
 
-static int64_t term_count(const kn_geometry *g) {
-    return kn_tap_count(g) * g->in_channels;
+// With weights in words, a term is a word.
+static int64_t term_count(const kn_sliding_plan *plan) {
+    return plan->shape.runs * plan->shape.run_words;
 }
 
 // Turns rows of taps into runs of terms, and keeps those in [begin, end). A term's number is
@@ -17,9 +18,10 @@ static int64_t term_count(const kn_geometry *g) {
 static void list_terms(kn_product *product, const kn_sliding_work *work, const kn_panel *panel,
                        int64_t begin, int64_t end) {
     const kn_cells *cells = kn_cells_of(work);
-    const int64_t channels = work->plan->geometry.in_channels;
+    const int64_t channels = work->plan->shape.run_words;
     const int64_t tap_step = cells->axes[KN_WIDTH].tap_step, a_step = product->a_step;
-    const int64_t channel_step = work->source.strides[KN_CHANNEL];
+    const int64_t channel_step =
+        work->plan->words ? work->plan->packing.depth : work->source.strides[KN_CHANNEL];
     const bool joins = a_step == channels * channel_step && tap_step == 1 &&
                        panel->tap_step == channels * panel->channel_step;
     kn_segment *first = cells->segments + product->segment_count, *next = first;
@@ -37,40 +39,89 @@ static void list_terms(kn_product *product, const kn_sliding_work *work, const k
     product->segments = first;
     product->segment_count = next - first;
     product->a_step = channel_step;
-    product->b = panel->data;
+    product->b_data = panel->words;
     product->b_step = panel->channel_step;
     product->columns = panel->columns;
 }
 
-// Prefetches the weights that follow the `floats` at `data`, as many again.
-static void prefetch_following(const kn_sliding_work *work, kn_product *product, const float *data,
-                               int64_t floats) {
-    const kn_geometry *g = &work->plan->geometry;
-    int64_t total = g->groups * g->out_channels * term_count(g);
-    int64_t next = data - work->weights + floats;
-    if (work->plan->flips_kernel || total * (int64_t)sizeof(float) < kn_process.cpu.l2_bytes / 4)
+// Prefetches the weights that follow these terms of the panel, as many again.
+static void prefetch_following(const kn_sliding_work *work, kn_product *product,
+                               const kn_panel *panel, int64_t begin, int64_t end) {
+    const kn_packed_shape *shape = &work->plan->shape;
+    const int64_t total = shape->matrices * shape->matrix_bytes,
+                  row_bytes = panel->channel_step * shape->word_bytes;
+    if (work->plan->flips_kernel || total < kn_process.cpu.l2_bytes / 4)
         return;
-    product->prefetch = work->weights + (next < total ? next : 0);
-    product->prefetch_bytes = floats * (int64_t)sizeof(float);
+    const char *weights = work->operands->weights;
+    const int64_t next = (const char *)panel->words - weights + end * row_bytes;
+    product->prefetch = weights + (next + shape->runs * row_bytes < total ? next : 0);
+    product->prefetch_bytes = (end - begin) * row_bytes;
+}
+
+// The cell's product, in which each segment is a row of taps; or, where those are joined, one tap.
+static void start_product(const kn_sliding_work *work, const kn_cell *cell, kn_product *product) {
+    kn_cell_product(work, cell, product);
+    kn_segment *rows = kn_cells_of(work)->segments;
+    for (int64_t i = 0; work->plan->packing.joins_taps && i < product->segment_count; i++)
+        rows[i] = (kn_segment){rows[i].a, rows[i].b / rows[i].count, 1};
+}
+
+// Makes the product start from the sums that take the zero points out.
+static void take_out_zero_points(const kn_sliding_work *work, const kn_panel *panel,
+                                 kn_product *product) {
+    const kn_sliding_plan *plan = work->plan;
+    const int32_t *of_weights = work->operands->zero_points;
+    kn_zero_points points = {
+        .a = (int32_t)work->operands->staged.zero_point,
+        .b = of_weights ? of_weights + panel->channel : NULL,
+        .column_sums =
+            panel->sums + (plan->flips_kernel ? (plan->shape.runs - 1) * panel->channel_step : 0),
+        .runs = product->segments,
+        .run_count = product->segment_count,
+        .run_step = kn_cells_of(work)->axes[KN_WIDTH].tap_step,
+        .counts_backwards = plan->flips_kernel};
+    for (int64_t i = 0; i < points.run_count; i++)
+        points.terms += points.runs[i].count * plan->shape.run_words * plan->packing.depth;
+    kn_product whole = *product;
+    whole.b_step = panel->channel_step;
+    whole.columns = panel->columns;
+    if (of_weights)
+        list_terms(&whole, work, panel, 0, term_count(plan));
+    int32_t *sums = (int32_t *)(work->scratch + plan->at.first_sums);
+    plan->words->start_sums(sums, &whole, &points);
+    product->partial = sums;
+    product->partial_step = of_weights ? panel->channel_step : 0;
+}
+
+static int64_t sums_pitch(const kn_sliding_plan *plan) {
+    return plan->words ? kn_round_up(plan->unit_channels, plan->packing.lanes)
+                       : plan->unit_channels;
 }
 
 static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, int64_t chunk) {
     const kn_sliding_plan *plan = work->plan;
     const kn_cells *cells = kn_cells_of(work);
-    const int64_t terms = term_count(&plan->geometry), pitch = plan->unit_channels;
+    const int64_t terms = term_count(plan);
     const int64_t begin = chunk ? kn_split(terms, plan->chunks, chunk) : 0;
     const bool is_last = chunk == plan->chunks - 1;
     const int64_t end = is_last ? terms : kn_split(terms, plan->chunks, chunk + 1);
+    const bool has_zero_points =
+        work->operands->staged.zero_point != 0 || work->operands->zero_points;
     kn_cell cell;
     kn_first_cell(cells, &cell);
     do {
         kn_product product;
-        kn_cell_product(work, &cell, &product);
+        start_product(work, &cell, &product);
+        if (has_zero_points && chunk == 0)
+            take_out_zero_points(work, panel, &product);
         list_terms(&product, work, panel, begin, end);
         if (plan->chunks > 1) {
+            const int64_t pitch = sums_pitch(plan);
             float *sums = (float *)(work->scratch + plan->at.products) + cell.first_row * pitch;
-            product.partial = chunk ? sums : NULL;
-            product.partial_step = pitch;
+            if (chunk > 0) {
+                product.partial = sums;
+                product.partial_step = pitch;
+            }
             if (!is_last) {
                 product.c = sums;
                 product.c_rows = (kn_rows){NULL, pitch};
@@ -79,9 +130,8 @@ static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, i
         }
         if (cell.rows >= 2 * kn_gemm()->tile_rows && plan->packing.form == KN_PACKED_PANELS &&
             !plan->packs_by_panel)
-            prefetch_following(work, &product, panel->data + begin * panel->columns,
-                               (end - begin) * panel->columns);
-        kn_gemm()->multiply(&product);
+            prefetch_following(work, &product, panel, begin, end);
+        (plan->words ? plan->words->multiply : kn_gemm()->multiply)(&product);
     } while (kn_next_cell(cells, &cell));
 }
 
@@ -103,20 +153,27 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
 void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
     const kn_geometry *g = &plan->geometry;
     // When transposed, each cell has only one phase's share of the taps.
-    int64_t panel_bytes = g->in_channels * plan->unit_channels * (int64_t)sizeof(float);
-    for (int a = 0; a < KN_PLACE_AXES; a++)
+    int64_t panel_bytes = plan->shape.run_words * plan->unit_channels * plan->shape.word_bytes;
+    for (int a = 0; a < KN_PLACE_AXES - plan->packing.joins_taps; a++)
         panel_bytes *= kn_ceil_div(g->axes[a].kernel, g->transposed ? g->axes[a].stride : 1);
     plan->chunks = kn_max(kn_ceil_div(panel_bytes, kn_process.cpu.l2_bytes / 4), 1);
     kn_cells_reserve(plan, sizes);
+    const int64_t pixels = kn_volume(KN_PLACE_AXES, sizes);
     if (plan->chunks > 1)
         plan->at.products =
-            kn_reserve(&plan->base.thread_bytes,
-                       kn_volume(KN_PLACE_AXES, sizes) * plan->unit_channels, sizeof(float));
+            kn_reserve(&plan->base.thread_bytes, pixels * sums_pitch(plan), sizeof(float));
+    if (plan->words && plan->words->start_sums) {
+        const bool vary = kn_words_have_zero_points(kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS));
+        plan->at.first_sums = kn_reserve(&plan->base.thread_bytes,
+                                         (vary ? pixels : 1) * sums_pitch(plan), sizeof(int32_t));
+    }
 }
 
 // A tile's input stays in the second cache while each panel passes over it.
-static int64_t tile_pixels(const kn_geometry *g) {
-    double floats = (double)g->in_channels * kn_input_pixels(g) / kn_output_pixels(g) +
+static int64_t tile_pixels(const kn_sliding_plan *plan) {
+    const kn_geometry *g = &plan->geometry;
+    double floats = (double)(g->in_channels * kn_type_bytes(plan->kernel_type)) / sizeof(float) *
+                        kn_input_pixels(g) / kn_output_pixels(g) +
                     (double)kn_min(g->out_channels, kn_gemm()->panel_columns);
     double fitting = (double)kn_process.cpu.l2_bytes / 3 / sizeof(float) / floats;
     int64_t pixels = kn_clamp((int64_t)fitting, LEAST_PIXELS, MOST_PIXELS);
@@ -133,17 +190,21 @@ void kn_direct_plan(kn_sliding_plan *plan) {
     kn_cut_channels(plan, g->groups, g->out_channels, kn_gemm()->panel_columns);
     if (plan->tail.writes_dst)
         kn_geometry_join_axes(&plan->geometry);
-    plan->padded_axes = kn_direct_padded_axes(g);
-    if (kn_is_channels_last(g->src_strides) && !plan->padded_axes)
-        kn_tile_pixels(&plan->tiling, g, tile_pixels(g));
+    plan->padded_axes = kn_direct_padded_axes(plan);
+    const bool stages = plan->padded_axes || kn_must_stage(plan);
+    if (kn_is_channels_last(g->src_strides) && !stages)
+        kn_tile_pixels(&plan->tiling, g, tile_pixels(plan));
     else
-        kn_tile_pixels_with_halo(&plan->tiling, g, tile_pixels(g));
+        kn_tile_pixels_with_halo(&plan->tiling, g, tile_pixels(plan));
     int64_t sizes[KN_PLACE_AXES];
     kn_tiling_largest(&plan->tiling, sizes);
     kn_direct_reserve(plan, sizes);
-    if (plan->padded_axes || !kn_reads_sparsely(g, &plan->tiling))
+    if (stages || !kn_reads_sparsely(g, &plan->tiling))
         kn_reserve_source(plan, g->in_channels);
     kn_reserve_target(plan);
     plan->method = &method;
-    plan->base.kernel = "direct";
+    plan->base.kernel = !plan->words                            ? "direct"
+                        : plan->tail.stores == KN_STORES_FLOATS ? "direct_bf16"
+                        : plan->tail.stores == KN_STORES_BYTES  ? "direct_int8"
+                                                                : "direct_int16";
 }

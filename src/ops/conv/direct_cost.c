@@ -82,10 +82,26 @@ static double best_cell_cycles(const kn_geometry *g, int *first_padded) {
     return best;
 }
 
-int kn_direct_padded_axes(const kn_geometry *g) {
+// The f32 problem that has as many multiply-adds as this one has words.
+static kn_geometry in_words(const kn_geometry *g, const kn_packing *packing,
+                            const kn_word_gemm *gemm) {
+    kn_geometry words = *g;
+    kn_axis *width = &words.axes[KN_WIDTH];
+    if (packing->joins_taps) {
+        words.in_channels *= width->kernel;
+        *width = (kn_axis){width->output, width->output, 1, 1, 1, 0, 0};
+    }
+    words.in_channels =
+        (int64_t)ceil((double)kn_ceil_div(words.in_channels, gemm->depth) * gemm->cycles);
+    return words;
+}
+
+int kn_direct_padded_axes(const kn_sliding_plan *plan) {
+    const kn_geometry g =
+        plan->words ? in_words(&plan->geometry, &plan->packing, plan->words) : plan->geometry;
     int first;
-    best_cell_cycles(g, &first);
-    return KN_PLACE_AXES - first;
+    best_cell_cycles(&g, &first);
+    return (int)kn_max(KN_PLACE_AXES - first, plan->packing.joins_taps);
 }
 
 double kn_direct_cycles(const kn_geometry *g) {
@@ -95,4 +111,15 @@ double kn_direct_cycles(const kn_geometry *g) {
     double storing = kn_output_pixels(g) * (1.5 * vectors + 3);
     return (double)g->groups * (best_cell_cycles(g, &first_padded) + reading_weights + storing) +
            kn_staging_cycles(g);
+}
+
+double kn_word_cycles(const kn_geometry *g, const kn_packing *packing, kilnn_type src_type,
+                      kilnn_type weights_type) {
+    const kn_word_gemm *gemm = kn_word_gemm_for(weights_type);
+    const kn_geometry words = in_words(g, packing, gemm);
+    double per_pixel = 0;
+    if (src_type != gemm->a_type || g->in_channels % gemm->depth != 0)
+        per_pixel = (packing->joins_taps && g->groups == 1 ? 0.2 : 1.5) +
+                    KN_COPY_CYCLES * (double)g->in_channels / gemm->depth;
+    return kn_direct_cycles(&words) + per_pixel * kn_input_pixels(g) * (double)g->groups;
 }

@@ -6,8 +6,11 @@
 #include "ops/conv/cells.h"
 
 double kn_direct_cycles(const kn_geometry *geometry);
+// The same on weights that are packed in words.
+double kn_word_cycles(const kn_geometry *geometry, const kn_packing *packing, kilnn_type src_type,
+                      kilnn_type weights_type);
 // How many of the last axes are better staged with their padding, since their cells would be tiny.
-int kn_direct_padded_axes(const kn_geometry *geometry);
+int kn_direct_padded_axes(const kn_sliding_plan *plan);
 void kn_direct_plan(kn_sliding_plan *plan);
 // For another method to hand it boxes of up to these sizes: reserve, build the cells, multiply.
 void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes);

@@ -193,8 +193,7 @@ static void stage_phase(const kn_sliding_work *work, int64_t phase, int64_t chan
     const kn_geometry *g = &work->plan->geometry;
     const planes *p = planes_of(work);
     float *to = (float *)(work->scratch + work->plan->at.staged) + phase * phase_floats(work);
-    const float *from =
-        (const float *)work->run->data[KN_SLOT_SRC] + channel * g->src_strides[KN_CHANNEL];
+    int64_t from = channel * g->src_strides[KN_CHANNEL];
     kn_nest nest;
     kn_nest_clear(&nest);
     for (int a = KN_WIDTH; a >= 0; a--) {
@@ -217,7 +216,7 @@ static void stage_phase(const kn_sliding_work *work, int64_t phase, int64_t chan
                         (kn_loop){length, {p->strides[a], axis->stride * g->src_strides[a]}});
     }
     kn_nest_add(&nest, (kn_loop){count, {p->strides[KN_CHANNEL], g->src_strides[KN_CHANNEL]}});
-    kn_copy_nest(to, from, &nest);
+    kn_recode_nest(kn_plain(to, KILNN_F32), kn_coded_at(work->operands->src, from), &nest);
 }
 
 // Returns the number of output channels that it put in the tile.
@@ -236,7 +235,7 @@ static int64_t convolve_slab(const kn_sliding_work *work, int64_t group, int64_t
                           .c = (float *)(work->scratch + plan->at.tile),
                           .c_rows = {NULL, plane}};
     for (int64_t i = 0; i < groups; i++) {
-        kn_panel panel = kn_panel_at(plan, work->weights, group + i, panel_index);
+        kn_panel panel = kn_panel_at(work, group + i, panel_index);
         if (panel.tap_step != p->listed_tap_step)
             list_segments(work, p->listed_tap_step = panel.tap_step);
         product.rows = panel.columns;

@@ -17,7 +17,7 @@ static bool is_pointwise(const kn_geometry *g) {
 }
 
 double kn_pointwise_cycles(const kn_sliding_plan *plan) {
-    if (!is_pointwise(&plan->geometry))
+    if (!is_pointwise(&plan->geometry) || kn_must_stage(plan))
         return INFINITY;
     kn_geometry g = plan->geometry;
     kn_geometry_join_axes(&g);
@@ -40,7 +40,7 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
     const kn_sliding_plan *plan = work->plan;
     const kn_geometry *g = &plan->geometry;
     const int64_t panels = kn_panels_per_group(g), group = unit / panels;
-    const kn_panel panel = kn_panel_at(plan, work->weights, group, unit % panels);
+    const kn_panel panel = kn_panel_at(work, group, unit % panels);
     const int64_t src_plane = g->src_strides[KN_CHANNEL], dst_plane = g->dst_strides[KN_CHANNEL];
     const int64_t at = kn_place_offset(work->box.start, g->dst_strides) + panel.channel * dst_plane;
     kn_segment channels = {

@@ -31,10 +31,10 @@ static kilnn_status check_channels(const kn_conv_problem *p, kn_geometry *g) {
 
 kilnn_status kn_check_conv(const kn_conv_problem *p, kn_geometry *g, kilnn_list *dst_shape) {
     const char *name = p->operation;
-    KN_TRY(kn_check_tensor(name, p->src_name, p->src, KN_F32));
-    KN_TRY(kn_check_tensor(name, "src", p->src, KN_F32));
+    const unsigned any = KN_ANY_TYPE | KN_NIBBLES | KN_SCALED_BY_AXIS;
+    KN_TRY(kn_check_tensor(name, p->src_name, p->src, any));
     KN_TRY(kn_check_image(name, "src", p->src));
-    KN_TRY(kn_check_tensor_or_packed(name, p->weights_name, p->weights, KN_F32));
+    KN_TRY(kn_check_tensor_or_packed(name, p->weights_name, p->weights, any));
     if (p->weights->rank != p->src->rank)
         return KN_INVALID(name, "%s has shape %s, but must have rank %d, as %s %s does",
                           p->weights_name, kn_shape_text(p->weights).text, p->src->rank,

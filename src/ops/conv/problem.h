@@ -22,7 +22,8 @@ typedef struct kn_conv_problem {
                        &(args)->padding, &(args)->dilation, &(args)->output_padding,       \
                        (args)->groups, (args)->transposed, (args)->algorithm})
 
-// Checks everything that decides dst's shape. The geometry lacks only dst's strides.
+// Checks everything that decides dst's shape, and leaves the types to the caller. The geometry
+// lacks only dst's strides.
 kilnn_status kn_check_conv(const kn_conv_problem *problem, kn_geometry *geometry,
                            kilnn_list *dst_shape);
 

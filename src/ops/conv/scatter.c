@@ -163,7 +163,7 @@ static void do_unit(kn_sliding_work *work, int64_t group) {
     const kn_sliding_plan *plan = work->plan;
     const kn_geometry *g = &plan->geometry;
     scatter_state *state = state_of(work);
-    const float zero = 0, *weights = kn_panel_at(plan, work->weights, group, 0).data;
+    const float zero = 0, *weights = kn_panel_at(work, group, 0).data;
     float *products = (float *)(work->scratch + plan->at.products);
     kn_row_copy fill = {.rows = 1, .count = state->sum_count, .dst_step = 1};
     kn_move()->copy_rows(state->sums.data, &zero, &fill, sizeof(float));

@@ -2,19 +2,40 @@
 
 #include <string.h>
 
+static bool pads_channels(const kn_sliding_plan *plan) {
+    return plan->words && plan->geometry.in_channels % plan->packing.depth != 0;
+}
+
+bool kn_must_stage(const kn_sliding_plan *plan) {
+    return kn_src_type(plan) != plan->kernel_type || pads_channels(plan) ||
+           (plan->words && !kn_is_channels_last(plan->geometry.src_strides));
+}
+
+// The elements from one staged pixel to the next.
+static int64_t staged_pitch(const kn_sliding_plan *plan) {
+    const int64_t channels = plan->staged_channels;
+    if (!plan->words)
+        return kn_pixel_pitch(channels);
+    return plan->packing.joins_taps ? channels
+                                    : kn_pixel_pitch(plan->shape.run_words) * plan->packing.depth;
+}
+
 void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
     const kn_geometry *g = &plan->geometry;
-    if (channels == 0 ||
-        (!plan->padded_axes && (kn_is_channels_last(g->src_strides) || channels == 1)))
+    if (channels == 0 || (!plan->padded_axes && !kn_must_stage(plan) &&
+                          (kn_is_channels_last(g->src_strides) || channels == 1)))
         return;
-    int64_t sizes[KN_PLACE_AXES], floats = kn_pixel_pitch(channels);
+    plan->staged_channels = channels;
+    int64_t sizes[KN_PLACE_AXES], elements = staged_pitch(plan);
     kn_tiling_largest(&plan->tiling, sizes);
     for (int a = 0; a < KN_PLACE_AXES; a++)
-        floats =
-            kn_saturating_mul(floats, kn_is_padded(plan, a) ? kn_window_span(&g->axes[a], sizes[a])
-                                                            : kn_inputs_for(g, a, sizes[a]));
-    plan->staged_channels = channels;
-    plan->at.staged = kn_reserve(&plan->base.thread_bytes, floats, sizeof(float));
+        elements = kn_saturating_mul(elements, kn_is_padded(plan, a)
+                                                   ? kn_window_span(&g->axes[a], sizes[a])
+                                                   : kn_inputs_for(g, a, sizes[a]));
+    // Joined taps may read a word's worth past the last pixel.
+    plan->at.staged =
+        kn_reserve(&plan->base.thread_bytes, kn_saturating_add(elements, plan->packing.depth),
+                   kn_type_bytes(plan->kernel_type));
 }
 
 void kn_cut_channels(kn_sliding_plan *plan, int64_t groups, int64_t channels, int64_t most) {
@@ -70,7 +91,7 @@ static void start_tile(kn_sliding_work *work, const kn_tiling *tiling, int64_t t
     kn_tiling_box(tiling, tile, &work->box);
     find_inputs(plan, &work->box, &work->input_box);
     lay_out(&work->source, plan->geometry.src_strides, &work->input_box,
-            plan->staged_channels ? kn_pixel_pitch(plan->staged_channels) : 0);
+            plan->staged_channels ? staged_pitch(plan) : 0);
     lay_out(&work->target, plan->geometry.dst_strides, &work->box,
             plan->tail.writes_dst ? 0 : plan->unit_channels);
     work->source_channel = -1;
@@ -78,42 +99,44 @@ static void start_tile(kn_sliding_work *work, const kn_tiling *tiling, int64_t t
         plan->method->start_tile(work);
 }
 
-// With no input channels src and the weights have no data, but their addresses are still formed.
-static float *data_or_nothing(void *data) {
-    static const float nothing;
-    return data ? data : (float *)&nothing;
+static void stage_source(const kn_sliding_work *work, kn_coded src, int64_t count) {
+    const kn_sliding_plan *plan = work->plan;
+    const int64_t *strides = plan->geometry.src_strides;
+    const kn_coded staged = {work->source.elements, work->operands->staged};
+    kn_box box = work->input_box;
+    if (plan->padded_axes || (pads_channels(plan) && work->source_channel < 0))
+        memset(staged.data, (int)staged.coding.zero_point,
+               (size_t)(box.size[KN_BATCH] * work->source.strides[KN_BATCH] *
+                        kn_type_bytes(plan->kernel_type)));
+    for (int a = 0; a < KN_PLACE_AXES && plan->padded_axes; a++)
+        kn_clip_to_input(&box, &plan->geometry, a);
+    box.size[KN_CHANNEL] = count;
+    if (kn_volume(KN_PLACE_AXES, box.size) > 0)
+        kn_recode_box(KN_IMAGE_AXES, box.size,
+                      kn_coded_at(staged, work->source.origin +
+                                              kn_place_offset(box.start, work->source.strides)),
+                      work->source.strides, kn_coded_at(src, kn_place_offset(box.start, strides)),
+                      strides);
 }
 
 void kn_open_source(kn_sliding_work *work, int64_t channel, int64_t count) {
     if (work->source_channel == channel)
         return;
+    const kn_sliding_plan *plan = work->plan;
+    const kn_coded src =
+        kn_coded_at(work->operands->src, channel * plan->geometry.src_strides[KN_CHANNEL]);
+    work->source.elements = plan->staged_channels ? work->scratch + plan->at.staged : src.data;
+    if (plan->staged_channels)
+        stage_source(work, src, count);
     work->source_channel = channel;
-    const int64_t *strides = work->plan->geometry.src_strides;
-    float *src = data_or_nothing(work->run->data[KN_SLOT_SRC]) + channel * strides[KN_CHANNEL];
-    work->source.data = src;
-    if (!work->plan->staged_channels)
-        return;
-    work->source.data = (float *)(work->scratch + work->plan->at.staged);
-    kn_box box = work->input_box;
-    if (work->plan->padded_axes) {
-        memset(work->source.data, 0,
-               (size_t)(box.size[KN_BATCH] * work->source.strides[KN_BATCH]) * sizeof(float));
-        for (int a = 0; a < KN_PLACE_AXES; a++)
-            kn_clip_to_input(&box, &work->plan->geometry, a);
-    }
-    box.size[KN_CHANNEL] = count;
-    if (kn_volume(KN_PLACE_AXES, box.size) > 0)
-        kn_copy_box(KN_IMAGE_AXES, box.size,
-                    work->source.data +
-                        (work->source.origin + kn_place_offset(box.start, work->source.strides)),
-                    work->source.strides, src + kn_place_offset(box.start, strides), strides);
 }
 
 void kn_open_target(kn_sliding_work *work, int64_t channel) {
     const kn_sliding_plan *plan = work->plan;
     int64_t offset = channel * plan->geometry.dst_strides[KN_CHANNEL];
-    work->target.data = plan->tail.writes_dst ? (float *)work->run->data[KN_SLOT_DST] + offset
-                                              : (float *)(work->scratch + plan->at.tile);
+    work->target.elements = plan->tail.writes_dst ? kn_element_at(work->run->data[KN_SLOT_DST],
+                                                                  kn_target_type(plan), offset)
+                                                  : work->scratch + plan->at.tile;
     work->finish = kn_tail_finish(&plan->tail, work->run, offset, channel);
 }
 
@@ -139,7 +162,7 @@ void kn_close_target(const kn_sliding_work *work, int64_t channel, int64_t count
 
 typedef struct sliding_job {
     kn_tiling tiling;
-    const float *weights;
+    kn_conv_operands operands;
 } sliding_job;
 
 static void sliding_task(const kn_task_range *range, const void *context) {
@@ -148,7 +171,7 @@ static void sliding_task(const kn_task_range *range, const void *context) {
     work.plan = (const kn_sliding_plan *)range->run->plan;
     work.run = range->run;
     work.scratch = range->scratch;
-    work.weights = job->weights;
+    work.operands = &job->operands;
     const int64_t units = work.plan->units;
     int64_t tile = range->begin / units, unit = range->begin % units;
     for (int64_t item = range->begin; item < range->end; tile++, unit = 0) {
@@ -162,25 +185,27 @@ static void sliding_task(const kn_task_range *range, const void *context) {
 
 static void run_method(const kn_run *run) {
     const kn_sliding_plan *plan = (const kn_sliding_plan *)run->plan;
-    sliding_job job = {plan->tiling, NULL};
-    void *weights = run->data[KN_SLOT_WEIGHTS];
-    if (weights && !kn_plan_tensor(run->plan, KN_SLOT_WEIGHTS)->packing && !plan->packs_by_panel) {
-        kn_repack_run(plan->repack, run, run->shared + plan->packed_at, weights);
-        weights = run->shared + plan->packed_at;
-    }
-    job.weights = data_or_nothing(weights);
+    sliding_job job;
+    job.tiling = plan->tiling;
+    job.operands.src = kn_unscaled_source(run, KN_SLOT_SRC);
+    // With no input channels src has no data, but its addresses are still formed.
+    if (!job.operands.src.data)
+        job.operands.src.data = run->shared;
+    job.operands.staged = kn_staged_coding(&job.operands.src.coding, plan->kernel_type);
+    kn_start_weights(run, &job.operands);
+    kn_tail_start(&plan->tail, run);
     kn_tiling_balance(&job.tiling, (double)plan->units - plan->last_unit_lacks, run->threads);
     kn_parallel(run, kn_tiling_count(&job.tiling) * plan->units, sliding_task, &job);
 }
 
-kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
+kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry, bool is_gradient,
                             const kilnn_tensor *src, const kilnn_tensor *dst, int more,
                             bool repacks, kn_sliding_plan **plan) {
     size_t bytes = sizeof(kn_sliding_plan) + (repacks ? sizeof(kn_repack) : 0);
     kilnn_plan *base;
     KN_TRY(kn_plan_new(operation, bytes, 2 + more, &base));
-    kn_plan_add(base, "src", src, KN_INPUT);
-    kn_plan_add(base, "dst", dst, KN_OUTPUT);
+    kn_plan_add(base, is_gradient ? "dst_grad" : "src", src, KN_INPUT);
+    kn_plan_add(base, is_gradient ? "src_grad" : "dst", dst, KN_OUTPUT);
     base->run = run_method;
     *plan = (kn_sliding_plan *)base;
     (*plan)->geometry = *geometry;

@@ -8,6 +8,7 @@
 #include "ops/shared/image_tiles.h"
 #include "ops/shared/packed.h"
 #include "ops/shared/tail.h"
+#include "ops/shared/word_product.h"
 
 enum {
     KN_SLOT_SRC,
@@ -40,10 +41,15 @@ struct kn_sliding_plan {
     // Offsets in a thread's scratch space. `state` is the method's own struct.
     struct {
         int64_t state, staged, tile, cells, segments;
-        int64_t products; // results of the GEMM that are not yet outputs
+        int64_t products;   // results of the GEMM that are not yet outputs
+        int64_t first_sums; // that make up for zero points
     } at;
 
     kn_packing packing;
+    kn_packed_shape shape;
+    const kn_word_gemm *words; // null unless the weights are packed in words
+    kilnn_type kernel_type;    // in which the kernels read src
+    int64_t zero_points_at;
     bool flips_kernel;
     int64_t chunks; // into which the direct method cuts each sum
     struct kn_winograd_blocks {
@@ -60,19 +66,30 @@ struct kn_sliding_plan {
 
 // Pixel p is at data[origin + p . strides]. Channels are adjacent, unless src is read sparsely.
 typedef struct kn_image {
-    float *data;
+    union {
+        float *data;
+        void *elements; // of any type
+    };
     int64_t origin, strides[KN_IMAGE_AXES];
 } kn_image;
+
+// What a run works out before its threads start.
+typedef struct kn_conv_operands {
+    kn_coded src;               // without its scale
+    kn_coding staged;           // what the kernels read
+    const void *weights;        // packed, unless that is done by panel
+    const int32_t *zero_points; // of weights in words; optional
+} kn_conv_operands;
 
 // One thread's place in the work.
 struct kn_sliding_work {
     const kn_sliding_plan *plan;
     const kn_run *run;
     char *scratch;
-    const float *weights; // packed, unless that is done by panel
-    int64_t items_done;   // by this thread, which takes the units of each tile in turn
-    kn_box box;           // the tile's output places
-    kn_box input_box;     // what they read; may be empty
+    const kn_conv_operands *operands;
+    int64_t items_done; // by this thread, which takes the units of each tile in turn
+    kn_box box;         // the tile's output places
+    kn_box input_box;   // what they read; may be empty
     kn_image source, target;
     int64_t source_channel; // the first that `source` holds, or -1
     kn_finish finish;
@@ -82,8 +99,20 @@ static inline bool kn_is_padded(const kn_sliding_plan *plan, int axis) {
     return axis >= KN_PLACE_AXES - plan->padded_axes;
 }
 
+static inline kilnn_type kn_src_type(const kn_sliding_plan *plan) {
+    return kn_plan_tensor(&plan->base, KN_SLOT_SRC)->type;
+}
+
+// Of what the kernels write, as far as its width goes.
+static inline kilnn_type kn_target_type(const kn_sliding_plan *plan) {
+    return plan->tail.writes_dst ? kn_plan_tensor(&plan->base, KN_SLOT_DST)->type : KILNN_F32;
+}
+
+// Whether the kernels cannot read src in place, whatever its layout.
+bool kn_must_stage(const kn_sliding_plan *plan);
+
 // Allocates a plan with src and dst, and room for `more` operands.
-kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry,
+kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry, bool is_gradient,
                             const kilnn_tensor *src, const kilnn_tensor *dst, int more,
                             bool repacks, kn_sliding_plan **plan);
 
@@ -104,16 +133,20 @@ void kn_store_tile(const kn_sliding_work *work, int64_t channel, int64_t count, 
 
 // Some output channels of one group, and where their packed weights are.
 typedef struct kn_panel {
-    const float *data;
+    union {
+        const float *data;
+        const void *words;
+    };
+    const int32_t *sums; // of the columns, for bytes in words
     int64_t channel, columns;
     int64_t tap_step, channel_step;
 } kn_panel;
 
-kn_panel kn_panel_at(const kn_sliding_plan *plan, const float *weights, int64_t group,
-                     int64_t index);
+// For weights that are not empty, once the method is planned.
+void kn_plan_weights(kn_sliding_plan *plan);
+void kn_start_weights(const kn_run *run, kn_conv_operands *operands);
 
-// For plain weights that are not empty, once the method is planned.
-void kn_plan_packing(kn_sliding_plan *plan);
+kn_panel kn_panel_at(const kn_sliding_work *work, int64_t group, int64_t index);
 // kn_panel_at for the methods that allow packing by panel.
 kn_panel kn_open_panel(const kn_sliding_work *work, int64_t group, int64_t index);
 

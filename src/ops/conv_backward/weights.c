@@ -131,6 +131,7 @@ static kilnn_status check(const kilnn_conv_backward_weights_args *args, kn_geome
     *name = problem.operation;
     KN_TRY(kn_start(*name));
     KN_TRY(kn_check_tensor(*name, "weights_grad", &args->weights_grad, KN_F32));
+    KN_TRY(kn_check_tensor(*name, "src", &args->src, KN_F32));
     KN_TRY(kn_check_conv(&problem, g, &shape));
     KN_TRY(kn_check_shaped(*name, "dst_grad", &args->dst_grad, KN_F32, &shape));
     if (kn_is_given(&args->bias_grad))

@@ -8,6 +8,7 @@
 
 // Estimates, in cycles per element, for copies that stay in cache.
 #define KN_COPY_CYCLES 0.12
+#define KN_CONVERT_CYCLES 0.12
 #define KN_TRANSPOSE_CYCLES 0.3
 
 typedef enum kn_copy_method {
