@@ -1,6 +1,6 @@
 #include "kernels/correlate.h"
 
-#include "simd/vec.h"
+#include "simd/types.h"
 
 enum {
     SUM_VECTORS = 4,
@@ -11,9 +11,19 @@ enum {
     MOST_TAP_VECTORS = 2
 };
 
+KN_INLINE vec add_as(kilnn_type type, vec a, vec b) {
+    return kn_is_in(type, KN_FLOATS) ? a + b : (vec)((uvec)a + (uvec)b);
+}
+
+KN_INLINE vec load_term(kilnn_type type, const void *data, int64_t at, int lanes) {
+    const void *from = kn_element_at(data, type, at);
+    return kn_is_in(type, KN_FLOATS) ? vec_load_as(type, from, lanes)
+                                     : (vec)vec_load_integers(type, from, lanes);
+}
+
 // Rows are added in short runs, which keeps the sums accurate and the additions independent.
-KN_INLINE void sum_columns(const kn_product *p, int64_t column, int vectors, bool partial,
-                           vec_part part) {
+KN_INLINE void sum_columns(const kn_product *p, int64_t column, int vectors, int lanes,
+                           kilnn_type type) {
     const int64_t step = p->b_step;
     vec sums[SUM_VECTORS], run[SUM_VECTORS];
     FOR_EACH (v, vectors)
@@ -24,24 +34,74 @@ KN_INLINE void sum_columns(const kn_product *p, int64_t column, int vectors, boo
                 run[v] = vec_zero();
             for (int64_t i = kn_min(left, SUM_RUN); i > 0; i--, at += step)
                 FOR_EACH (v, vectors)
-                    run[v] += vec_load_if(partial, p->b + at + v * VEC_LANES, part);
+                    run[v] =
+                        add_as(type, run[v], load_term(type, p->b_data, at + v * VEC_LANES, lanes));
             FOR_EACH (v, vectors)
-                sums[v] += run[v];
+                sums[v] = add_as(type, sums[v], run[v]);
         }
     }
     FOR_EACH (v, vectors) {
+        const int64_t at = column + v * VEC_LANES;
         if (p->finish.addend)
-            sums[v] += vec_load_if(partial, p->finish.addend + column + v * VEC_LANES, part);
-        vec_store_if(partial, p->c + column + v * VEC_LANES, sums[v], part);
+            sums[v] = add_as(type, sums[v], vec_load_words(p->finish.addend + at, lanes));
+        vec_store_words(p->c + at, sums[v], lanes);
     }
 }
 
-static void sum_rows(const kn_product *p) {
+KN_INLINE void sum_rows_of(const kn_product *p, kilnn_type type) {
     int64_t column = 0;
     for (; column + SUM_VECTORS * VEC_LANES <= p->columns; column += SUM_VECTORS * VEC_LANES)
-        sum_columns(p, column, SUM_VECTORS, false, vec_first(0));
+        sum_columns(p, column, SUM_VECTORS, VEC_LANES, type);
     for (; column < p->columns; column += VEC_LANES)
-        sum_columns(p, column, 1, true, vec_first((int)kn_min(p->columns - column, VEC_LANES)));
+        sum_columns(p, column, 1, (int)kn_min(p->columns - column, VEC_LANES), type);
+}
+
+static void sum_rows(const kn_product *p, kilnn_type type) {
+    if (type == KILNN_F32)
+        sum_rows_of(p, KILNN_F32);
+    else if (type == KILNN_BF16)
+        sum_rows_of(p, KILNN_BF16);
+    else if (type == KILNN_S16)
+        sum_rows_of(p, KILNN_S16);
+    else
+        sum_rows_of(p, KILNN_S32);
+}
+
+// Words
+
+KN_INLINE void pair_vector(uint32_t *words, const uint16_t *first, const uint16_t *second,
+                           int64_t at, int lanes) {
+    uvec word = (uvec)vec_load_bits(first + at, 2, lanes);
+    if (second)
+        word |= (uvec)vec_load_bits(second + at, 2, lanes) << 16;
+    vec_store_words(words + at, (vec)word, VEC_LANES);
+}
+
+KN_INLINE void pair_row(uint32_t *words, const uint16_t *first, const uint16_t *second,
+                        int64_t count) {
+    int64_t at = 0;
+    for (; at + VEC_LANES <= count; at += VEC_LANES)
+        pair_vector(words, first, second, at, VEC_LANES);
+    if (at < count)
+        pair_vector(words, first, second, at, (int)(count - at));
+}
+
+static void pair_terms(const kn_product *p, bool of_b, int64_t offset, int64_t count,
+                       uint32_t *words, int64_t pitch) {
+    const uint16_t *data = of_b ? p->b_data : p->a_data, *waiting = NULL;
+    const int64_t step = of_b ? p->b_step : p->a_step;
+    for (const kn_segment *s = p->segments, *end = s + p->segment_count; s < end; s++) {
+        int64_t at = offset + (of_b ? s->b : s->a);
+        for (int64_t left = s->count; left > 0; left--, at += step) {
+            if (waiting) {
+                pair_row(words, waiting, data + at, count);
+                words += pitch;
+            }
+            waiting = waiting ? NULL : data + at;
+        }
+    }
+    if (waiting)
+        pair_row(words, waiting, NULL, count);
 }
 
 // Dot products
@@ -260,4 +320,4 @@ KN_INLINE void add_taps(const kn_tap_block *given, int rows, int columns, int sh
 
 FOR_TAP_SHAPES(DEFINE_SHAPE)
 
-KN_KERNELS(kn_correlate) = {sum_rows, dot_rows, {FOR_TAP_SHAPES(NAME_SHAPE)}};
+KN_KERNELS(kn_correlate) = {sum_rows, pair_terms, dot_rows, {FOR_TAP_SHAPES(NAME_SHAPE)}};

@@ -130,7 +130,8 @@ static void add_channels(const kn_gradient_work *work, int64_t channel, int64_t 
         .sums = work->sums + channel,
         .sum_steps = {width->kernel * g->groups, g->groups},
         .adds = work->adds};
-    if (count == g->groups && streams(g)) {
+    if (count == g->groups && !work->plan->stages_fine && !work->plan->stages_coarse &&
+        streams(g)) {
         block.next_coarse = end_of(&coarse, &work->box, NULL);
         block.next_fine = end_of(&fine, &region, g->axes);
         block.fine_pace = (int)kn_min(g->axes[KN_HEIGHT].stride * width->stride, 4);

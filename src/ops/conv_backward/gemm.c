@@ -14,9 +14,11 @@ enum {
     MOST_PADDED_FLOATS = 1 << 20,
     PANEL_PIXELS = 256,
     FAR_PITCH = 512,
-    STAGED_ROWS = 264,
+    WORD_PANELS = 4, // that share one pairing of the rows
     UNIT_ROWS = 12
 };
+
+#define PAIRING_CYCLES 0.8 // per vector of one pixel
 
 // Some of one group's sums, for every tap. Rows and columns count channels.
 typedef struct sums_block {
@@ -33,6 +35,10 @@ static int64_t row_channels(const kn_geometry *g, kn_sums_order order) {
 
 static int64_t panels_of(const kn_geometry *g, kn_sums_order order) {
     return kn_ceil_div(column_channels(g, order), kn_gemm()->panel_columns);
+}
+
+static int64_t block_panels(const kn_word_gemm *words) {
+    return words ? WORD_PANELS : 1;
 }
 
 // Narrows a box to the pixels whose tap at `place` is inside the fine image.
@@ -52,6 +58,10 @@ static void clip_to_tap(const kn_geometry *g, const int64_t *place, kn_box *box)
 
 static void multiply(const kn_gradient_work *work, kn_product *product, float *sums) {
     product->c = sums;
+    if (work->plan->words) {
+        kn_multiply_in_words(work, product);
+        return;
+    }
     product->finish = kn_no_finish();
     product->finish.addend = work->adds ? sums : NULL;
     kn_gemm()->multiply(product);
@@ -66,9 +76,9 @@ static void multiply_each_tap(const kn_gradient_work *work, const kn_pixels *fin
     const kn_pixels *a = coarse_last ? fine : coarse, *b = coarse_last ? coarse : fine;
     kn_product product = {.rows = block->rows,
                           .columns = block->columns,
-                          .a = a->data,
+                          .a_data = a->elements,
                           .a_rows = {NULL, a->strides[KN_CHANNEL]},
-                          .b = b->data,
+                          .b_data = b->elements,
                           .c_rows = {NULL, coarse_last ? last : taps * g->in_channels}};
 
     int64_t place[KN_PLACE_AXES] = {0};
@@ -102,9 +112,9 @@ static void multiply_joined(const kn_gradient_work *work, const kn_pixels *fine,
     const kn_geometry *g = &work->plan->geometry;
     kn_product product = {.rows = kn_tap_count(g) * g->in_channels,
                           .columns = block->columns,
-                          .a = fine->data,
+                          .a_data = fine->elements,
                           .a_rows = {(const int64_t *)(work->scratch + work->plan->at.state), 0},
-                          .b = coarse->data,
+                          .b_data = coarse->elements,
                           .c_rows = {NULL, kn_coarse_channels(g)}};
     kn_walk on_fine = kn_fine_walk(g, fine, &work->box);
     kn_walk on_coarse = kn_coarse_walk(coarse, &work->box);
@@ -140,10 +150,11 @@ static void add_rows(const kn_gradient_work *work, sums_block block, int64_t fir
     const kn_sums_order order = work->plan->order;
     const int64_t panels = panels_of(g, order), width = kn_gemm()->panel_columns;
     kn_pixels broadcast;
-    for (int64_t panel = first; panel < end; panel++) {
+    for (int64_t panel = first; panel < end; panel += kn_ceil_div(block.columns, width)) {
         block.group = panel / panels;
         block.column = panel % panels * width;
-        block.columns = kn_min(width, column_channels(g, order) - block.column);
+        block.columns = kn_min(width * kn_min(block_panels(work->plan->words), end - panel),
+                               column_channels(g, order) - block.column);
         if (panel == first || block.column == 0)
             broadcast =
                 kn_open_pixels(work, order == KN_COARSE_LAST ? KN_SLOT_FINE : KN_SLOT_COARSE,
@@ -165,84 +176,111 @@ void kn_gemm_gradient_add_box(kn_gradient_work *work) {
         first = 0;
         end = panels_of(&plan->geometry, plan->order);
     }
-    const bool stages_rows =
-        plan->order == KN_COARSE_LAST ? plan->stages_fine : plan->stages_coarse;
-    const int64_t step = stages_rows ? STAGED_ROWS : end_row;
+    const bool are_staged = plan->order == KN_COARSE_LAST ? plan->stages_fine : plan->stages_coarse;
+    const int64_t step = are_staged || plan->words ? KN_STAGED_ROWS : end_row;
     for (; row < end_row; row += step)
         add_rows(work, (sums_block){.row = row, .rows = kn_min(step, end_row - row)}, first, end);
 }
 
 // A narrow panel has more pixels, so that a box is still worth its overheads.
-static void choose_tiling(kn_tiling *tiling, const kn_geometry *g, kn_sums_order order) {
+static void choose_tiling(kn_tiling *tiling, const kn_geometry *g, kn_sums_order order,
+                          const kn_word_gemm *words) {
     int64_t narrowing =
         kn_gemm()->panel_columns / kn_round_up(column_channels(g, order), kn_gemm()->lanes);
-    kn_tile_pixels(tiling, g, PANEL_PIXELS * kn_max(narrowing, 1));
+    kn_tile_pixels(tiling, g, PANEL_PIXELS * kn_max(narrowing, 1) * (words ? words->depth : 1));
 }
 
-static bool can_join(const kn_geometry *g, kn_sums_order order) {
+static bool can_join(const kn_geometry *g, kn_sums_order order, const kn_word_gemm *words) {
     if (order != KN_COARSE_LAST || g->in_channels >= FEW_CHANNELS || kn_tap_count(g) == 1 ||
         kn_tap_count(g) > MOST_JOINED_ROWS / g->in_channels)
         return false;
     kn_tiling tiling;
     int64_t sizes[KN_PLACE_AXES];
-    choose_tiling(&tiling, g, order);
+    choose_tiling(&tiling, g, order, words);
     kn_tiling_largest(&tiling, sizes);
     return kn_padded_pixels(g, sizes) <= MOST_PADDED_FLOATS / g->in_channels;
 }
 
-double kn_gemm_gradient_cycles(const kn_geometry *g, kn_sums_order order) {
-    const bool coarse_last = order == KN_COARSE_LAST, joins = can_join(g, order);
+double kn_gemm_gradient_cycles(const kn_geometry *g, kn_sums_order order,
+                               const kn_word_gemm *words) {
+    const bool coarse_last = order == KN_COARSE_LAST, joins = can_join(g, order, words);
     const double taps = (double)kn_tap_count(g), pixels = kn_output_pixels(g);
     const double channels = (double)column_channels(g, order);
     const double vectors = (double)kn_ceil_div(column_channels(g, order), kn_gemm()->lanes);
     const double rows = (double)row_channels(g, order) * (joins ? taps : 1);
     // A tile that is one vector wide has a load for each multiply-add, and a small one waits.
     double per_pixel = rows * (vectors > 1 ? 0.5 * vectors : 0.62), least = 4 + vectors;
-    double cycles = (joins ? 1 : taps) *
-                    (pixels * (per_pixel > least ? per_pixel : least) + rows * vectors + 200);
+    per_pixel = per_pixel > least ? per_pixel : least;
+    if (words) {
+        const double runs = joins ? taps / (double)g->axes[KN_WIDTH].kernel : 1;
+        per_pixel = per_pixel * words->cycles / words->depth +
+                    PAIRING_CYCLES * (rows / kn_gemm()->lanes + 3 * runs + vectors + 3);
+    }
+    double cycles = (joins ? 1 : taps) * (pixels * per_pixel + rows * vectors + 200);
     if (!kn_is_channels_last(coarse_last ? g->dst_strides : g->src_strides))
         cycles += KN_TRANSPOSE_CYCLES * channels * (coarse_last ? pixels : kn_input_pixels(g));
+    if (words && !kn_is_channels_last(coarse_last ? g->src_strides : g->dst_strides))
+        cycles += KN_TRANSPOSE_CYCLES * (double)row_channels(g, order) *
+                  (coarse_last ? kn_input_pixels(g) : pixels);
     return (double)g->groups * cycles;
 }
 
 // Pixels that are far apart share a few cache sets, so they are copied if they are used often.
-static void reserve_copies(kn_gradient_plan *plan, const int64_t *sizes) {
+// Pairing is such a copy already, but needs adjacent channels.
+static bool stages_columns(const kn_gradient_plan *plan, int64_t rows, int64_t columns) {
+    const kn_geometry *g = &plan->geometry;
+    const int64_t *strides = plan->order == KN_COARSE_LAST ? g->dst_strides : g->src_strides;
+    if (!kn_is_channels_last(strides))
+        return columns > 1;
+    return !plan->words && kn_abs(strides[KN_WIDTH]) >= FAR_PITCH &&
+           rows * kn_tap_count(g) >= 4 * UNIT_ROWS;
+}
+
+static bool stages_rows(const kn_gradient_plan *plan, int64_t rows, int64_t columns) {
     const kn_geometry *g = &plan->geometry;
     const bool coarse_last = plan->order == KN_COARSE_LAST;
-    const int64_t rows = row_channels(g, plan->order), columns = column_channels(g, plan->order);
-    const int64_t *row_strides = coarse_last ? g->src_strides : g->dst_strides;
-    const int64_t *column_strides = coarse_last ? g->dst_strides : g->src_strides;
-    const int64_t taps = kn_tap_count(g), width = kn_gemm()->panel_columns;
-    if (!kn_is_channels_last(column_strides)
-            ? columns > 1
-            : kn_abs(column_strides[KN_WIDTH]) >= FAR_PITCH && rows * taps >= 4 * UNIT_ROWS)
-        kn_reserve_pixels(plan, coarse_last ? KN_SLOT_COARSE : KN_SLOT_FINE, sizes,
-                          kn_min(width, columns));
-    const int64_t row_pitch =
-        kn_abs(row_strides[KN_WIDTH]) * (coarse_last ? g->axes[KN_WIDTH].stride : 1);
-    if (plan->joins_taps ? kn_reads_padding(g)
-                         : kn_is_channels_last(row_strides) && row_pitch >= 2 * FAR_PITCH &&
-                               columns * taps >= 8 * width)
-        kn_reserve_pixels(plan, coarse_last ? KN_SLOT_FINE : KN_SLOT_COARSE, sizes,
-                          kn_min(rows, STAGED_ROWS));
+    const int64_t *strides = coarse_last ? g->src_strides : g->dst_strides;
+    if (plan->words && !kn_is_channels_last(strides) && rows > 1)
+        return true;
+    if (plan->joins_taps)
+        return kn_reads_padding(g);
+    const int64_t pitch = kn_abs(strides[KN_WIDTH]) * (coarse_last ? g->axes[KN_WIDTH].stride : 1);
+    return !plan->words && kn_is_channels_last(strides) && pitch >= 2 * FAR_PITCH &&
+           columns * kn_tap_count(g) >= 8 * (int64_t)kn_gemm()->panel_columns;
+}
+
+static void reserve_copies(kn_gradient_plan *plan, const int64_t *sizes, int64_t rows,
+                           int64_t columns) {
+    const bool coarse_last = plan->order == KN_COARSE_LAST;
+    const int of_rows = coarse_last ? KN_SLOT_FINE : KN_SLOT_COARSE;
+    const int of_columns = coarse_last ? KN_SLOT_COARSE : KN_SLOT_FINE;
+    if (kn_converts(plan, of_columns) || stages_columns(plan, rows, columns))
+        kn_reserve_pixels(plan, of_columns, sizes,
+                          kn_min(block_panels(plan->words) * kn_gemm()->panel_columns, columns));
+    if (kn_converts(plan, of_rows) || stages_rows(plan, rows, columns))
+        kn_reserve_pixels(plan, of_rows, sizes, kn_min(rows, KN_STAGED_ROWS));
+    if (plan->words)
+        kn_reserve_words(plan, sizes,
+                         rows * (plan->joins_taps ? kn_tap_count(&plan->geometry) : 1));
 }
 
 void kn_gemm_gradient_plan(kn_gradient_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     const int64_t rows = row_channels(g, plan->order), columns = column_channels(g, plan->order);
-    plan->joins_taps = can_join(g, plan->order);
+    plan->joins_taps = can_join(g, plan->order, plan->words);
     plan->cuts_rows =
         g->groups == 1 && !plan->joins_taps && rows >= 4 * UNIT_ROWS && 2 * rows >= columns;
     plan->units =
         plan->cuts_rows ? kn_ceil_div(rows, UNIT_ROWS) : g->groups * panels_of(g, plan->order);
-    plan->sums_bias &= plan->order == KN_COARSE_LAST || kn_is_channels_last(g->dst_strides);
-    choose_tiling(&plan->tiling, g, plan->order);
+    plan->sums_bias &= plan->order == KN_COARSE_LAST || kn_is_channels_last(g->dst_strides) ||
+                       plan->words || kn_converts(plan, KN_SLOT_COARSE);
+    choose_tiling(&plan->tiling, g, plan->order, plan->words);
     int64_t sizes[KN_PLACE_AXES];
     kn_gradient_cut(plan, sizes);
-    reserve_copies(plan, sizes);
+    reserve_copies(plan, sizes, rows, columns);
     if (plan->joins_taps)
         plan->at.state =
             kn_reserve(&plan->base.thread_bytes, kn_tap_count(g) * rows, sizeof(int64_t));
     plan->add_box = kn_gemm_gradient_add_box;
-    plan->base.kernel = "gemm";
+    plan->base.kernel = plan->words ? "gemm_words" : "gemm";
 }

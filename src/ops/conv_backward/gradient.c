@@ -52,11 +52,11 @@ void kn_add_to_bias(const kn_gradient_work *work, const kn_pixels *coarse, int64
     if (!work->plan->sums_bias)
         return;
     float *sums = work->bias_sums + channel;
-    kn_product rows = {.columns = count, .b = coarse->data, .c = sums};
+    kn_product rows = {.columns = count, .b_data = coarse->elements, .c = sums};
     rows.finish.addend = work->adds ? sums : NULL;
     kn_walk walk = kn_coarse_walk(coarse, &work->box);
     kn_list_rows(work, work->box.size, &walk, &walk, &rows);
-    kn_correlate()->sum_rows(&rows);
+    kn_correlate()->sum_rows(&rows, kn_pixel_type(work->plan));
 }
 
 static float *shared_floats(const kn_run *run, int64_t at) {
@@ -84,23 +84,24 @@ static void sum_parts(const kn_task_range *range, const void *first_sums) {
     }
 }
 
-static void add_later_parts(const kn_gradient_plan *plan, float *sums, const float *later,
-                            int64_t part_step, int64_t count) {
-    kn_correlate()->sum_rows(&(kn_product){.columns = count,
-                                           .b = later,
-                                           .b_step = part_step,
-                                           .segments = &(kn_segment){0, 0, plan->parts - 1},
-                                           .segment_count = 1,
-                                           .c = sums,
-                                           .finish.addend = sums});
+void kn_add_rows(kilnn_type type, float *sums, const float *rows, int64_t step, int64_t count,
+                 int64_t columns) {
+    const kn_product product = {.columns = columns,
+                                .b = rows,
+                                .b_step = step,
+                                .segments = &(kn_segment){0, 0, count},
+                                .segment_count = 1,
+                                .c = sums,
+                                .finish.addend = sums};
+    kn_correlate()->sum_rows(&product, type);
 }
 
 static void add_up_weights(const kn_task_range *range, const void *first_sums) {
     const kn_gradient_plan *plan = (const kn_gradient_plan *)range->run->plan;
     const int64_t count = kn_weight_count(&plan->geometry), first = range->begin * ADDING_BLOCK;
-    add_later_parts(plan, (float *)first_sums + first,
-                    shared_floats(range->run, plan->later_sums_at) + first, count,
-                    kn_min(count, range->end * ADDING_BLOCK) - first);
+    kn_add_rows(plan->sums_type, (float *)first_sums + first,
+                shared_floats(range->run, plan->later_sums_at) + first, count, plan->parts - 1,
+                kn_min(count, range->end * ADDING_BLOCK) - first);
 }
 
 void kn_gradient_run(const kn_run *run, float *sums) {
@@ -113,6 +114,6 @@ void kn_gradient_run(const kn_run *run, float *sums) {
     if (plan->sums_bias) {
         const int64_t channels = kn_coarse_channels(&plan->geometry);
         float *bias = shared_floats(run, plan->bias_sums_at);
-        add_later_parts(plan, bias, bias + channels, channels, channels);
+        kn_add_rows(plan->sums_type, bias, bias + channels, channels, plan->parts - 1, channels);
     }
 }

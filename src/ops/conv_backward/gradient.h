@@ -7,11 +7,15 @@
 // The coarse pixels are cut into boxes, and the boxes into parts, by the problem alone. Each part
 // has sums of its own, which are added up at the end. Threads share out the parts, and the units of
 // channels within them.
+//
+// Sums are f32, or s32 for s16 images, and are typed as floats either way. Narrow floats are
+// converted as they are staged, unless the GEMM takes them in words.
 #ifndef KN_OPS_CONV_BACKWARD_GRADIENT_H
 #define KN_OPS_CONV_BACKWARD_GRADIENT_H
 
 #include "base/plan.h"
-#include "kernels/product.h"
+#include "kernels/gemm_words.h"
+#include "ops/reduce/reduction.h"
 #include "ops/shared/image_tiles.h"
 #include "ops/shared/tiling.h"
 
@@ -21,6 +25,8 @@ enum {
     KN_SLOT_WEIGHTS_GRAD,
     KN_SLOT_BIAS_GRAD
 };
+
+#define KN_STAGED_ROWS 264 // of the GEMM, at a time
 
 // The sums have no gaps, and one of two orders. All groups' coarse channels are one axis.
 typedef enum kn_sums_order {
@@ -35,7 +41,9 @@ typedef struct kn_gradient_plan {
     kilnn_plan base;
     kn_geometry geometry; // from the fine image to the coarse one
     kn_sums_order order;
-    bool sums_bias; // the coarse image's channels are summed too; a method may decline
+    kilnn_type sums_type;
+    const kn_word_gemm *words; // optional
+    bool sums_bias;            // the coarse image's channels are summed too; a method may decline
 
     kn_gradient_step *add_box;
     kn_gradient_step *end_part; // optional
@@ -46,7 +54,7 @@ typedef struct kn_gradient_plan {
     bool stages_fine, stages_coarse;
     // Offsets in a thread's scratch space. `state` and `planes` are the method's own.
     struct {
-        int64_t fine, coarse, segments, state, planes;
+        int64_t fine, coarse, segments, state, planes, row_words, panel_words;
     } at;
     int64_t later_sums_at, bias_sums_at; // in shared scratch space
 } kn_gradient_plan;
@@ -64,13 +72,17 @@ struct kn_gradient_work {
 
 // Channel c of pixel p is at data[origin + p . strides + c * strides[KN_CHANNEL]].
 typedef struct kn_pixels {
-    const float *data;
+    union {
+        const float *data;
+        const void *elements; // for words
+    };
     int64_t origin, strides[KN_IMAGE_AXES];
 } kn_pixels;
 
 // The methods. Each estimate is of the whole job, in cycles, and infinite if it does not apply.
-// Only the GEMM has both orders.
-double kn_gemm_gradient_cycles(const kn_geometry *geometry, kn_sums_order order);
+// Only the GEMM has both orders, and takes words.
+double kn_gemm_gradient_cycles(const kn_geometry *geometry, kn_sums_order order,
+                               const kn_word_gemm *words);
 void kn_gemm_gradient_plan(kn_gradient_plan *plan);
 double kn_winograd_gradient_cycles(const kn_geometry *geometry);
 void kn_winograd_gradient_plan(kn_gradient_plan *plan);
@@ -80,6 +92,22 @@ double kn_planar_gradient_cycles(const kn_geometry *geometry);
 void kn_planar_gradient_plan(kn_gradient_plan *plan);
 // The GEMM's add_box, for another method to fall back on. A unit is a panel of one group.
 void kn_gemm_gradient_add_box(kn_gradient_work *work);
+
+// The GEMM in words (words.c). It takes a product of single pixels, whose rows are adjacent or
+// listed, and adds it to the sums as the work says.
+void kn_reserve_words(kn_gradient_plan *plan, const int64_t *sizes, int64_t rows);
+void kn_multiply_in_words(const kn_gradient_work *work, const kn_product *product);
+
+// The sums of each channel of an operand (bias.c).
+typedef struct kn_bias_sum {
+    int slot;
+    kn_reduction reduction; // for f32
+    kn_tiling tiling;
+    int64_t pixels_at;
+} kn_bias_sum;
+
+void kn_bias_sum_prepare(kn_bias_sum *sum, kilnn_plan *plan, int slot);
+void kn_bias_sum_run(const kn_bias_sum *sum, const kn_run *run, float *sums);
 
 // Planning (gradient.c). Once the tiling and units are set, this chooses the parts, reserves their
 // sums and a box's segments, and gives the largest box's sizes.
@@ -100,6 +128,19 @@ void kn_for_each_box(kn_gradient_work *work, kn_gradient_step *step);
 void kn_add_to_bias(const kn_gradient_work *work, const kn_pixels *coarse, int64_t channel,
                     int64_t count);
 
+// Adds rows of f32 or s32 to the sums.
+void kn_add_rows(kilnn_type type, float *sums, const float *rows, int64_t step, int64_t count,
+                 int64_t columns);
+
+// The type in which the method reads both images.
+static inline kilnn_type kn_pixel_type(const kn_gradient_plan *plan) {
+    return plan->words ? plan->words->a_type : KILNN_F32;
+}
+
+static inline bool kn_converts(const kn_gradient_plan *plan, int slot) {
+    return kn_plan_tensor(&plan->base, slot)->type != kn_pixel_type(plan);
+}
+
 // Reading the images (pixels.c). The result starts at `channel`.
 kn_pixels kn_pixels_in_place(const kn_gradient_work *work, int slot, int64_t channel);
 // The same with `count` adjacent channels, for the box or the fine pixels that it reads. They are
@@ -107,7 +148,7 @@ kn_pixels kn_pixels_in_place(const kn_gradient_work *work, int slot, int64_t cha
 kn_pixels kn_open_pixels(const kn_gradient_work *work, int slot, int64_t channel, int64_t count);
 // Has the plan stage an image for kn_open_pixels.
 void kn_reserve_pixels(kn_gradient_plan *plan, int slot, const int64_t *sizes, int64_t channels);
-// The same for both, if their channels are not adjacent.
+// The same for both, if their channels are not adjacent or must be converted.
 void kn_reserve_channels_last(kn_gradient_plan *plan, const int64_t *sizes, int64_t fine_channels,
                               int64_t coarse_channels);
 
@@ -116,10 +157,10 @@ void kn_window_region(const kn_geometry *geometry, const kn_box *box, kn_box *re
 int64_t kn_padded_pixels(const kn_geometry *geometry, const int64_t *sizes);
 bool kn_reads_padding(const kn_geometry *geometry);
 
-// Copies a region, of places and channels, to `to`, which has these strides and `floats` of room.
+// Copies a region, of places and channels, to `to`, which has these strides and `room` in elements.
 // Its columns are `column_step` apart in the image, and what lies outside the image becomes zero.
 kn_pixels kn_stage_region(const kn_gradient_work *work, int slot, const kn_box *region,
-                          int64_t column_step, float *to, const int64_t *strides, int64_t floats);
+                          int64_t column_step, void *to, const int64_t *strides, int64_t room);
 
 // A walk over a box of coarse pixels, or over the fine pixels under one of their taps.
 typedef struct kn_walk {

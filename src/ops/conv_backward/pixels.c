@@ -1,6 +1,6 @@
 // Reading the two images of a weight gradient, in place or staged in scratch space.
 #include "ops/conv_backward/gradient.h"
-#include "ops/shared/copy.h"
+#include "ops/shared/recode.h"
 
 #include <string.h>
 
@@ -31,15 +31,17 @@ bool kn_reads_padding(const kn_geometry *g) {
 
 kn_pixels kn_pixels_in_place(const kn_gradient_work *work, int slot, int64_t channel) {
     const kn_geometry *g = &work->plan->geometry;
-    kn_pixels pixels = {.data = work->run->data[slot]};
+    kn_pixels pixels = {0};
     memcpy(pixels.strides, slot == KN_SLOT_FINE ? g->src_strides : g->dst_strides,
            sizeof pixels.strides);
-    pixels.data += channel * pixels.strides[KN_CHANNEL];
+    pixels.elements =
+        kn_element_at(work->run->data[slot], kn_plan_tensor(&work->plan->base, slot)->type,
+                      channel * pixels.strides[KN_CHANNEL]);
     return pixels;
 }
 
 kn_pixels kn_stage_region(const kn_gradient_work *work, int slot, const kn_box *region,
-                          int64_t column_step, float *to, const int64_t *strides, int64_t floats) {
+                          int64_t column_step, void *to, const int64_t *strides, int64_t room) {
     kn_pixels from = kn_pixels_in_place(work, slot, region->start[KN_CHANNEL]);
     int64_t sizes[KN_IMAGE_AXES] = {[KN_CHANNEL] = region->size[KN_CHANNEL]}, to_offset = 0;
     bool has_padding = false;
@@ -55,12 +57,14 @@ kn_pixels kn_stage_region(const kn_gradient_work *work, int slot, const kn_box *
         from.strides[a] *= sizes[a] > 1 ? step : 0;
         to_offset += skipped * strides[a];
     }
+    const kilnn_type type = kn_pixel_type(work->plan);
+    const kn_coded image = kn_plain(from.elements, kn_plan_tensor(&work->plan->base, slot)->type);
     if (has_padding)
-        memset(to, 0, (size_t)floats * sizeof(float));
+        memset(to, 0, (size_t)(room * kn_type_bytes(type)));
     if (kn_volume(KN_PLACE_AXES, sizes) > 0)
-        kn_copy_box(KN_IMAGE_AXES, sizes, to + to_offset, strides, from.data + from.origin,
-                    from.strides);
-    kn_pixels staged = {.data = to, .origin = -kn_place_offset(region->start, strides)};
+        kn_recode_box(KN_IMAGE_AXES, sizes, kn_coded_at(kn_plain(to, type), to_offset), strides,
+                      kn_coded_at(image, from.origin), from.strides);
+    kn_pixels staged = {.elements = to, .origin = -kn_place_offset(region->start, strides)};
     memcpy(staged.strides, strides, sizeof staged.strides);
     return staged;
 }
@@ -75,15 +79,15 @@ kn_pixels kn_open_pixels(const kn_gradient_work *work, int slot, int64_t channel
         kn_window_region(&plan->geometry, &work->box, &region);
     region.start[KN_CHANNEL] = channel;
     region.size[KN_CHANNEL] = count;
-    int64_t strides[KN_IMAGE_AXES] = {[KN_CHANNEL] = 1}, floats = kn_pixel_pitch(count);
+    int64_t strides[KN_IMAGE_AXES] = {[KN_CHANNEL] = 1}, room = kn_pixel_pitch(count);
     for (int a = KN_WIDTH; a >= 0; a--) {
         if (is_fine && !plan->joins_taps)
             kn_clip_to_input(&region, &plan->geometry, a);
-        strides[a] = floats;
-        floats *= region.size[a];
+        strides[a] = room;
+        room *= region.size[a];
     }
-    float *to = (float *)(work->scratch + (is_fine ? plan->at.fine : plan->at.coarse));
-    return kn_stage_region(work, slot, &region, 1, to, strides, floats);
+    char *to = work->scratch + (is_fine ? plan->at.fine : plan->at.coarse);
+    return kn_stage_region(work, slot, &region, 1, to, strides, room);
 }
 
 void kn_reserve_pixels(kn_gradient_plan *plan, int slot, const int64_t *sizes, int64_t channels) {
@@ -97,15 +101,15 @@ void kn_reserve_pixels(kn_gradient_plan *plan, int slot, const int64_t *sizes, i
         pixels = kn_padded_pixels(g, sizes);
     const int64_t most_pitch = channels < 256 ? channels : channels + 16;
     *(is_fine ? &plan->stages_fine : &plan->stages_coarse) = true;
-    *(is_fine ? &plan->at.fine : &plan->at.coarse) =
-        kn_reserve(&plan->base.thread_bytes, pixels, most_pitch * (int64_t)sizeof(float));
+    *(is_fine ? &plan->at.fine : &plan->at.coarse) = kn_reserve(
+        &plan->base.thread_bytes, pixels, most_pitch * kn_type_bytes(kn_pixel_type(plan)));
 }
 
 void kn_reserve_channels_last(kn_gradient_plan *plan, const int64_t *sizes, int64_t fine_channels,
                               int64_t coarse_channels) {
-    if (!kn_is_channels_last(plan->geometry.src_strides))
+    if (!kn_is_channels_last(plan->geometry.src_strides) || kn_converts(plan, KN_SLOT_FINE))
         kn_reserve_pixels(plan, KN_SLOT_FINE, sizes, fine_channels);
-    if (!kn_is_channels_last(plan->geometry.dst_strides))
+    if (!kn_is_channels_last(plan->geometry.dst_strides) || kn_converts(plan, KN_SLOT_COARSE))
         kn_reserve_pixels(plan, KN_SLOT_COARSE, sizes, coarse_channels);
 }
 

@@ -171,8 +171,8 @@ void kn_planar_gradient_plan(kn_gradient_plan *plan) {
     choose_tiling(&plan->tiling, g);
     int64_t sizes[KN_PLACE_AXES], strides[KN_IMAGE_AXES], *bytes = &plan->base.thread_bytes;
     kn_gradient_cut(plan, sizes);
-    plan->stages_fine = stages_fine(g);
-    plan->stages_coarse = g->dst_strides[KN_WIDTH] != 1;
+    plan->stages_fine = stages_fine(g) || kn_converts(plan, KN_SLOT_FINE);
+    plan->stages_coarse = g->dst_strides[KN_WIDTH] != 1 || kn_converts(plan, KN_SLOT_COARSE);
     if (plan->stages_fine)
         plan->at.fine = kn_reserve(bytes, fine_floats(g, sizes), sizeof(float));
     if (plan->stages_coarse)

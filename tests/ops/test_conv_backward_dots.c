@@ -39,12 +39,19 @@ static kilnn_conv_backward_src_args src_args(const kilnn_conv_args *forward, lay
                                           SETTINGS_OF(forward)};
 }
 
+static kilnn_type gradient_type(const kilnn_conv_args *forward) {
+    if (forward->src.type == KILNN_S16)
+        return KILNN_S32;
+    return forward->src.type == KILNN_F32 && forward->dst.type == KILNN_F32 ? KILNN_F32
+                                                                            : random_float_type();
+}
+
 static kilnn_conv_backward_weights_args weights_args(const kilnn_conv_args *forward, layout order) {
     return (kilnn_conv_backward_weights_args){
         .src = forward->src,
         .dst_grad = forward->dst,
-        .weights_grad = new_tensor(KILNN_F32, shape_of(&forward->weights), order),
-        .bias_grad = new_tensor(KILNN_F32, KILNN_LIST(forward->dst.shape[1]), order),
+        .weights_grad = new_tensor(gradient_type(forward), shape_of(&forward->weights), order),
+        .bias_grad = new_tensor(gradient_type(forward), KILNN_LIST(forward->dst.shape[1]), order),
         SETTINGS_OF(forward)};
 }
 
@@ -104,17 +111,56 @@ static void check_weights(const conv_problem *p, const kilnn_conv_args *forward,
         assert_close(&args.bias_grad, &expected.bias);
 }
 
+// The same values, or the nearest ones.
+static kilnn_tensor converted(const kilnn_tensor *tensor, kilnn_type type, layout order) {
+    const kilnn_tensor result =
+        new_tensor(type, shape_of(tensor), order == ANY_INPUT ? ANY_OUTPUT : order);
+    cursor to = first_of(&result);
+    for (cursor c = first_of(tensor); c.index < c.count; advance(&c), advance(&to))
+        store(&to, nearest_in(type, load(&c)));
+    return result;
+}
+
+static void wrap_to_s32(ref_array *sums) {
+    for (int64_t i = 0; i < sums->count; i++)
+        sums->values[i] = (int32_t)(uint32_t)(int64_t)sums->values[i];
+    set_errors(sums, 0);
+}
+
+static void check_narrow_weights(const conv_problem *p, kilnn_conv_args forward) {
+    const kilnn_type both = one_in(4) ? KILNN_S16 : one_in(2) ? KILNN_BF16 : KILNN_NO_TYPE;
+    kilnn_tensor *images[] = {&forward.src, &forward.dst};
+    for (int i = 0; i < COUNT_OF(images); i++) {
+        *images[i] = converted(images[i], both ? both : random_float_type(), p->src);
+        if (both == KILNN_S16)
+            fill_integers(images[i], INT16_MIN, one_in(3) ? INT16_MIN : INT16_MAX);
+        note_tensor("as", images[i]);
+    }
+    ref_conv_gradients expected = expect_gradients(&forward);
+    if (both == KILNN_S16) {
+        wrap_to_s32(&expected.weights);
+        wrap_to_s32(&expected.bias);
+    }
+    check_weights(p, &forward, expected);
+}
+
 static void check_both(const conv_problem *p) {
     kilnn_conv_args forward = make_forward(p);
     ref_conv_gradients expected = expect_gradients(&forward);
     check_src(p, &forward, expected.src);
-    check_weights(p, &forward, expected);
+    if (one_in(2))
+        check_weights(p, &forward, expected);
+    else
+        check_narrow_weights(p, forward);
 }
 
 // Alone, so that assert_reached sees the weight gradient's methods only.
 static void check_weights_only(const conv_problem *p) {
     kilnn_conv_args forward = make_forward(p);
-    check_weights(p, &forward, expect_gradients(&forward));
+    if (one_in(2))
+        check_weights(p, &forward, expect_gradients(&forward));
+    else
+        check_narrow_weights(p, forward);
 }
 
 static conv_problem random_geometry(int64_t pixels, int axes) {
@@ -175,8 +221,8 @@ static void wide_problem(void) {
 }
 
 static void random_wide_channels(void) {
-    for_each_seed(80, wide_problem);
-    assert_reached("gemm");
+    for_each_seed(120, wide_problem);
+    assert_reached("gemm_words");
 }
 
 static void narrow_problem(void) {
@@ -349,6 +395,8 @@ static void long_sums_stay_accurate(void) {
         fill_uniform(&forward.src, 1, 2);
         fill_uniform(&forward.dst, 1, 2);
         check_weights(&p, &forward, expect_gradients(&forward));
+        for (int i = 0; i < 4; i++)
+            check_narrow_weights(&p, forward);
         end_problem();
     }
 }
@@ -378,6 +426,7 @@ static void large_problems(void) {
                       (kilnn_tensor[]){args.weights_grad, args.bias_grad}, 2);
         assert_close(&args.weights_grad, &expected.weights);
         assert_close(&args.bias_grad, &expected.bias);
+        check_narrow_weights(&p, forward);
         end_problem();
     }
 }
@@ -420,6 +469,11 @@ static void bad_arguments_are_named(void) {
     bad = weights;
     bad.bias_grad.data = bad.src.data;
     assert_invalid(kilnn_conv_backward_weights(&bad), "bias_grad", "overlaps");
+    bad = weights;
+    bad.src.type = KILNN_U8;
+    assert_unsupported(kilnn_conv_backward_weights(&bad), "src", "u8", "bf16", "s16");
+    bad.src.type = KILNN_S16;
+    assert_unsupported(kilnn_conv_backward_weights(&bad), "weights_grad", "f32", "s32");
     assert_invalid(kilnn_conv_backward_src(NULL), "null");
     assert_invalid(kilnn_conv_backward_weights(NULL), "null");
     for (int i = 0; i < COUNT_OF(saved); i++)
