@@ -101,7 +101,7 @@ static kn_view weights_for_matmul(kn_script *script, kn_view weights) {
         return kn_view_transposed(kn_script_matrix(script, order_like(weights, weights.tensor), 1));
     kn_packing packing = {.form = KN_PACKED_MATRIX, .width = kn_packing_of(&weights.tensor).width};
     kilnn_tensor matrix = transposed_matrix(&weights.tensor);
-    return (kn_view){kn_packed_like(&matrix, packing), weights.place};
+    return (kn_view){.tensor = kn_packed_like(&matrix, packing), .place = weights.place};
 }
 
 static void add_forward(kn_script *script, const kilnn_post *post) {

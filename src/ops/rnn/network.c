@@ -3,7 +3,8 @@
 
 // Takes a dense tensor from the workspace, of which `*used` floats are taken.
 static kn_view take(int64_t *used, kilnn_list shape) {
-    kn_view view = {kilnn_dense(NULL, KILNN_F32, shape), {KN_IN_OPERAND, KN_RNN_WORKSPACE, *used}};
+    kn_view view = {.tensor = kilnn_dense(NULL, KILNN_F32, shape),
+                    .place = {KN_IN_OPERAND, KN_RNN_WORKSPACE, *used, KILNN_F32}};
     *used += kn_round_up(kn_element_count(&view.tensor), KN_CACHE_LINE / sizeof(float));
     return view;
 }

@@ -30,8 +30,8 @@ kn_rnn_matrix kn_rnn_prepare_matrix(kn_script *script, kn_view weights, int gate
                             .column_step = given->strides[0]};
     const bool can_be_read = matrix.term_step == 1 || matrix.column_step == 1;
     if (!matrix.is_packed && (rows > FEW_ROWS || !can_be_read)) {
-        kn_view packed = {kn_rnn_packed_like(given, gates),
-                          kn_script_scratch(script, kn_shape_of(given)).place};
+        kn_view packed = {.tensor = kn_rnn_packed_like(given, gates),
+                          .place = kn_script_scratch(script, kn_shape_of(given)).place};
         kn_script_copy(script, packed, weights);
         matrix.place = packed.place;
         matrix.is_packed = true;

@@ -10,7 +10,8 @@
 
 enum {
     MATMUL_OPERANDS = 4,
-    MOST_OPERANDS = MATMUL_OPERANDS + KILNN_MAX_POST_STEPS
+    MOST_TENSORS = MATMUL_OPERANDS + KILNN_MAX_POST_STEPS,
+    MOST_OPERANDS = 3 * MOST_TENSORS // with their scales and zero points
 };
 
 // A long sum, such as one over a batch, is taken in blocks, which keeps its rounding errors small.
@@ -32,7 +33,7 @@ static void run_part(const kn_run *run, const kn_step *step) {
     const kn_place *places = (const kn_place *)step->context;
     void *data[MOST_OPERANDS];
     for (int i = 0; i < step->part->operand_count; i++)
-        data[i] = step->part->operands[i].extent.high ? kn_address(run, places[i]) : NULL;
+        data[i] = step->part->operands[i].extent.high ? kn_data_at(run, places[i]) : NULL;
     kn_run part = *run;
     part.plan = step->part;
     part.data = data;
@@ -88,10 +89,26 @@ static int64_t reserve(kn_script *script, int64_t count, int64_t size) {
     return offset;
 }
 
+kn_view kn_script_scratch_like(kn_script *script, kilnn_tensor tensor, const kn_view *model) {
+    const int64_t offset = reserve(script, kn_extent_of(&tensor).high, 1);
+    kn_view view = *model;
+    view.tensor = tensor;
+    view.tensor.scale = model->tensor.scale;
+    view.tensor.zero_point = model->tensor.zero_point;
+    view.place =
+        (kn_place){KN_IN_SCRATCH, 0, offset * 8 / kilnn_type_bits(tensor.type), tensor.type};
+    return view;
+}
+
+kn_view kn_script_scratch_of(kn_script *script, kilnn_type type, kilnn_list shape) {
+    const int64_t count = kn_volume(shape.count, shape.values), size = kn_type_bytes(type);
+    const int64_t offset = reserve(script, count, kn_max(size, 1));
+    return (kn_view){.tensor = kilnn_dense(NULL, type, shape),
+                     .place = {KN_IN_SCRATCH, 0, size ? offset / size : 2 * offset, type}};
+}
+
 kn_view kn_script_scratch(kn_script *script, kilnn_list shape) {
-    int64_t offset = reserve(script, kn_volume(shape.count, shape.values), sizeof(float));
-    return (kn_view){kilnn_dense(NULL, KILNN_F32, shape),
-                     {KN_IN_SCRATCH, 0, offset / (int64_t)sizeof(float)}};
+    return kn_script_scratch_of(script, KILNN_F32, shape);
 }
 
 static kn_step *add_step(kn_script *script, const void *context, size_t bytes) {
@@ -114,13 +131,37 @@ void kn_script_call(kn_script *script, void (*function)(const kn_run *run, const
         step->function = function;
 }
 
+// A view without its shape.
+typedef struct whereabouts {
+    kn_place elements, scale, zero_point;
+} whereabouts;
+
+static whereabouts where(const kn_view *view) {
+    return (whereabouts){view->place, view->scale, view->zero_point};
+}
+
+static kn_step *add_places(kn_script *script, const kilnn_plan *part, const whereabouts *tensors) {
+    kn_place places[MOST_OPERANDS];
+    const size_t bytes = (size_t)part->operand_count * sizeof *places;
+    memset(places, 0, bytes);
+    for (int i = 0; i < part->operand_count - part->parameter_count; i++) {
+        const kn_operand *operand = &part->operands[i];
+        if (!kn_is_given(&operand->tensor))
+            continue;
+        places[i] = tensors[i].elements;
+        if (operand->tensor.scale)
+            places[operand->scale_slot] = tensors[i].scale;
+        if (operand->tensor.zero_point)
+            places[operand->zero_point_slot] = tensors[i].zero_point;
+    }
+    return add_step(script, places, bytes);
+}
+
 // Takes over the plan, given with the status of its making.
 static void add_part(kn_script *script, kilnn_status status, kilnn_plan *part,
-                     const kn_place *places) {
+                     const whereabouts *tensors) {
     script->status = status;
-    kn_step *step = status == KILNN_OK
-                        ? add_step(script, places, (size_t)part->operand_count * sizeof *places)
-                        : NULL;
+    kn_step *step = status == KILNN_OK ? add_places(script, part, tensors) : NULL;
     if (!step) {
         kilnn_plan_destroy(part);
         return;
@@ -143,7 +184,7 @@ void kn_script_copy(kn_script *script, kn_view dst, kn_view src) {
         src = kn_constant_view(false, kn_shape_of(&dst.tensor));
     kilnn_plan *part = NULL;
     kilnn_status status = kilnn_reorder_plan(&(kilnn_reorder_args){src.tensor, dst.tensor}, &part);
-    add_part(script, status, part, (kn_place[]){src.place, dst.place});
+    add_part(script, status, part, (whereabouts[]){where(&src), where(&dst)});
 }
 
 kn_view kn_script_stage(kn_script *script, kn_view src) {
@@ -152,9 +193,16 @@ kn_view kn_script_stage(kn_script *script, kn_view src) {
     return staged;
 }
 
+kn_view kn_script_stage_as_is(kn_script *script, kn_view src) {
+    kn_view staged = kn_script_scratch_like(
+        script, kilnn_dense(NULL, src.tensor.type, kn_shape_of(&src.tensor)), &src);
+    kn_script_copy(script, kn_view_unscaled(staged), kn_view_unscaled(src));
+    return staged;
+}
+
 kn_view kn_script_matrix(kn_script *script, kn_view src, int split) {
     if (src.tensor.packing || !kn_view_make_matrix(&src, split)) {
-        src = kn_script_stage(script, src);
+        src = kn_script_stage_as_is(script, src);
         kn_view_make_matrix(&src, split);
     }
     return src;
@@ -167,16 +215,20 @@ void kn_script_mask(kn_script *script, kn_view dst, kn_view src, kn_view lengths
         .src = src.tensor, .lengths = lengths.tensor, .dst = dst.tensor, .batch_axis = 1};
     kilnn_plan *part = NULL;
     kilnn_status status = kilnn_sequence_mask_plan(&args, &part);
-    add_part(script, status, part, (kn_place[]){src.place, lengths.place, dst.place});
+    add_part(script, status, part, (whereabouts[]){where(&src), where(&lengths), where(&dst)});
 }
 
 void kn_script_matmul(kn_script *script, kn_view dst, kn_view src, kn_view weights, kn_view bias,
                       const kilnn_post *post, int post_slot) {
     if (skips(script, &dst))
         return;
-    kn_place places[MOST_OPERANDS] = {src.place, weights.place, bias.place, dst.place};
-    for (int i = 0; i < post->count; i++)
-        places[MATMUL_OPERANDS + i] = (kn_place){KN_IN_OPERAND, post_slot + i, 0};
+    whereabouts tensors[MOST_TENSORS] = {where(&src), where(&weights), where(&bias), where(&dst)};
+    for (int i = 0, count = 0; i < post->count; i++) {
+        if (post->steps[i].kind != KILNN_POST_BINARY)
+            continue;
+        const kn_view operand = kn_operand_view(&script->base, post_slot + count);
+        tensors[MATMUL_OPERANDS + count++] = where(&operand);
+    }
     kilnn_matmul_args args = {.src = src.tensor,
                               .weights = weights.tensor,
                               .bias = bias.tensor,
@@ -186,12 +238,13 @@ void kn_script_matmul(kn_script *script, kn_view dst, kn_view src, kn_view weigh
     kilnn_status status = kilnn_matmul_plan(&args, &part);
     if (status == KILNN_OK)
         script->base.kernel = part->kernel;
-    add_part(script, status, part, places);
+    add_part(script, status, part, tensors);
 }
 
 void kn_script_product(kn_script *script, kn_view dst, kn_view a, kn_view b, bool adds) {
     const int64_t terms = b.tensor.shape[0];
-    const int64_t blocks = terms > 2 * BLOCK_TERMS ? kn_min(terms / BLOCK_TERMS, MOST_BLOCKS) : 1;
+    const bool is_cut = terms > 2 * BLOCK_TERMS && kn_is_plain_f32(&dst.tensor);
+    const int64_t blocks = is_cut ? kn_min(terms / BLOCK_TERMS, MOST_BLOCKS) : 1;
     for (int64_t i = 0; i < blocks; i++) {
         const int64_t first = kn_split(terms, blocks, i);
         const int64_t count = kn_split(terms, blocks, i + 1) - first;
@@ -204,6 +257,14 @@ void kn_script_product(kn_script *script, kn_view dst, kn_view a, kn_view b, boo
 void kn_script_sum_rows(kn_script *script, kn_view dst, kn_view src, bool adds) {
     if (skips(script, &dst))
         return;
+    if (!kn_is_plain_f32(&src.tensor) || !kn_is_plain_f32(&dst.tensor)) {
+        const kilnn_list rows = KILNN_LIST(src.tensor.shape[0]);
+        kn_script_product(script, dst,
+                          src.tensor.type == KILNN_S16 ? kn_s16_ones_view(rows)
+                                                       : kn_constant_view(true, rows),
+                          src, adds);
+        return;
+    }
     const int64_t used = script->used;
     const kn_view sums = adds ? kn_script_scratch(script, KILNN_LIST(1, dst.tensor.shape[0])) : dst;
     kilnn_reduce_args args = {.kind = KILNN_REDUCE_SUM,
@@ -213,7 +274,7 @@ void kn_script_sum_rows(kn_script *script, kn_view dst, kn_view src, bool adds) 
                               .keep_axes = adds};
     kilnn_plan *part = NULL;
     kilnn_status status = kilnn_reduce_plan(&args, &part);
-    add_part(script, status, part, (kn_place[]){src.place, sums.place});
+    add_part(script, status, part, (whereabouts[]){where(&src), where(&sums)});
     if (adds)
         kn_script_product(script, dst, kn_constant_view(true, KILNN_LIST(1)), sums, true);
     script->used = used;

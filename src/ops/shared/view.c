@@ -1,32 +1,57 @@
 #include "ops/shared/view.h"
 
-float *kn_address(const kn_run *run, kn_place place) {
-    static const float constants[] = {0, 1};
+static const struct {
+    float zero_and_one[2];
+    int16_t s16_one;
+} constants = {{0, 1}, 1};
+
+void *kn_data_at(const kn_run *run, kn_place place) {
     if (place.region == KN_NOWHERE)
         return NULL;
-    if (place.region == KN_IN_SCRATCH)
-        return (float *)run->shared + place.offset;
-    if (place.region == KN_IN_CONSTANTS)
-        return (float *)constants + place.offset;
-    float *data = run->data[place.slot];
-    return data ? data + place.offset : (float *)run->shared;
+    char *data = place.region == KN_IN_SCRATCH     ? run->shared
+                 : place.region == KN_IN_CONSTANTS ? (char *)&constants
+                                                   : run->data[place.slot];
+    const int64_t size = kn_type_bytes(place.type);
+    return data ? data + (size ? place.offset * size : place.offset / 2) : run->shared;
+}
+
+static kn_place operand_place(const kilnn_plan *plan, int slot) {
+    return (kn_place){KN_IN_OPERAND, slot, 0, kn_plan_tensor(plan, slot)->type};
 }
 
 kn_view kn_operand_view(const kilnn_plan *plan, int slot) {
-    kn_view view = {*kn_plan_tensor(plan, slot), {KN_IN_OPERAND, slot, 0}};
+    const kn_operand *operand = &plan->operands[slot];
+    kn_view view = {.tensor = operand->tensor, .place = operand_place(plan, slot)};
+    if (view.tensor.scale)
+        view.scale = operand_place(plan, operand->scale_slot);
+    if (view.tensor.zero_point)
+        view.zero_point = operand_place(plan, operand->zero_point_slot);
     if (!kn_is_given(&view.tensor))
         return (kn_view){0};
     view.tensor.data = NULL;
     // An empty tensor's strides may be anything.
-    if (plan->operands[slot].extent.high == 0)
+    if (operand->extent.high == 0)
         for (int axis = 0; axis < view.tensor.rank; axis++)
             view.tensor.strides[axis] = 0;
     return view;
 }
 
+static kn_view repeated(kilnn_type type, int64_t offset, kilnn_list shape) {
+    return (kn_view){.tensor = kilnn_strided(NULL, type, shape, (kilnn_list){.count = shape.count}),
+                     .place = {KN_IN_CONSTANTS, 0, offset, type}};
+}
+
 kn_view kn_constant_view(bool is_one, kilnn_list shape) {
-    return (kn_view){kilnn_strided(NULL, KILNN_F32, shape, (kilnn_list){.count = shape.count}),
-                     {KN_IN_CONSTANTS, 0, is_one}};
+    return repeated(KILNN_F32, is_one, shape);
+}
+
+kn_view kn_s16_ones_view(kilnn_list shape) {
+    return repeated(KILNN_S16, 2 * sizeof(float) / sizeof(int16_t), shape);
+}
+
+kn_view kn_view_unscaled(kn_view view) {
+    view.tensor.scale = view.tensor.zero_point = NULL;
+    return view;
 }
 
 kn_view kn_view_slice(kn_view view, int axis, int64_t start, int64_t count) {
