@@ -13,6 +13,12 @@ struct entry {
     int width; // of its longest selected problem; 0 if none is selected
 };
 
+static enum rival rival_of(const struct options *options) {
+    if (!options->peer)
+        return RIVAL_NONE;
+    return strcmp(options->peer, "self") == 0 ? RIVAL_SELF : RIVAL_ONEDNN;
+}
+
 static bool parse_both(const struct options *options, const char *line, struct problem *ours,
                        struct problem *theirs) {
     if (!parse_problem(line, options->variations, "", ours))
@@ -70,7 +76,9 @@ static void print_setup(const struct options *options, const kilnn_info *info, d
     FILE *out = options->csv ? stderr : stdout;
     fprintf(out, "kilnn %s on %s, %s, threads %d, peak %.0f GFLOP/s", info->version, info->cpu,
             info->isa, info->threads, peak);
-    if (options->peer)
+    if (rival_of(options) == RIVAL_SELF)
+        fprintf(out, "; peer kilnn%s", options->peer_with);
+    if (rival_of(options) == RIVAL_ONEDNN)
         fprintf(out, "; peer oneDNN %s%s", peer_version(), options->peer_with);
     fputc('\n', out);
     if (options->csv)
@@ -92,7 +100,7 @@ static bool run_suite(const struct options *options, const struct entry *entry, 
         if (!parse_both(options, line->text, &ours, &theirs) ||
             !is_selected(options, line->number, &ours))
             continue;
-        if (measure(&ours, options->peer ? &theirs : NULL, options->seconds, &result))
+        if (measure(&ours, &theirs, rival_of(options), options->seconds, &result))
             report_row(&report, line->number, &ours, &result);
         else
             report_failure(&report, line->number, &ours);
@@ -103,7 +111,8 @@ static bool run_suite(const struct options *options, const struct entry *entry, 
 
 static int run(const struct options *options, const kilnn_info *info, struct entry *entries) {
     double peak = 0;
-    if (!load(options, entries) || (options->peer && !peer_load(options->peer, info->threads)) ||
+    if (!load(options, entries) ||
+        (rival_of(options) == RIVAL_ONEDNN && !peer_load(options->peer, info->threads)) ||
         !succeeded(kilnn_measure_peak(&peak)))
         return EXIT_BAD_INPUT;
     print_setup(options, info, peak);

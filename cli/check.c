@@ -2,6 +2,7 @@
 
 #include "elements.h"
 #include "operation.h"
+#include "types.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -16,9 +17,41 @@ struct difference {
     int64_t index[KILNN_MAX_RANK];
 };
 
-static void keep_worse(struct difference *worst, double found, double expected,
+// What an output's type does to a value.
+struct storage {
+    struct range range;
+    double absolute, relative; // rounding
+};
+
+static double parameter_of(const struct operand *parameter, double fallback) {
+    return parameter ? *(const float *)parameter->tensor.data : fallback;
+}
+
+static struct storage storage_of(const struct operand *output) {
+    const double scale = parameter_of(output->scale, 1), zero = parameter_of(output->zero_point, 0);
+    const struct range range = range_of(output->type);
+    // A tolerance of 0 is for copies, which have nothing to round.
+    const double rounds = output->tolerance > 0;
+    return (struct storage){{(range.low - zero) * scale, (range.high - zero) * scale},
+                            is_integer(output->type) ? rounds * scale / 2 : 0,
+                            rounds * relative_rounding(output->type)};
+}
+
+static double saturated(const struct storage *storage, double value) {
+    return value < storage->range.low    ? storage->range.low
+           : value > storage->range.high ? storage->range.high
+                                         : value;
+}
+
+// The error beyond what so many roundings explain.
+static double error_of(const struct storage *storage, int roundings, double found,
+                       double expected) {
+    const double rounding = storage->absolute + storage->relative * fabs(expected);
+    return isnan(found - expected) ? INFINITY : fabs(found - expected) - roundings * rounding;
+}
+
+static void keep_worse(struct difference *worst, double error, double found, double expected,
                        const int64_t *index) {
-    double error = isnan(found - expected) ? INFINITY : fabs(found - expected);
     if (error <= worst->error)
         return;
     *worst = (struct difference){.error = error, .found = found, .expected = expected};
@@ -27,7 +60,7 @@ static void keep_worse(struct difference *worst, double found, double expected,
 
 static bool fail_at(const struct operand *output, const struct difference *worst,
                     const char *source, double allowed) {
-    fail("wrong result: %s", output->name);
+    fail("%s", output->name);
     for (int i = 0; i < output->tensor.rank; i++)
         fail("%s[%" PRId64 "]", failure(), worst->index[i]);
     return fail("%s is %.9g, but %s gives %.9g (allowed error %.2g)", failure(), worst->found,
@@ -64,15 +97,17 @@ static bool check_output(const struct job *job, const struct operand *output) {
     while (isinf(largest) && isfinite(*element_at(tensor, index)))
         next_index(index, tensor->shape, tensor->rank);
     bool walk = isinf(largest) || element_count(tensor) <= SAMPLES;
+    const struct storage storage = storage_of(output);
     struct difference worst = {0};
     double largest_expected = 1;
     uint64_t state = 1;
     for (int sample = 0; sample < SAMPLES; sample++) {
         if (!walk)
             choose_sample(tensor, sample, &state, index);
-        double expected = family->expect(job, output, index);
+        const double expected = saturated(&storage, family->expect(job, output, index));
+        const double found = *element_at(tensor, index);
         largest_expected = fmax(largest_expected, fabs(expected));
-        keep_worse(&worst, *element_at(tensor, index), expected, index);
+        keep_worse(&worst, error_of(&storage, 1, found, expected), found, expected, index);
         if (walk && !next_index(index, tensor->shape, tensor->rank))
             break;
     }
@@ -84,26 +119,37 @@ static bool check_output(const struct job *job, const struct operand *output) {
 bool check_against_naive(const struct job *job) {
     for (int i = 0; i < job->operand_count; i++)
         if (job->operands[i].role == ROLE_OUTPUT && !check_output(job, &job->operands[i]))
-            return false;
+            return fail("wrong result: %s", failure());
     return true;
 }
 
-static bool compare_output(const struct operand *output, const kilnn_tensor *theirs) {
+static enum verdict compare_output(const struct job *job, const struct operand *output,
+                                   const kilnn_tensor *theirs) {
     const kilnn_tensor *ours = &output->tensor;
+    const struct storage storage = storage_of(output);
     int64_t index[KILNN_MAX_RANK] = {0};
     struct difference worst = {0};
-    do
-        keep_worse(&worst, *element_at(ours, index), *element_at(theirs, index), index);
-    while (next_index(index, ours->shape, ours->rank));
-    // Each library may be off by the tolerance.
-    double allowed = 2 * output->tolerance * largest_magnitude(ours);
-    return worst.error <= allowed || fail_at(output, &worst, "the peer", allowed);
+    // Each library may be off by the tolerance and a rounding.
+    do {
+        const double found = *element_at(ours, index), expected = *element_at(theirs, index);
+        keep_worse(&worst, error_of(&storage, 2, found, expected), found, expected, index);
+    } while (next_index(index, ours->shape, ours->rank));
+    const double allowed = output->tolerance * largest_magnitude(ours);
+    if (worst.error <= 2 * allowed)
+        return BOTH_AGREE;
+    const double naive = job->problem->operation->family->expect(job, output, worst.index);
+    const bool is_right = error_of(&storage, 1, worst.found, saturated(&storage, naive)) <= allowed;
+    fail_at(output, &worst, "the peer", 2 * allowed);
+    if (is_right && !is_all_f32(job))
+        return PEER_IS_WRONG;
+    fail("wrong result: %s", failure());
+    return KILNN_IS_WRONG;
 }
 
-bool check_against_peer(const struct job *ours, const struct job *peer) {
-    for (int i = 0; i < ours->operand_count; i++)
-        if (ours->operands[i].role == ROLE_OUTPUT &&
-            !compare_output(&ours->operands[i], &peer->operands[i].tensor))
-            return false;
-    return true;
+enum verdict check_against_peer(const struct job *ours, const struct job *peer) {
+    enum verdict verdict = BOTH_AGREE;
+    for (int i = 0; i < ours->operand_count && verdict == BOTH_AGREE; i++)
+        if (ours->operands[i].role == ROLE_OUTPUT)
+            verdict = compare_output(ours, &ours->operands[i], &peer->operands[i].tensor);
+    return verdict;
 }

@@ -7,6 +7,9 @@
 // Records the cause, which may quote failure(), and returns false.
 bool fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *failure(void);
+// A failure for want of a type, which skips a problem.
+bool fail_as_unsupported(const char *reason);
+bool failed_as_unsupported(void);
 
 // Whether a call of the library succeeded; if not, its message becomes the cause.
 bool succeeded(kilnn_status status);

@@ -2,6 +2,7 @@
 
 #include "elements.h"
 #include "operation.h"
+#include "types.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -31,7 +32,15 @@ void *job_allocate(struct job *job, size_t bytes) {
     return (char *)block + ALIGNMENT;
 }
 
+bool job_allocate_tensor(struct job *job, kilnn_tensor *tensor) {
+    size_t bytes = 0;
+    tensor->data = succeeded(kilnn_tensor_bytes(tensor, &bytes)) ? job_allocate(job, bytes) : NULL;
+    return tensor->data != NULL;
+}
+
 void job_free(struct job *job) {
+    if (job->real && job->real != job)
+        job_free(job->real);
     while (job->allocations) {
         struct allocation *next = job->allocations->next;
         free(job->allocations);
@@ -40,10 +49,10 @@ void job_free(struct job *job) {
 }
 
 double job_bytes(const struct job *job) {
-    double elements = 0;
+    double bits = 0;
     for (int i = 0; i < job->operand_count; i++)
-        elements += element_count(&job->operands[i].tensor);
-    return elements * sizeof(float);
+        bits += element_count(&job->operands[i].tensor) * kilnn_type_bits(job->operands[i].type);
+    return bits / 8;
 }
 
 bool job_describe(struct job *job, const struct problem *problem) {
@@ -52,6 +61,7 @@ bool job_describe(struct job *job, const struct problem *problem) {
     job->args = job_allocate(job, family->args_bytes);
     if (!job->args)
         return false;
+    job->lacks_type = problem_has(problem, "type", "int8") && !problem_has(problem, "dir", "fwd");
     bool described = family->describe(job);
     if (job_bytes(job) > max_bytes)
         return fail("too large: the tensors take %.3g bytes, and the limit is 4 GiB",
@@ -61,43 +71,6 @@ bool job_describe(struct job *job, const struct problem *problem) {
     return described;
 }
 
-static uint64_t seed_of(const char *name) {
-    uint64_t seed = 0;
-    for (; *name; name++)
-        seed = seed * 131 + (unsigned char)*name;
-    return seed;
-}
-
-static void fill_input(const struct operand *input) {
-    const kilnn_tensor *tensor = &input->tensor;
-    uint64_t state = seed_of(input->name);
-    int64_t index[KILNN_MAX_RANK] = {0};
-    int last = tensor->rank - 1;
-    do {
-        float *row = element_at(tensor, index);
-        for (int64_t i = 0; i < tensor->shape[last]; i++) {
-            float unit = (float)(next_random(&state) >> 8) * 0x1p-23F - 1;
-            row[i * tensor->strides[last]] = input->centre + input->spread * unit;
-        }
-    } while (next_index(index, tensor->shape, last));
-}
-
-bool job_fill(struct job *job) {
-    for (struct operand *item = job->operands; item < job->operands + job->operand_count; item++) {
-        size_t count = (size_t)element_count(&item->tensor);
-        float *data = job_allocate(job, count * sizeof(float));
-        if (!data)
-            return false;
-        item->tensor.data = data;
-        if (item->role == ROLE_INPUT)
-            fill_input(item);
-        else
-            for (size_t i = 0; i < count; i++)
-                data[i] = NAN;
-    }
-    return true;
-}
-
 const struct operand *job_operand(const struct job *job, const char *name) {
     for (int i = 0; i < job->operand_count; i++)
         if (strcmp(job->operands[i].name, name) == 0)
@@ -105,20 +78,51 @@ const struct operand *job_operand(const struct job *job, const char *name) {
     return NULL;
 }
 
+struct operand *job_edit(struct job *job, const char *name) {
+    return &job->operands[job_operand(job, name) - job->operands];
+}
+
+bool is_all_f32(const struct job *job) {
+    for (int i = 0; i < job->operand_count; i++)
+        if (job->operands[i].type != KILNN_F32)
+            return false;
+    return true;
+}
+
+bool same_types(const struct job *a, const struct job *b) {
+    for (int i = 0; i < a->operand_count; i++)
+        if (a->operands[i].type != b->operands[i].type)
+            return false;
+    return a->operand_count == b->operand_count;
+}
+
 kilnn_tensor job_tensor(const struct job *job, const char *name) {
     const struct operand *found = job_operand(job, name);
     return found ? found->tensor : (kilnn_tensor){0};
+}
+
+// oneDNN wants these in f32 whatever the other types, or is fastest so.
+static bool stays_f32(const char *name) {
+    static const char *const names[] = {"bias",      "bias_grad",  "scale", "scale_grad",
+                                        "shift",     "shift_grad", "mean",  "variance",
+                                        "condition", "mask"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
 }
 
 struct operand *job_add(struct job *job, const char *name, enum role role, kilnn_list shape) {
     if (job->operand_count == MAX_OPERANDS)
         abort();
     struct operand *added = &job->operands[job->operand_count++];
-    *added = (struct operand){.name = name,
-                              .role = role,
-                              .tensor = kilnn_dense(NULL, KILNN_F32, shape),
-                              .spread = 1,
-                              .tolerance = 2e-5};
+    *added =
+        (struct operand){.name = name,
+                         .role = role,
+                         .tensor = kilnn_dense(NULL, KILNN_F32, shape),
+                         .type = stays_f32(name) ? KILNN_F32 : problem_type(job->problem, "type"),
+                         .spread = 1,
+                         .tolerance = 2e-5};
     return added;
 }
 
@@ -138,12 +142,15 @@ struct operand *job_add_weights(struct job *job, const char *name, kilnn_list sh
     return added;
 }
 
+void job_allow_narrow_steps(struct job *job) {
+    for (int i = 0; i < job->operand_count; i++)
+        job->operands[i].tolerance += 2 * relative_rounding(problem_type(job->problem, "type"));
+}
+
 bool job_pack(struct job *job, kilnn_tensor packed, kilnn_tensor *weights) {
-    size_t bytes = 0;
-    if (!succeeded(kilnn_tensor_bytes(&packed, &bytes)))
+    if (!job_allocate_tensor(job, &packed))
         return false;
-    packed.data = job_allocate(job, bytes);
     kilnn_reorder_args reorder = {.src = *weights, .dst = packed};
     *weights = packed;
-    return packed.data && succeeded(kilnn_reorder(&reorder));
+    return succeeded(kilnn_reorder(&reorder));
 }

@@ -12,14 +12,15 @@ static const char usage[] =
     "\n"
     "info shows the CPU, the chosen kernels, the threads and the measured peak.\n"
     "bench checks and times problems such as 'conv ic=64 oc=64 in=56x56 k=3 p=1 act=relu'.\n"
-    "Words such as layout=nchw, weights=plain or alg=direct apply to every problem.\n"
+    "Words such as type=bf16, layout=nchw, weights=plain or alg=direct apply to every problem.\n"
     "\n"
     "  --threads N            threads, for both libraries\n"
     "  --time SECONDS         time per problem (default 0.3)\n"
     "  --only TEXT|LINES      the problems that contain TEXT, or on lines such as 2,5-7\n"
     "  --csv                  CSV on standard output, summaries on standard error\n"
     "  --peer PATH            also time oneDNN: its libdnnl, or the prefix that holds it\n"
-    "  --peer-with KEY=VALUE  another layout, weights or alg for the peer alone\n";
+    "  --peer self            or kilnn itself\n"
+    "  --peer-with KEY=VALUE  another type, layout, weights or alg for the peer alone\n";
 
 static bool start_library(int threads, kilnn_info *info) {
     if (!succeeded(kilnn_set_threads(threads)) || !succeeded(kilnn_get_info(info)))

@@ -4,21 +4,23 @@
 #include "operation.h"
 #include "peer.h"
 #include "timing.h"
+#include "values.h"
 
 #include <stdio.h>
 
 static const double planning_seconds = 5e-4;
 
-struct contest {
-    struct job job, peer_job;
+// A problem as kilnn runs it, or as oneDNN does if there is a `peer`.
+struct side {
+    struct job job;
     kilnn_plan *plan;
     kilnn_run_args run;
     struct peer *peer;
 };
 
 static bool run_plan(void *state) {
-    const struct contest *contest = state;
-    return succeeded(kilnn_run(contest->plan, &contest->run));
+    const struct side *side = state;
+    return succeeded(kilnn_run(side->plan, &side->run));
 }
 
 static bool plan_and_destroy(void *state) {
@@ -29,58 +31,92 @@ static bool plan_and_destroy(void *state) {
     return ok;
 }
 
-static bool set_up(struct contest *contest, const struct problem *problem) {
+static bool set_up_kilnn(struct side *side, const struct problem *problem) {
     const struct family *family = problem->operation->family;
-    struct job *job = &contest->job;
-    if (!job_describe(job, problem) || !job_fill(job) || !family->prepare(job) ||
-        !succeeded(family->plan(job->args, &contest->plan)))
+    struct job *job = &side->job;
+    if (!job_describe(job, problem))
         return false;
-    contest->run.scratch_bytes = kilnn_plan_scratch_bytes(contest->plan, 0);
-    contest->run.scratch = job_allocate(job, contest->run.scratch_bytes);
-    return contest->run.scratch != NULL;
+    if (job->lacks_type)
+        return fail_as_unsupported("this operation is not timed with type=int8");
+    if (!job_fill(job) || !family->prepare(job) ||
+        (job->real != job && !family->prepare(job->real)) ||
+        !succeeded(family->plan(job->args, &side->plan)))
+        return false;
+    side->run.scratch_bytes = kilnn_plan_scratch_bytes(side->plan, 0);
+    side->run.scratch = job_allocate(job, side->run.scratch_bytes);
+    return side->run.scratch != NULL;
 }
 
-// A peer that refuses the problem is no failure of ours: the problem then runs without it.
-static bool set_up_peer(struct contest *contest, const struct problem *problem,
-                        struct measurement *result) {
-    if (!job_describe(&contest->peer_job, problem) || !job_fill(&contest->peer_job))
-        return false;
-    contest->peer = peer_create(&contest->peer_job);
-    snprintf(result->peer_kernel, sizeof result->peer_kernel, "%s",
-             contest->peer ? peer_kernel(contest->peer) : failure());
+static bool start_kilnn(struct side *side, const struct problem *problem, struct contender *timed) {
+    *timed = (struct contender){.run = run_plan, .state = side};
+    return set_up_kilnn(side, problem) && time_first_call(timed) && job_decode(&side->job) &&
+           check_against_naive(side->job.real);
+}
+
+static void note(struct measurement *result, const char *what) {
+    snprintf(result->note, sizeof result->note, "%s: %s", what, failure());
+}
+
+static bool start_self(struct side *side, const struct problem *problem, struct contender *timed,
+                       struct measurement *result) {
+    if (!start_kilnn(side, problem, timed))
+        return fail("as its own peer: %s", failure());
+    snprintf(result->peer_kernel, sizeof result->peer_kernel, "%s", kilnn_plan_kernel(side->plan));
     return true;
 }
 
-static bool compete(struct contest *contest, double seconds, struct measurement *result) {
-    struct contender sides[] = {{.run = run_plan, .state = contest},
-                                {.run = peer_run, .state = contest->peer}};
-    struct contender planner = {.run = plan_and_destroy, .state = &contest->job};
-    if (!time_first_call(&sides[0]) || !check_against_naive(&contest->job))
+// A peer that refuses the problem or is wrong is no failure of ours, and gets a note.
+static bool start_peer(struct side *side, const struct problem *problem, const struct job *ours,
+                       struct contender *timed, struct measurement *result) {
+    if (!job_describe(&side->job, problem) || !job_fill(&side->job))
         return false;
-    if (contest->peer && !(time_first_call(&sides[1]) && peer_fetch_outputs(contest->peer) &&
-                           check_against_peer(&contest->job, &contest->peer_job)))
+    side->peer = peer_create(&side->job);
+    if (!side->peer) {
+        note(result, "not compared");
+        return true;
+    }
+    snprintf(result->peer_kernel, sizeof result->peer_kernel, "%s", peer_kernel(side->peer));
+    *timed = (struct contender){.run = peer_run, .state = side->peer};
+    if (!time_first_call(timed) || !peer_fetch_outputs(side->peer) || !job_decode(&side->job))
         return false;
-    if (!time_rounds(sides, contest->peer ? 2 : 1, seconds) || !time_first_call(&planner) ||
+    if (!same_types(ours, &side->job))
+        return true;
+    const enum verdict verdict = check_against_peer(ours->real, side->job.real);
+    if (verdict == PEER_IS_WRONG)
+        note(result, "timed, although the peer is wrong");
+    return verdict != KILNN_IS_WRONG;
+}
+
+static bool compete(struct side *ours, struct contender *timed, double seconds,
+                    struct measurement *result) {
+    struct contender planner = {.run = plan_and_destroy, .state = &ours->job};
+    if (!time_rounds(timed, timed[1].run ? 2 : 1, seconds) || !time_first_call(&planner) ||
         !time_rounds(&planner, 1, planning_seconds))
         return false;
-    snprintf(result->kernel, sizeof result->kernel, "%s", kilnn_plan_kernel(contest->plan));
-    result->seconds = sides[0].best;
-    result->peer_seconds = sides[1].best;
+    snprintf(result->kernel, sizeof result->kernel, "%s", kilnn_plan_kernel(ours->plan));
+    result->seconds = timed[0].best;
+    result->peer_seconds = timed[1].best;
     result->plan_seconds = planner.best;
-    result->memory_bound = contest->job.memory_bound;
-    result->work = result->memory_bound ? job_bytes(&contest->job) : contest->job.flops;
+    result->memory_bound = ours->job.memory_bound;
+    result->work = result->memory_bound ? job_bytes(&ours->job) : ours->job.flops;
     return true;
 }
 
-bool measure(const struct problem *ours, const struct problem *theirs, double seconds,
-             struct measurement *result) {
-    struct contest contest = {0};
+bool measure(const struct problem *ours, const struct problem *theirs, enum rival rival,
+             double seconds, struct measurement *result) {
+    struct side sides[2] = {0};
+    struct contender timed[2] = {0};
     *result = (struct measurement){0};
-    bool ok = set_up(&contest, ours) && (!theirs || set_up_peer(&contest, theirs, result)) &&
-              compete(&contest, seconds, result);
-    peer_destroy(contest.peer);
-    kilnn_plan_destroy(contest.plan);
-    job_free(&contest.peer_job);
-    job_free(&contest.job);
+    bool ok = start_kilnn(&sides[0], ours, &timed[0]);
+    if (ok && rival == RIVAL_SELF)
+        ok = start_self(&sides[1], theirs, &timed[1], result);
+    if (ok && rival == RIVAL_ONEDNN)
+        ok = start_peer(&sides[1], theirs, &sides[0].job, &timed[1], result);
+    ok = ok && compete(&sides[0], timed, seconds, result);
+    for (int i = 0; i < 2; i++) {
+        peer_destroy(sides[i].peer);
+        kilnn_plan_destroy(sides[i].plan);
+        job_free(&sides[i].job);
+    }
     return ok;
 }

@@ -9,12 +9,19 @@ struct measurement {
     double seconds, plan_seconds;
     double work; // operations, or bytes if memory-bound
     bool memory_bound;
-    double peer_seconds;   // 0 without a peer, or if it refused the problem
-    char peer_kernel[256]; // or why it refused
+    double peer_seconds; // 0 without a peer, or if it refused the problem
+    char peer_kernel[128];
+    char note[512]; // why the peer refused, or how it is wrong
 };
 
-// `theirs` is the problem as the peer gets it, or null.
-bool measure(const struct problem *ours, const struct problem *theirs, double seconds,
-             struct measurement *result);
+enum rival {
+    RIVAL_NONE,
+    RIVAL_ONEDNN,
+    RIVAL_SELF
+};
+
+// `theirs` is the problem as the rival gets it.
+bool measure(const struct problem *ours, const struct problem *theirs, enum rival rival,
+             double seconds, struct measurement *result);
 
 #endif

@@ -11,10 +11,10 @@ struct family {
     // it touches no data.
     bool (*describe)(struct job *job);
     // Completes job->args once the operands hold their values, and does what is not timed:
-    // packing weights, or the forward pass before a backward one.
+    // packing weights, or the forward pass before a backward one. It is also called for job->real.
     bool (*prepare)(struct job *job);
     kilnn_status (*plan)(const void *args, kilnn_plan **plan);
-    // One element of an output, by naive arithmetic.
+    // One element of an output, by naive arithmetic. It is given job->real.
     double (*expect)(const struct job *job, const struct operand *output, const int64_t *index);
 };
 

@@ -14,7 +14,7 @@ static const struct key common_keys[] = {
     {"layout", KEY_WORD, "any", 0, "nchw|nhwc|any"},
     {"weights", KEY_WORD, "packed", 0, "plain|packed"},
     {"alg", KEY_WORD, "auto", 0, "direct|auto"},
-    {"type", KEY_WORD, "f32", 0, "f32"},
+    {"type", KEY_WORD, "f32", 0, "f32|bf16|f16|int8"},
     {"dir", KEY_WORD, "fwd", 0, NULL}, // the table of operations has the choices
     {0},
 };
@@ -59,9 +59,33 @@ static bool copy_ascii(const char *text, char *copy) {
     return true;
 }
 
+static bool is_choice(const char *choices, const char *word) {
+    for (const char *at = choices;; at++) {
+        size_t length = strcspn(at, "|");
+        if (length == strlen(word) && strncmp(at, word, length) == 0)
+            return true;
+        at += length;
+        if (!*at)
+            return false;
+    }
+}
+
+bool refines_type(const char *key_name) {
+    return is_choice("dst|quant|wtype|group", key_name);
+}
+
+static void drop_refinements(struct pairs *given) {
+    int kept = 0;
+    for (int i = 0; i < given->count; i++)
+        if (!refines_type(given->items[i].name))
+            given->items[kept++] = given->items[i];
+    given->count = kept;
+}
+
 // Adds the words of `text`, which replace those of earlier calls but not each other.
 static bool add_pairs(struct pairs *given, char *text, bool common_only) {
     bool seen[MAX_KEYS] = {false};
+    bool sets_type = false;
     char *rest = NULL;
     for (char *word = strtok_r(text, BLANKS, &rest); word; word = strtok_r(NULL, BLANKS, &rest)) {
         char *equals = strchr(word, '=');
@@ -78,7 +102,10 @@ static bool add_pairs(struct pairs *given, char *text, bool common_only) {
         seen[i] = true;
         given->items[i] = (struct pair){word, equals + 1};
         given->count += i == given->count;
+        sets_type = sets_type || strcmp(word, "type") == 0;
     }
+    if (common_only && sets_type)
+        drop_refinements(given);
     return true;
 }
 
@@ -100,17 +127,6 @@ static bool parse_numbers(const struct key *key, const char *text, kilnn_list *n
     }
     return fail("%s=%s: expected a whole number from %d up%s", key->name, text, (int)key->least,
                 key->kind == KEY_LIST ? ", or several as in 3x3" : "");
-}
-
-static bool is_choice(const char *choices, const char *word) {
-    for (const char *at = choices;; at++) {
-        size_t length = strcspn(at, "|");
-        if (length == strlen(word) && strncmp(at, word, length) == 0)
-            return true;
-        at += length;
-        if (!*at)
-            return false;
-    }
 }
 
 static bool parse_setting(const struct key *key, const char *text, struct setting *setting) {

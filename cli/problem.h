@@ -6,7 +6,7 @@
 
 enum {
     MAX_LINE = 512,
-    MAX_KEYS = 24,
+    MAX_KEYS = 28,
     MAX_WORD = 24
 };
 
@@ -38,9 +38,13 @@ struct problem {
 };
 
 // Parses a line without its comment. The key=value words of `variations` replace the line's own,
-// and those of `last`, which may only be keys common to all operations, replace both.
+// and those of `last`, which may only be keys common to all operations, replace both. A type
+// in `last` also drops the keys that refine the type.
 bool parse_problem(const char *line, const char *variations, const char *last,
                    struct problem *problem);
+
+// Whether this is one of the keys that give some of a product's tensors other types.
+bool refines_type(const char *key_name);
 
 bool problem_named(const struct problem *problem, const char *operation_name);
 

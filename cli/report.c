@@ -96,14 +96,16 @@ void report_row(struct report *report, long line, const struct problem *problem,
            result);
     if (result->peer_seconds > 0)
         add_to(&report->ratio, result->peer_seconds / result->seconds, problem, result);
-    else if (report->with_peer)
-        fprintf(stderr, "kilnn: %s:%ld: not compared: %s\n", report->suite, line,
-                result->peer_kernel);
+    if (result->note[0])
+        fprintf(stderr, "kilnn: %s:%ld: %s\n", report->suite, line, result->note);
 }
 
 void report_failure(struct report *report, long line, const struct problem *problem) {
-    report->failures++;
-    fprintf(stderr, "kilnn: %s:%ld: %s: %s\n", report->suite, line, problem->text, failure());
+    const bool skips = failed_as_unsupported();
+    report->skips += skips;
+    report->failures += !skips;
+    fprintf(stderr, "kilnn: %s:%ld: %s: %s%s\n", report->suite, line, problem->text,
+            skips ? "skipped: " : "", failure());
 }
 
 static void print_tally(FILE *out, const struct tally *tally, const char *unit) {
@@ -126,6 +128,8 @@ void report_summary(const struct report *report) {
     else
         fprintf(out, "total by count: %.3f ms\n",
                 (report->flops.seconds + report->bytes.seconds) * 1e3);
+    if (report->skips > 0)
+        fprintf(out, "skipped for want of a type: %d\n", report->skips);
     if (report->failures > 0)
         fprintf(out, "FAILED, and left out of these figures: %d\n", report->failures);
 }

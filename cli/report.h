@@ -17,7 +17,7 @@ struct report {
     double peak; // GFLOP/s
     const char *suite;
     int width; // of the longest problem
-    int failures;
+    int failures, skips;
     struct tally ratio, flops, bytes;
 };
 
@@ -25,7 +25,7 @@ void report_csv_header(void);
 void report_start(const struct report *report);
 void report_row(struct report *report, long line, const struct problem *problem,
                 const struct measurement *result);
-// Prints failure() for this problem.
+// Prints failure() for this problem, which is only skipped if the library lacks its type.
 void report_failure(struct report *report, long line, const struct problem *problem);
 void report_summary(const struct report *report);
 

@@ -183,7 +183,7 @@ static bool describe_fill(struct job *job) {
 }
 
 static bool prepare_fill(struct job *job) {
-    *(kilnn_fill_args *)job->args = (kilnn_fill_args){job_tensor(job, "dst"), {.real = 0.75}};
+    *(kilnn_fill_args *)job->args = (kilnn_fill_args){job_tensor(job, "dst"), {.real = 3}};
     return true;
 }
 

@@ -45,6 +45,8 @@ static bool describe(struct job *job) {
                     : KILNN_LIST(1, 1, q, k));
     job->flops =
         4 * element_count(&add_heads(job, "dst", ROLE_OUTPUT, heads, q)->tensor) * (double)k;
+    job_allow_narrow_steps(job);
+    job->lacks_type = problem_has(problem, "type", "int8");
     return true;
 }
 

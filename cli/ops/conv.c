@@ -4,10 +4,16 @@
 #include "activation.h"
 #include "elements.h"
 #include "operation.h"
+#include "product.h"
 #include "window.h"
 
 const struct key conv_keys[] = {
-    WINDOW_KEYS, {"oc", KEY_NUMBER, NULL, 1, NULL}, {"g", KEY_NUMBER, "1", 1, NULL}, ACTIVATION_KEY,
+    WINDOW_KEYS,
+    {"oc", KEY_NUMBER, NULL, 1, NULL},
+    {"g", KEY_NUMBER, "1", 1, NULL},
+    ACTIVATION_KEY,
+    DST_KEY,
+    QUANT_KEY,
     {0},
 };
 
@@ -39,7 +45,7 @@ bool read_conv(struct job *job, kilnn_conv_args *args) {
     const kilnn_tensor *coarse = args->transposed ? &args->src : &args->dst;
     job->flops =
         2 * element_count(coarse) / (double)coarse->shape[1] * element_count(&args->weights);
-    return true;
+    return problem_has(problem, "dir", "fwd") || check_no_product_types(problem);
 }
 
 static bool describe(struct job *job) {
@@ -52,7 +58,12 @@ static bool describe(struct job *job) {
                     element_count(&args->weights) / (double)args->dst.shape[1]);
     job_add(job, "bias", ROLE_INPUT, KILNN_LIST(args->dst.shape[1]));
     job_add_activations(job, "dst", ROLE_OUTPUT, conv_shape_of(&args->dst));
-    return true;
+    kilnn_list channels = {args->weights.rank, {args->weights.shape[0], 1, 1, 1, 1}};
+    if (args->transposed) {
+        channels.values[0] = args->groups;
+        channels.values[1] = args->weights.shape[1];
+    }
+    return set_product_types(job, channels);
 }
 
 static bool prepare(struct job *job) {

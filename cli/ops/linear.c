@@ -2,6 +2,7 @@
 #include "activation.h"
 #include "elements.h"
 #include "operation.h"
+#include "product.h"
 
 #include <string.h>
 
@@ -10,6 +11,10 @@ static const struct key keys[] = {
     {"in", KEY_LIST, NULL, 1, NULL},
     {"oc", KEY_NUMBER, NULL, 1, NULL},
     ACTIVATION_KEY,
+    DST_KEY,
+    QUANT_KEY,
+    WTYPE_KEY,
+    GROUP_KEY,
     {0},
 };
 
@@ -40,8 +45,12 @@ static bool describe(struct job *job) {
         job_add_weights(job, "weights", before(oc, in), terms);
         job_add(job, "bias", ROLE_INPUT, KILNN_LIST(oc));
         job_add(job, "dst", ROLE_OUTPUT, KILNN_LIST(n, oc));
-        return true;
+        if (in.count > 1 && !problem_has(problem, "wtype", ""))
+            return fail("wtype needs a single size for in");
+        return set_matrix_types(job, (kilnn_list){in.count + 1, {oc, 1, 1, 1, 1}}, 1);
     }
+    if (!check_no_product_types(problem))
+        return false;
     job_add(job, "dst_grad", ROLE_INPUT, KILNN_LIST(n, oc));
     if (problem_has(problem, "dir", "bwd_d")) {
         job_add_weights(job, "weights", before(oc, in), (double)oc);

@@ -30,6 +30,8 @@ static bool describe(struct job *job) {
         job_add_activations(job, "dst_grad", ROLE_INPUT, dims);
     job_add_activations(job, is_forward ? "dst" : "src_grad", ROLE_OUTPUT, dims);
     job->flops = element_count(&args->src) * pow(window_volume(args), is_forward ? 1 : 2);
+    if (!is_forward)
+        job_allow_narrow_steps(job);
     job->memory_bound = true;
     return succeeded(kilnn_lrn_shape(args, &dims));
 }
@@ -41,8 +43,7 @@ static bool save_for_backward(struct job *job) {
     kilnn_tensor *outputs[] = {&args.dst, &args.factor, &args.ratio};
     for (int i = 0; i < 3; i++) {
         *outputs[i] = args.src;
-        outputs[i]->data = job_allocate(job, (size_t)element_count(&args.src) * sizeof(float));
-        if (!outputs[i]->data)
+        if (!job_allocate_tensor(job, outputs[i]))
             return false;
     }
     lrn->backward.factor = args.factor;

@@ -2,6 +2,7 @@
 #include "activation.h"
 #include "elements.h"
 #include "operation.h"
+#include "product.h"
 
 static const struct key keys[] = {
     {"b", KEY_NUMBER, "1", 1, NULL},
@@ -9,6 +10,10 @@ static const struct key keys[] = {
     {"k", KEY_NUMBER, NULL, 1, NULL},
     {"n", KEY_NUMBER, NULL, 1, NULL},
     ACTIVATION_KEY,
+    DST_KEY,
+    QUANT_KEY,
+    WTYPE_KEY,
+    GROUP_KEY,
     {0},
 };
 
@@ -27,7 +32,7 @@ static bool describe(struct job *job) {
         weights->free_layout = false;
     struct operand *dst = job_add(job, "dst", ROLE_OUTPUT, matrices(b, m, n));
     job->flops = 2 * element_count(&dst->tensor) * (double)k;
-    return true;
+    return set_matrix_types(job, b > 1 ? KILNN_LIST(1, 1, n) : KILNN_LIST(1, n), b > 1);
 }
 
 static bool prepare(struct job *job) {

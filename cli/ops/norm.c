@@ -179,7 +179,7 @@ static bool prepare(struct job *job) {
                                    .src_grad = job_tensor(job, "src_grad"),
                                    .scale_grad = job_tensor(job, "scale_grad"),
                                    .shift_grad = job_tensor(job, "shift_grad")};
-    return compute_naively(job);
+    return job != job->real || compute_naively(job);
 }
 
 static kilnn_status plan(const void *args, kilnn_plan **made) {

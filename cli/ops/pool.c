@@ -84,8 +84,7 @@ static bool allocate_like(struct job *job, kilnn_tensor model, kilnn_type type,
                           kilnn_tensor *made) {
     *made = model;
     made->type = type;
-    made->data = job_allocate(job, (size_t)element_count(made) * kilnn_type_bits(type) / 8);
-    return made->data != NULL;
+    return job_allocate_tensor(job, made);
 }
 
 static kilnn_type index_type(const struct job *job) {
@@ -106,7 +105,7 @@ static bool prepare_backward(struct job *job) {
     kilnn_tensor dst_grad = job_tensor(job, "dst_grad");
     if (forward->kind == KILNN_POOL_MAX) {
         forward->src = job_tensor(job, "src");
-        if (!allocate_like(job, dst_grad, KILNN_F32, &forward->dst) ||
+        if (!allocate_like(job, dst_grad, dst_grad.type, &forward->dst) ||
             !allocate_like(job, dst_grad, index_type(job), &forward->indices) ||
             !succeeded(kilnn_pool(forward)))
             return false;

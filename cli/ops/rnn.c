@@ -32,6 +32,24 @@ static struct naive_rnn sizes_of(const struct problem *problem) {
     return rnn;
 }
 
+// oneDNN has them in f32 whatever the type.
+static void add_gradients(struct job *job, kilnn_list src, kilnn_list dst, kilnn_list bias) {
+    const struct naive_rnn rnn = sizes_of(job->problem);
+    const int64_t rows = rnn.gates * rnn.units;
+    const bool is_free = problem_has(job->problem, "weights", "packed");
+    const int first = job->operand_count;
+    job->flops *= 2;
+    job_add(job, "dst_grad", ROLE_INPUT, dst);
+    job_add(job, "src_grad", ROLE_OUTPUT, src);
+    job_add(job, "src_weights_grad", ROLE_OUTPUT, KILNN_LIST(rows, rnn.inputs))->free_layout =
+        is_free;
+    job_add(job, "state_weights_grad", ROLE_OUTPUT, KILNN_LIST(rows, rnn.units))->free_layout =
+        is_free;
+    job_add(job, "bias_grad", ROLE_OUTPUT, bias);
+    for (int i = first; i < job->operand_count; i++)
+        job->operands[i].type = KILNN_F32;
+}
+
 static bool describe(struct job *job) {
     const struct naive_rnn rnn = sizes_of(job->problem);
     const int64_t rows = rnn.gates * rnn.units;
@@ -46,17 +64,10 @@ static bool describe(struct job *job) {
     job_add_weights(job, "state_weights", KILNN_LIST(rows, rnn.units), 2 * terms);
     job_add(job, "bias", ROLE_INPUT, bias);
     job_add(job, "dst", ROLE_OUTPUT, dst);
-    if (problem_has(job->problem, "dir", "fwd"))
-        return true;
-    const bool is_free = problem_has(job->problem, "weights", "packed");
-    job->flops *= 2;
-    job_add(job, "dst_grad", ROLE_INPUT, dst);
-    job_add(job, "src_grad", ROLE_OUTPUT, src);
-    job_add(job, "src_weights_grad", ROLE_OUTPUT, KILNN_LIST(rows, rnn.inputs))->free_layout =
-        is_free;
-    job_add(job, "state_weights_grad", ROLE_OUTPUT, KILNN_LIST(rows, rnn.units))->free_layout =
-        is_free;
-    job_add(job, "bias_grad", ROLE_OUTPUT, bias);
+    if (!problem_has(job->problem, "dir", "fwd"))
+        add_gradients(job, src, dst, bias);
+    job_allow_narrow_steps(job);
+    job->lacks_type = problem_has(job->problem, "type", "int8");
     return true;
 }
 
@@ -100,7 +111,7 @@ static bool prepare(struct job *job) {
                                                  .weights = &args->weights},
                                      .src = job_tensor(job, "src"),
                                      .dst = job_tensor(job, "dst")};
-    if (!naive_rnn_run(&args->naive, job))
+    if (job == job->real && !naive_rnn_run(&args->naive, job))
         return false;
     if (!args->is_forward)
         return prepare_backward(job, args);

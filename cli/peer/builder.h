@@ -29,6 +29,9 @@ const_dnnl_memory_desc_t peer_plain(struct peer *peer, const char *name);
 const_dnnl_memory_desc_t peer_best(struct peer *peer, const char *name);
 // Any tensor's shape, with its strides or with format_tag::any.
 const_dnnl_memory_desc_t peer_describe(struct peer *peer, const kilnn_tensor *tensor, bool any);
+dnnl_data_type_t peer_type(kilnn_type type);
+// An operand as oneDNN sees it, which is without its scale and zero point.
+kilnn_tensor peer_view(struct peer *peer, const char *name);
 // From now on oneDNN sees the operand through this view, for instance with an axis for groups.
 void peer_set_view(struct peer *peer, const char *name, kilnn_tensor view);
 
@@ -36,6 +39,9 @@ void peer_set_view(struct peer *peer, const char *name, kilnn_tensor view);
 dnnl_primitive_attr_t peer_attributes(struct peer *peer);
 // The same, with the key `act` as a post-op.
 dnnl_primitive_attr_t peer_activation_attributes(struct peer *peer);
+// The same, with the scales and zero points of src, weights and dst. Those of the weights vary
+// along the axes in `mask`, and with each `group` rows of a matrix if that is not 0.
+dnnl_primitive_attr_t peer_product_attributes(struct peer *peer, int mask, int64_t group);
 
 // Takes over a primitive descriptor, given with the status of its creation.
 bool peer_add(struct peer *peer, enum peer_phase phase, dnnl_status_t status,

@@ -97,7 +97,7 @@ static dnnl_memory_t memory_for(struct peer *peer, enum peer_phase phase, const 
     if (!made.memory)
         return NULL;
     peer->buffers[peer->buffer_count++] = made;
-    bool filled = operand && operand->role == ROLE_INPUT
+    bool filled = operand && operand->role != ROLE_OUTPUT
                       ? is_plain || convert(peer, PEER_BEFORE, &plain, &made)
                       : !earlier || convert(peer, phase, earlier, &made);
     return filled ? made.memory : NULL;
@@ -108,6 +108,25 @@ static void note_kernel(struct peer *peer, const_dnnl_primitive_desc_t descripto
     DNNL(primitive_desc_query)(descriptor, dnnl_query_impl_info_str, 0, (void *)&name);
     size_t used = strlen(peer->kernel);
     snprintf(peer->kernel + used, sizeof peer->kernel - used, "%s%s", used ? " " : "", name);
+}
+
+static bool add_parameter(struct peer *peer, struct step *step, int index,
+                          const struct operand *parameter) {
+    if (!parameter)
+        return true;
+    const kilnn_tensor view = peer_view(peer, parameter->name);
+    const kilnn_tensor dense =
+        kilnn_dense(NULL, view.type, (kilnn_list){view.rank, {view.shape[0], view.shape[1]}});
+    const_dnnl_memory_desc_t layout = peer_describe(peer, &dense, false);
+    return add_argument(step, index, memory_for(peer, PEER_BEFORE, parameter->name, layout));
+}
+
+static bool add_parameters(struct peer *peer, struct step *step, struct peer_argument argument) {
+    const struct operand *operand = job_operand(peer->job, argument.name);
+    return !operand ||
+           (add_parameter(peer, step, DNNL_ARG_ATTR_SCALES | argument.index, operand->scale) &&
+            add_parameter(peer, step, DNNL_ARG_ATTR_ZERO_POINTS | argument.index,
+                          operand->zero_point));
 }
 
 bool peer_add(struct peer *peer, enum peer_phase phase, dnnl_status_t status,
@@ -124,7 +143,8 @@ bool peer_add(struct peer *peer, enum peer_phase phase, dnnl_status_t status,
         const_dnnl_memory_desc_t layout = layout_of(descriptor, next->index);
         // An argument that this primitive does without, such as an unneeded workspace, is empty.
         if (DNNL(memory_desc_get_size)(layout) > 0 &&
-            !add_argument(&step, next->index, memory_for(peer, phase, next->name, layout)))
+            !(add_argument(&step, next->index, memory_for(peer, phase, next->name, layout)) &&
+              add_parameters(peer, &step, *next)))
             return false;
     }
     return schedule(peer, phase, descriptor, &step);

@@ -45,7 +45,7 @@ static kilnn_tensor set_views(struct peer *peer, const struct job *job) {
     kilnn_list shape = {.count = query.rank};
     memcpy(shape.values, query.shape, sizeof shape.values);
     shape.values[shape.count - 1] = problem_number(job->problem, "k");
-    return kilnn_dense(NULL, KILNN_F32, shape);
+    return kilnn_dense(NULL, query.type, shape);
 }
 
 static dnnl_status_t describe_scores(struct peer *peer, const struct job *job,

@@ -3,7 +3,7 @@
 
 // oneDNN's weights are ([groups,] out channels, in channels, kernel...), when transposed too.
 static bool view_weights(struct peer *peer, const struct job *job, const char *name) {
-    kilnn_tensor view = job_tensor(job, name);
+    kilnn_tensor view = peer_view(peer, name);
     int64_t groups = problem_number(job->problem, "g");
     int first = groups > 1; // the first axis of channels
     kilnn_list shape = {view.rank + first, {groups}};
@@ -33,6 +33,7 @@ static dnnl_status_t describe_forward(struct peer *peer, const struct problem *p
                                       dnnl_primitive_desc_t *descriptor, const char *src,
                                       const char *weights, const char *bias, const char *dst) {
     bool is_timed = problem_has(problem, "dir", "fwd");
+    const int channel_axes = problem_number(problem, "g") > 1 ? 3 : 1;
     struct window window = peer_window(problem);
     return (problem_named(problem, "deconv") ? DNNL(deconvolution_forward_primitive_desc_create)
                                              : DNNL(convolution_forward_primitive_desc_create))(
@@ -40,7 +41,7 @@ static dnnl_status_t describe_forward(struct peer *peer, const struct problem *p
         algorithm_of(problem), peer_best(peer, src), peer_best(peer, weights),
         bias ? peer_plain(peer, bias) : NULL, peer_best(peer, dst), window.stride.values,
         window.dilation.values, window.padding.values, window.padding.values,
-        is_timed ? peer_activation_attributes(peer) : peer_attributes(peer));
+        is_timed ? peer_product_attributes(peer, channel_axes, 0) : peer_attributes(peer));
 }
 
 bool conv_peer(struct peer *peer, const struct job *job) {

@@ -1,6 +1,20 @@
-#include "peer/builder.h"
+#include "matmul.h"
+
+static bool as_matmul(struct peer *peer, const struct job *job) {
+    kilnn_tensor weights = peer_view(peer, "weights"), bias = peer_view(peer, "bias");
+    kilnn_permute(&weights, KILNN_LIST(1, 0), &weights);
+    kilnn_reshape(&bias, KILNN_LIST(1, -1), &bias);
+    peer_set_view(peer, "weights", weights);
+    peer_set_view(peer, "bias", bias);
+    return add_matmul(peer, job, true);
+}
 
 bool linear_peer(struct peer *peer, const struct job *job) {
+    // Inner product takes neither zero points nor integer weights beside floats.
+    const bool needs_matmul = !problem_has(job->problem, "wtype", "") ||
+                              problem_has(job->problem, "quant", "zero_points");
+    if (needs_matmul && job_tensor(job, "weights").rank == 2)
+        return as_matmul(peer, job);
     const bool is_data = problem_has(job->problem, "dir", "bwd_d");
     const bool is_forward = problem_has(job->problem, "dir", "fwd");
     const_dnnl_memory_desc_t src = peer_best(peer, is_data ? "src_grad" : "src");
@@ -17,7 +31,8 @@ bool linear_peer(struct peer *peer, const struct job *job) {
     dnnl_primitive_desc_t forward = NULL, backward = NULL;
     dnnl_status_t status = DNNL(inner_product_forward_primitive_desc_create)(
         &forward, peer_engine, is_forward ? dnnl_forward_inference : dnnl_forward_training, src,
-        weights, bias, dst, peer_activation_attributes(peer));
+        weights, bias, dst,
+        is_forward ? peer_product_attributes(peer, 1, 0) : peer_attributes(peer));
     if (!peer_add(peer, is_forward ? PEER_TIMED : PEER_HINT, status, forward, arguments))
         return false;
     if (is_forward)

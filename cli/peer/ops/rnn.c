@@ -13,8 +13,9 @@ static const_dnnl_memory_desc_t by_gate(struct peer *peer, const struct job *job
     const int64_t inputs = plain.shape[1], all = plain.shape[0] * inputs;
     peer_set_view(peer, name,
                   plain.rank == 1
-                      ? kilnn_dense(plain.data, KILNN_F32, KILNN_LIST(1, 1, gates, units))
-                      : kilnn_strided(plain.data, KILNN_F32, KILNN_LIST(1, 1, inputs, gates, units),
+                      ? kilnn_dense(plain.data, plain.type, KILNN_LIST(1, 1, gates, units))
+                      : kilnn_strided(plain.data, plain.type,
+                                      KILNN_LIST(1, 1, inputs, gates, units),
                                       KILNN_LIST(all, all, 1, units * inputs, inputs)));
     return peer_best(peer, name);
 }
@@ -66,8 +67,8 @@ static dnnl_status_t create_backward(struct peer *peer, const struct problem *pr
 bool rnn_peer(struct peer *peer, const struct job *job) {
     const bool is_forward = problem_has(job->problem, "dir", "fwd");
     // Without states, which here are zeros, oneDNN's gradient of the state's weights is wrong.
-    const kilnn_tensor state = kilnn_dense(
-        NULL, KILNN_F32,
+    kilnn_tensor state = kilnn_dense(
+        NULL, job_tensor(job, "src").type,
         KILNN_LIST(1, 1, problem_number(job->problem, "n"), problem_number(job->problem, "oc")));
     const struct layouts values = {peer_plain(peer, "src"),
                                    by_gate(peer, job, "src_weights"),
@@ -94,12 +95,13 @@ bool rnn_peer(struct peer *peer, const struct job *job) {
         return false;
     if (is_forward)
         return true;
+    state.type = KILNN_F32;
     const struct layouts grads = {peer_plain(peer, "src_grad"),
                                   by_gate(peer, job, "src_weights_grad"),
                                   by_gate(peer, job, "state_weights_grad"),
                                   by_gate(peer, job, "bias_grad"),
                                   peer_plain(peer, "dst_grad"),
-                                  values.state};
+                                  peer_describe(peer, &state, false)};
     status = create_backward(peer, job->problem, values, grads, forward, &backward);
     return peer_add(peer, PEER_TIMED, status, backward, arguments);
 }
