@@ -13,6 +13,9 @@ list(FILTER kernel_sources EXCLUDE REGEX "_bf16[.]c$")
 find_package(Threads REQUIRED)
 set(dependencies m Threads::Threads)
 add_library(kilnn_core OBJECT ${core_sources})
+# -O3 makes the loops around the kernels a third larger, and no faster.
+set(compact "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
+target_compile_options(kilnn_core PRIVATE "${compact}")
 set(objects $<TARGET_OBJECTS:kilnn_core>)
 if(KILNN_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS C)
@@ -40,7 +43,7 @@ endmacro()
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" KILNN_X86_64)
 check_symbol_exists(__aarch64__ "" KILNN_AARCH64)
-kilnn_add_kernels(portable)
+kilnn_add_kernels(portable ${compact})
 if(KILNN_X86_64)
   # By default gcc parks spare integers in vector registers, and fetching them takes the very
   # ports that the multiply-adds need.

@@ -15,13 +15,22 @@ typedef struct kn_depthwise_image {
     int64_t channels; // whole vectors
     // Whether the first or the last input that the outputs read is padding. No other is.
     bool lacks_first[2], lacks_last[2];
-    const float *src;
+    union {
+        const float *src;
+        const void *src_data;
+    };
     int64_t src_origin, src_step[2]; // the origin is the offset of that first input
     const float *weights;
     int64_t tap_step;
-    float *dst;
+    union {
+        float *dst;
+        void *dst_data;
+    };
     int64_t dst_step[2];
     kn_finish finish;
+    // For the kernels of depthwise_words.h.
+    kn_coding src_coding;
+    uint32_t *words;
 } kn_depthwise_image;
 
 typedef struct kn_depthwise3x3_table {

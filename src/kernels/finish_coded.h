@@ -44,31 +44,33 @@ KN_INLINE void add_addend(const kn_product *p, int64_t row, int64_t column, code
     }
 }
 
+KN_INLINE void store_vector(const kn_coding *coding, kilnn_type type, void *to, vec value,
+                            int lanes) {
+    if (type == KILNN_U8) {
+        const vec lowest = vec_splat(coding->type == KILNN_S8 ? -128.0F : 0.0F);
+        const vec stored = vec_round(value * coding->inverse) + coding->zero_point;
+        vec_store_bits(to, vec_to_ints(vec_clamp(stored, lowest, lowest + 255)), 1, lanes);
+        return;
+    }
+#ifdef KN_STORES_BF16_DIRECTLY
+    if (type == KILNN_BF16) {
+        vec_store_bf16_flushed(to, value, lanes);
+        return;
+    }
+#endif
+    vec_store_as(type, to, value, lanes);
+}
+
 KN_INLINE void store_coded(const kn_product *p, int64_t row, int64_t column, coded_tile t,
                            kilnn_type type, tile_sums sums) {
     const int64_t bytes = kn_type_bytes(type);
     const kn_coding coding = p->finish.coding;
-    const vec lowest = vec_splat(coding.type == KILNN_S8 ? -128.0F : 0.0F), highest = lowest + 255;
     char *rows[MAX_TILE_ROWS];
     find_row_bytes((char *)p->c_data + column * bytes, bytes, p->c_rows, row, t.shape, rows);
-    FOR_ROWS (r, t.shape) {
-        FOR_VECTORS (v, t.shape) {
-            char *to = rows[r] + v * VEC_LANES * bytes;
-            if (type == KILNN_U8) {
-                const vec stored = vec_round(sums[r][v] * coding.inverse) + coding.zero_point;
-                vec_store_bits(to, vec_to_ints(vec_clamp(stored, lowest, highest)), 1,
-                               lanes_of(t, v));
-                continue;
-            }
-#ifdef KN_STORES_BF16_DIRECTLY
-            if (type == KILNN_BF16) {
-                vec_store_bf16_flushed(to, sums[r][v], lanes_of(t, v));
-                continue;
-            }
-#endif
-            vec_store_as(type, to, sums[r][v], lanes_of(t, v));
-        }
-    }
+    FOR_ROWS (r, t.shape)
+        FOR_VECTORS (v, t.shape)
+            store_vector(&coding, type, rows[r] + v * VEC_LANES * bytes, sums[r][v],
+                         lanes_of(t, v));
 }
 
 KN_INLINE void finish_coded_tile(const kn_product *p, int64_t row, int64_t column, coded_tile t,

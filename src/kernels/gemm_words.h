@@ -35,16 +35,7 @@ typedef kn_word_gemm kn_gemm_int8_table, kn_gemm_int16_table, kn_gemm_bf16_table
 
 KN_DECLARE_DOT_KERNELS(kn_gemm_int8)
 KN_DECLARE_KERNELS(kn_gemm_int16)
-
-// Null on a CPU without bf16 dot products.
-static inline const kn_word_gemm *kn_gemm_bf16(void) {
-#ifdef __x86_64__
-    extern const kn_word_gemm kn_gemm_bf16_avx512_dots;
-    return kn_process.level.has_bf16_dots ? &kn_gemm_bf16_avx512_dots : NULL;
-#else
-    return NULL;
-#endif
-}
+KN_DECLARE_BF16_KERNELS(kn_gemm_bf16)
 
 // The kernel for weights of this type, or null.
 static inline const kn_word_gemm *kn_word_gemm_for(kilnn_type weights) {

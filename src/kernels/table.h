@@ -29,6 +29,20 @@
         return (kn_process.level.has_byte_dots ? dots : plain)[kn_process.level.isa];             \
     }
 
+// And for one in a file *_bf16.c. FAMILY() is null on a CPU without bf16 dot products.
+#ifdef __x86_64__
+#define KN_DECLARE_BF16_KERNELS(family)                                       \
+    KN_TABLE_DECLARATION(avx512_dots, family)                                 \
+    static inline const family##_table *family(void) {                        \
+        return kn_process.level.has_bf16_dots ? &family##_avx512_dots : NULL; \
+    }
+#else
+#define KN_DECLARE_BF16_KERNELS(family)                \
+    static inline const family##_table *family(void) { \
+        return NULL;                                   \
+    }
+#endif
+
 // In a kernel file: KN_KERNELS(family) = {...};
 #define KN_KERNELS(family) KN_KERNELS_FOR(family, KN_ISA)
 #define KN_KERNELS_FOR(family, isa) KN_KERNELS_NAMED(family, isa)

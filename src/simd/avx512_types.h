@@ -48,6 +48,12 @@ KN_INLINE ivec vec_add_pairs(ivec sums, ivec a, ivec b) {
 KN_INLINE ivec vec_load_byte_pairs(const void *from) {
     return (ivec)_mm512_cvtepi8_epi16(_mm256_loadu_si256(from));
 }
+#define VEC_INSERTS_BYTES
+KN_INLINE ivec vec_insert_all_bytes(ivec words, int place, const void *from) {
+    return (ivec)_mm512_mask_shuffle_epi8((__m512i)words, 0x1111111111111111ULL << place,
+                                          _mm512_broadcast_i32x4(_mm_loadu_si128(from)),
+                                          (__m512i)(vec_lane_numbers() * 0x01010101));
+}
 
 // Through their intrinsics, gcc copies the sums to another register before each of these.
 #ifdef KN_HAS_DOTS
@@ -62,6 +68,12 @@ KN_INLINE vec vec_add_quads(vec sums, vec a, vec b) {
 KN_INLINE vec vec_add_bf16_pairs(vec sums, vec a, vec b) {
     __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
+}
+// Each lane gets an element from `low`, and above it one from `high`.
+KN_INLINE vec vec_zip_halves(const void *low, const void *high, int count) {
+    return (vec)_mm512_permutex2var_epi16(_mm512_castsi256_si512(load_halves(low, count)),
+                                          (__m512i)(vec_lane_numbers() * 0x10001 + 0x200000),
+                                          _mm512_castsi256_si512(load_halves(high, count)));
 }
 KN_INLINE void vec_store_bf16_flushed(void *to, vec value, int count) {
     __m256i halves;

@@ -15,12 +15,12 @@ KN_INLINE vec_part vec_first(int count) {
     return count;
 }
 
-KN_INLINE vec vec_load_part(const float *from, vec_part part) {
+PART_FUNCTION vec vec_load_part(const float *from, vec_part part) {
     return (vec){part > 0 ? from[0] : 0, part > 1 ? from[1] : 0, part > 2 ? from[2] : 0,
                  part > 3 ? from[3] : 0};
 }
 
-KN_INLINE void vec_store_part(float *to, vec value, vec_part part) {
+PART_FUNCTION void vec_store_part(float *to, vec value, vec_part part) {
     KN_UNROLL
     for (int i = 0; i < VEC_LANES; i++)
         if (i < part)

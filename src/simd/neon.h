@@ -2,6 +2,7 @@
 #ifndef KN_SIMD_NEON_H
 #define KN_SIMD_NEON_H
 
+#define PART_FUNCTION KN_INLINE
 #include "simd/four_lanes.h"
 
 #include <arm_neon.h>

@@ -2,6 +2,8 @@
 #ifndef KN_SIMD_PORTABLE_H
 #define KN_SIMD_PORTABLE_H
 
+// Inlined, the partial loads and stores would be a third of this set's code.
+#define PART_FUNCTION static __attribute__((noinline, unused))
 #include "simd/four_lanes.h"
 
 #include <math.h>

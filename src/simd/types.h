@@ -43,6 +43,15 @@ KN_INLINE void vec_store_words(void *to, vec value, int count) {
         vec_store_part(to, value, vec_first(count));
 }
 
+// Puts bytes from memory into byte `place` of each lane, which holds 0.
+KN_INLINE ivec vec_insert_bytes(ivec words, int place, const void *from, int count) {
+#ifdef VEC_INSERTS_BYTES
+    if (VEC_IS_WHOLE(count))
+        return vec_insert_all_bytes(words, place, from);
+#endif
+    return words | (ivec)((uvec)vec_load_bits(from, 1, count) << 8 * place);
+}
+
 // Four bytes of any alignment, in every lane.
 KN_INLINE vec vec_splat_word(const void *from) {
     int32_t word;

@@ -138,6 +138,8 @@ void kn_choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
         best = (method){kn_direct_plan,
                         kn_word_cycles(g, packing, kn_src_type(plan),
                                        kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS)->type)};
+    else if (kn_depthwise_has_words(plan))
+        best = (method){kn_depthwise_plan_in_words, kn_depthwise_cycles(g) / 2};
     else if (packing->form == KN_PACKED_SCATTER)
         best = (method){kn_scatter_plan, kn_scatter_cycles(g)};
     else if (packing->winograd_tile && algorithm != KILNN_CONV_DIRECT && !has_scales)

@@ -1,6 +1,6 @@
 // Depthwise convolution, with vectors along the channels.
 #include "kernels/depthwise.h"
-#include "kernels/depthwise3x3.h"
+#include "kernels/depthwise_words.h"
 #include "kernels/gemm.h"
 #include "kernels/window.h"
 #include "ops/conv/methods.h"
@@ -66,16 +66,29 @@ static bool is_3x3(const kn_sliding_plan *plan) {
            suits_3x3(width, g->transposed);
 }
 
+// Null if the kernels read f32 or s32.
+static const kn_word_depthwise *kernel_for(kilnn_type type) {
+    const kn_word_depthwise *kernel = type == KILNN_BF16         ? kn_depthwise_bf16()
+                                      : kn_is_in(type, KN_BYTES) ? kn_depthwise_int8()
+                                                                 : NULL;
+    return kernel && kernel->multiply ? kernel : NULL;
+}
+
 // A dilated kernel is a dense one on each phase: the pixels `dilation` apart from an offset.
 static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t count,
                          const int64_t *phase) {
     const kn_box *box = &work->box;
     const kn_panel panel = kn_panel_at(work, channel, 0);
     kn_depthwise_image image = {.channels = count,
-                                .src = work->source.data,
+                                .src_data = work->source.elements,
                                 .weights = panel.data,
                                 .tap_step = panel.tap_step,
-                                .finish = work->finish};
+                                .finish = work->finish,
+                                .src_coding = work->operands->staged,
+                                .words = (uint32_t *)(work->scratch + work->plan->at.state)};
+    const kn_word_depthwise *words = kernel_for(work->plan->kernel_type);
+    if (words && words->prepare && phase[0] == 0 && phase[1] == 0)
+        words->prepare(&image);
     int64_t input[KN_PLACE_AXES], output[KN_PLACE_AXES];
     for (int i = 0, a = KN_HEIGHT; i < 2; i++, a++) {
         const kn_axis *axis = &work->plan->geometry.axes[a];
@@ -97,14 +110,16 @@ static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t c
         input[KN_DEPTH] = output[KN_DEPTH] = box->start[KN_DEPTH] + slice % box->size[KN_DEPTH];
         int64_t at = work->target.origin + kn_place_offset(output, work->target.strides);
         image.src_origin = work->source.origin + kn_place_offset(input, work->source.strides);
-        image.dst = work->target.data + at;
+        image.dst_data = kn_element_at(work->target.elements, kn_target_type(work->plan), at);
         image.finish.addend = work->finish.addend ? work->finish.addend + at : NULL;
-        kn_depthwise3x3()->multiply(&image);
+        (words ? words->multiply : kn_depthwise3x3()->multiply)(&image);
     }
 }
 
-// The 3x3 kernel takes whole vectors of channels, and leaves the rest to the cells.
+// The 3x3 kernel for f32 takes whole vectors of channels, and leaves the rest to the cells.
 static int64_t channels_for_3x3(const kn_sliding_plan *plan, int64_t count) {
+    if (kernel_for(plan->kernel_type))
+        return count;
     return is_3x3(plan) ? count - count % kn_gemm()->lanes : 0;
 }
 
@@ -145,8 +160,8 @@ double kn_depthwise_cycles(const kn_geometry *g) {
 void kn_depthwise_plan(kn_sliding_plan *plan) {
     static const kn_sliding_method method = {start_tile, do_unit, false};
     const kn_geometry *g = &plan->geometry;
-    bool in_place = !kn_must_stage(plan) && kn_is_channels_last(g->src_strides) &&
-                    kn_is_channels_last(g->dst_strides);
+    bool in_place = !kn_must_stage(plan) && !plan->needs_tile &&
+                    kn_is_channels_last(g->src_strides) && kn_is_channels_last(g->dst_strides);
     int64_t most = in_place ? MOST_CHANNELS : STAGED_CHANNELS;
     // With few pixels, the threads share out the channels. Otherwise that is slower, since
     // each core's prefetcher takes lines from the other's part of a pixel.
@@ -170,4 +185,28 @@ void kn_depthwise_plan(kn_sliding_plan *plan) {
     kn_reserve_target(plan);
     plan->method = &method;
     plan->base.kernel = "depthwise";
+}
+
+bool kn_depthwise_has_words(const kn_sliding_plan *plan) {
+    const kn_geometry *g = &plan->geometry;
+    const kilnn_tensor *weights = kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
+    const bool has_type = kn_src_type(plan) == KILNN_BF16
+                              ? weights->type == KILNN_BF16
+                              : weights->type == KILNN_S8 && !weights->zero_point;
+    return plan->packing.form == KN_PACKED_CHANNELWISE && has_type &&
+           kernel_for(kn_src_type(plan)) && !plan->tail.is_exact && !g->transposed &&
+           is_3x3(plan) && g->groups >= kn_gemm()->lanes / 2;
+}
+
+void kn_depthwise_plan_in_words(kn_sliding_plan *plan) {
+    plan->kernel_type = kn_src_type(plan);
+    plan->tail.stores = plan->kernel_type == KILNN_BF16 ? KN_STORES_FLOATS : KN_STORES_BYTES;
+    kn_tail trial = plan->tail;
+    kn_tail_fuse(&trial, &plan->base, 1, true);
+    plan->needs_tile = trial.addend_slot != KN_NO_SLOT || !trial.writes_dst;
+    kn_depthwise_plan(plan);
+    plan->at.state =
+        kn_reserve(&plan->base.thread_bytes, kn_round_up(plan->unit_channels, kn_gemm()->lanes),
+                   KN_DEPTHWISE_WORDS * sizeof(uint32_t));
+    plan->base.kernel = plan->kernel_type == KILNN_BF16 ? "depthwise_bf16" : "depthwise_int8";
 }

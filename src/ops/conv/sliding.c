@@ -45,7 +45,8 @@ void kn_cut_channels(kn_sliding_plan *plan, int64_t groups, int64_t channels, in
         plan->last_unit_lacks =
             (double)plan->units - (double)channels / (double)plan->unit_channels;
     kn_tail_fuse(&plan->tail, &plan->base, 1,
-                 kn_is_channels_last(plan->geometry.dst_strides) || plan->unit_channels == 1);
+                 (kn_is_channels_last(plan->geometry.dst_strides) || plan->unit_channels == 1) &&
+                     !plan->needs_tile);
 }
 
 void kn_reserve_target(kn_sliding_plan *plan) {

@@ -36,6 +36,7 @@ struct kn_sliding_plan {
     int64_t units;
     double last_unit_lacks;  // this share of a whole unit's work
     int64_t unit_channels;   // the most output channels in a unit
+    bool needs_tile;         // whatever dst's layout
     int64_t staged_channels; // 0 if src is read in place
     int padded_axes; // along this many of the last axes, the staged source includes the padding
     // Offsets in a thread's scratch space. `state` is the method's own struct.
