@@ -1,4 +1,4 @@
-// Scaled dot-product attention, in f32.
+// Scaled dot-product attention, for floats. Scores, weights and sums are always f32.
 #ifndef KILNN_ATTENTION_H
 #define KILNN_ATTENTION_H
 
@@ -32,7 +32,7 @@ typedef struct kilnn_attention_args {
     kilnn_tensor query; // (batch..., heads, L, depth)
     kilnn_tensor key;   // (batch..., key heads, S, depth)
     kilnn_tensor value; // (batch..., value heads, S, value depth)
-    // Optional; broadcasts to (batch..., heads, L, S). Either f32, or bool, in which true means
+    // Optional; broadcasts to (batch..., heads, L, S). Either a float, or bool, in which true means
     // that the key is seen. It may be combined with `causal`.
     kilnn_tensor mask;
     kilnn_tensor dst;         // (batch..., heads, L, value depth)

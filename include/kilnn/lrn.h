@@ -1,4 +1,4 @@
-// Local response normalisation and its gradient, in f32:
+// Local response normalisation and its gradient, for floats:
 //
 //   dst = src * base^-beta, where base = k + alpha / n * (the sum of src^2 over a window)
 //

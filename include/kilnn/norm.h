@@ -1,4 +1,4 @@
-// Batch, layer, RMS, group and instance normalisation, and their gradients, in f32:
+// Batch, layer, RMS, group and instance normalisation, and their gradients:
 //
 //   dst = (src - mean) * inverse_deviation * scale + shift
 //   inverse_deviation = 1 / sqrt(variance + epsilon)
@@ -6,6 +6,9 @@
 // The variance is the biased one. It is right to a few millionths of itself however large the mean,
 // and values that are all equal give exactly the shift if epsilon is positive. The statistics of no
 // values are NaN.
+//
+// Every tensor is a float. The forward src and dst may also be bytes, and may each have one scale
+// and one zero point; the statistics are those of the values that src stands for.
 #ifndef KILNN_NORM_H
 #define KILNN_NORM_H
 

@@ -1,4 +1,9 @@
-// Max and average pooling over 1, 2 or 3 spatial axes, in f32, and its gradient.
+// Max and average pooling over 1, 2 or 3 spatial axes, and its gradient.
+//
+// src and dst are floats, bytes or s32, and may each have one scale and one zero point. Padding
+// stands for a real zero. With the same type, scale and zero point on both sides and no tail, a
+// maximum is exact, and an average of bytes rounds its exact value, for windows of up to 32,768
+// elements. The gradients are floats.
 #ifndef KILNN_POOL_H
 #define KILNN_POOL_H
 

@@ -1,4 +1,7 @@
-// Resampling over 1, 2 or 3 spatial axes, up or down, in f32, and its gradient.
+// Resampling over 1, 2 or 3 spatial axes, up or down, and its gradient.
+//
+// src and dst are floats, bytes or s32, and may each have one scale and one zero point. If those
+// are the same on both sides and there is no tail, NEAREST is exact. The gradients are floats.
 //
 // Along each axis, output o has a position x among the `in` inputs, which is clamped to
 // [0, in - 1]. There is no filter against aliasing.

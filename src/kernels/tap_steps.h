@@ -24,9 +24,9 @@ KN_INLINE int64_t line_offset(const kn_tap_strides *strides, int64_t z, int64_t 
     return z * strides->axes[0] + y * strides->axes[1];
 }
 
-// Lists the line's rows too.
-KN_INLINE tap_line start_line(kn_tap_kind kind, const kn_tap_block *b, int64_t plane, int64_t z,
-                              int64_t y) {
+// Lists the line's rows too. Its pointers are left out.
+KN_INLINE tap_line list_rows(kn_tap_kind kind, const kn_tap_block *b, int64_t plane, int64_t z,
+                             int64_t y) {
     const kn_tap_axis *depth = &b->axes[0], *height = &b->axes[1];
     const kn_taps deep = depth->taps[b->start[0] + z], high = height->taps[b->start[1] + y];
     kn_tap_row *row = b->rows;
@@ -43,14 +43,20 @@ KN_INLINE tap_line start_line(kn_tap_kind kind, const kn_tap_block *b, int64_t p
                     deep.weights[i * depth->weight_step] * high.weights[j * height->weight_step];
         }
     }
-    return (tap_line){
-        .src = b->src + plane * b->src_strides.plane,
-        .dst = b->dst + plane * b->dst_strides.plane + line_offset(&b->dst_strides, z, y),
-        .index_offset = plane * b->index_strides.plane +
-                        (kind == KN_TAP_ARGMAX ? line_offset(&b->index_strides, z, y) : 0),
-        .rows = deep.count * high.count,
-        .place = (b->start[0] + z) * depth->pitch + (b->start[1] + y) * height->pitch,
-        .divisor = deep.divisor * high.divisor};
+    return (tap_line){.index_offset =
+                          plane * b->index_strides.plane +
+                          (kind == KN_TAP_ARGMAX ? line_offset(&b->index_strides, z, y) : 0),
+                      .rows = deep.count * high.count,
+                      .place = (b->start[0] + z) * depth->pitch + (b->start[1] + y) * height->pitch,
+                      .divisor = deep.divisor * high.divisor};
+}
+
+KN_INLINE tap_line start_line(kn_tap_kind kind, const kn_tap_block *b, int64_t plane, int64_t z,
+                              int64_t y) {
+    tap_line line = list_rows(kind, b, plane, z, y);
+    line.src = b->src + plane * b->src_strides.plane;
+    line.dst = b->dst + plane * b->dst_strides.plane + line_offset(&b->dst_strides, z, y);
+    return line;
 }
 
 typedef struct tap_result {

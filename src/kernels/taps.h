@@ -3,13 +3,15 @@
 #ifndef KN_KERNELS_TAPS_H
 #define KN_KERNELS_TAPS_H
 
+#include "kernels/coding.h"
 #include "kernels/table.h"
 
 enum {
     KN_TAP_AXES = 3, // depth, height, width
     KN_TAP_WIDTH = 2,
     KN_MOST_LANES = 16,
-    KN_SHORT_SUM = 64 // terms that are added in single precision
+    KN_MOST_BYTE_TAPS = 257, // whose sum fits in 16 bits
+    KN_SHORT_SUM = 64        // terms that are added in single precision
 };
 
 typedef enum kn_tap_kind {
@@ -81,8 +83,14 @@ typedef struct kn_tap_block {
     float zero; // that sums start from: -0 keeps the sign of a copied zero
     kn_tap_axis axes[KN_TAP_AXES];
     int64_t planes, channels, start[KN_TAP_AXES], size[KN_TAP_AXES];
-    const float *src;
-    float *dst;
+    union {
+        const float *src;
+        const char *src_bytes;
+    };
+    union {
+        float *dst;
+        char *dst_bytes;
+    };
     char *indices;
     int index_bytes;
     kn_tap_strides src_strides, dst_strides, index_strides;
@@ -105,5 +113,22 @@ KN_DECLARE_KERNELS(kn_tap_windows)
 KN_DECLARE_KERNELS(kn_tap_picks)
 // Vectors along an output's taps, whose pixels must be adjacent and narrower than a vector.
 KN_DECLARE_KERNELS(kn_tap_runs)
+
+typedef struct kn_tap_codings {
+    kn_coding src, dst;
+} kn_tap_codings;
+
+typedef void kn_narrow_kernel(const kn_tap_block *block, const kn_tap_codings *codings);
+
+// Vectors along the channels, for a src and a dst of one type. A pixel's channels are a whole
+// number of 4-byte words. Each array goes by that type, and is null where there is no kernel.
+typedef struct kn_tap_narrow_table {
+    // These move elements as they are, and so need equal codings. With one tap, they copy.
+    kn_narrow_kernel *largest[KILNN_S32 + 1], *place[KILNN_S32 + 1];
+    // These take scales for bytes alone, and short sums; but up to KN_MOST_BYTE_TAPS in an average.
+    kn_narrow_kernel *average[KILNN_S32 + 1], *weighted[KILNN_S32 + 1];
+} kn_tap_narrow_table;
+
+KN_DECLARE_KERNELS(kn_tap_narrow)
 
 #endif

@@ -53,7 +53,7 @@ static kilnn_status size_from_scales(const kilnn_resample_args *args, kilnn_list
 static kilnn_status check_forward(const kilnn_resample_args *args, resampling *r) {
     KN_REQUIRE_POINTER("resample", args);
     *r = (resampling){.operation = "resample", .kind = args->kind, .grid = &args->grid};
-    KN_TRY(kn_check_tensor("resample", "src", &args->src, KN_F32));
+    KN_TRY(kn_check_tensor("resample", "src", &args->src, KN_TAP_TYPES));
     KN_TRY(kn_check_image("resample", "src", &args->src));
     KN_TRY(check_grid(r, args->src.rank - 2));
     kilnn_list size = args->size;
@@ -133,7 +133,7 @@ kilnn_status kilnn_resample_plan(const kilnn_resample_args *args, kilnn_plan **p
     KN_REQUIRE_POINTER("resample", plan);
     resampling r;
     KN_TRY(check_forward(args, &r));
-    KN_TRY(kn_check_shaped("resample", "dst", &args->dst, KN_F32, &r.dst_shape));
+    KN_TRY(kn_check_shaped("resample", "dst", &args->dst, KN_TAP_TYPES, &r.dst_shape));
     KN_TRY(kn_check_post("resample", &args->post, &r.dst_shape));
     kn_tap_problem problem = problem_of(&r, &args->src, &args->dst);
     problem.post = &args->post;
@@ -148,9 +148,9 @@ kilnn_status kilnn_resample_backward_plan(const kilnn_resample_backward_args *ar
     KN_REQUIRE_POINTER(operation, plan);
     KN_REQUIRE_POINTER(operation, args);
     resampling r = {.operation = operation, .kind = args->kind, .grid = &args->grid};
-    KN_TRY(kn_check_tensor(operation, "src_grad", &args->src_grad, KN_F32));
+    KN_TRY(kn_check_tensor(operation, "src_grad", &args->src_grad, KN_FLOATS));
     KN_TRY(kn_check_image(operation, "src_grad", &args->src_grad));
-    KN_TRY(kn_check_tensor(operation, "dst_grad", &args->dst_grad, KN_F32));
+    KN_TRY(kn_check_tensor(operation, "dst_grad", &args->dst_grad, KN_FLOATS));
     KN_TRY(kn_check_image(operation, "dst_grad", &args->dst_grad));
     KN_TRY(check_grid(&r, args->src_grad.rank - 2));
     kilnn_list size = {.count = args->dst_grad.rank - 2};
@@ -159,7 +159,7 @@ kilnn_status kilnn_resample_backward_plan(const kilnn_resample_backward_args *ar
     KN_TRY(kn_resizing_geometry(&r.geometry, operation, "src_grad", &args->src_grad,
                                 "dst_grad's spatial shape", &size));
     KN_TRY(kn_geometry_output(&r.geometry, operation, &r.dst_shape));
-    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_F32, &r.dst_shape));
+    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_FLOATS, &r.dst_shape));
     kn_tap_problem problem = problem_of(&r, &args->dst_grad, &args->src_grad);
     problem.is_backward = true;
     return kn_taps_plan(&problem, plan);

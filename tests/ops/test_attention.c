@@ -1,5 +1,6 @@
 // Attention against the reference, with its masks, grouped heads and edge cases.
 #include "reference/attention.h"
+#include "support/codings.h"
 #include "support/testing.h"
 
 #include <float.h>
@@ -24,12 +25,18 @@ static ref_attended expected_of(const kilnn_attention_args *args) {
     return expected;
 }
 
+// Mostly the query's own.
+static kilnn_type type_beside(kilnn_type query) {
+    return one_in(3) ? random_float_type() : query;
+}
+
 static void check_attention(kilnn_attention_args args, bool with_log_sum_exp) {
     kilnn_list shape;
     assert_ok(kilnn_attention_shape(&args, &shape));
-    args.dst = new_tensor(KILNN_F32, shape, ANY_OUTPUT);
+    args.dst = new_tensor(type_beside(args.query.type), shape, ANY_OUTPUT);
     if (with_log_sum_exp)
-        args.log_sum_exp = new_tensor(KILNN_F32, ref_axes(shape, 0, shape.count - 1), ANY_OUTPUT);
+        args.log_sum_exp = new_tensor(type_beside(args.query.type),
+                                      ref_axes(shape, 0, shape.count - 1), ANY_OUTPUT);
     note_tensor("query", &args.query);
     note_tensor("key", &args.key);
     note_tensor("value", &args.value);
@@ -45,13 +52,14 @@ static void check_attention(kilnn_attention_args args, bool with_log_sum_exp) {
         assert_close(&args.log_sum_exp, &expected.log_sum_exp);
 }
 
-static kilnn_tensor random_matrices(kilnn_list heads, int64_t rows, int64_t columns) {
-    return random_f32(ref_append(ref_append(heads, rows), columns), one_in(2) ? DENSE : ANY_INPUT,
-                      false);
+static kilnn_tensor random_matrices(kilnn_type type, kilnn_list heads, int64_t rows,
+                                    int64_t columns) {
+    return random_coded(type, ref_append(ref_append(heads, rows), columns),
+                        one_in(2) ? DENSE : ANY_INPUT);
 }
 
 static kilnn_tensor random_mask(kilnn_list scores) {
-    kilnn_tensor mask = new_tensor(one_in(2) ? KILNN_F32 : KILNN_BOOL,
+    kilnn_tensor mask = new_tensor(one_in(3) ? KILNN_BOOL : random_float_type(),
                                    one_in(3) ? scores : random_broadcastable(scores),
                                    one_in(2) ? DENSE : ANY_INPUT);
     double hidden = random_real(0, 1);
@@ -75,12 +83,13 @@ static void random_problem(void) {
                                : queries < 6 ? 600
                                              : 280),
             depth = random_size(queries < 6 ? 70 : 20);
-    kilnn_attention_args args = {.query = random_matrices(heads, queries, depth),
-                                 .key = random_matrices(key_heads, keys, depth),
+    const kilnn_type type = random_float_type();
+    kilnn_attention_args args = {.query = random_matrices(type, heads, queries, depth),
+                                 .key = random_matrices(type_beside(type), key_heads, keys, depth),
                                  .causal = (kilnn_causal)random_int(0, 2),
                                  .has_scale = one_in(2)};
-    args.value =
-        random_matrices(one_in(6) ? heads : key_heads, keys, random_size(queries < 6 ? 70 : 20));
+    args.value = random_matrices(type_beside(type), one_in(6) ? heads : key_heads, keys,
+                                 random_size(queries < 6 ? 70 : 20));
     args.scale = args.has_scale ? (float)random_int(-2, 2) / 2 : 0;
     if (one_in(2))
         args.mask = random_mask(ref_append(ref_append(heads, queries), keys));
@@ -88,7 +97,7 @@ static void random_problem(void) {
 }
 
 static void random_problems(void) {
-    for_each_seed(400, random_problem);
+    for_each_seed(600, random_problem);
     assert_reached("rows");
     assert_reached("columns");
 }

@@ -1,4 +1,5 @@
 #include "reference/lrn.h"
+#include "support/codings.h"
 #include "support/testing.h"
 
 static const kilnn_lrn_window usual = {.size = 5, .alpha = 1, .beta = 0.75F, .k = 1};
@@ -22,18 +23,22 @@ static kilnn_lrn_window random_window(int64_t largest) {
     return w;
 }
 
+static kilnn_type type_if(bool is_typed) {
+    return is_typed ? random_float_type() : KILNN_F32;
+}
+
 static void check_both_directions(kilnn_lrn_window window, kilnn_list shape) {
-    const bool mixed = one_in(2);
+    const bool mixed = one_in(2), is_typed = one_in(2);
     const layout order = one_in(2) ? DENSE : CHANNELS_LAST;
-    kilnn_lrn_args args = {.src = random_f32(shape, mixed ? ANY_INPUT : order, false),
-                           .dst = new_tensor(KILNN_F32, shape, mixed ? ANY_OUTPUT : order),
+    kilnn_lrn_args args = {.src = random_coded(type_if(is_typed), shape, mixed ? ANY_INPUT : order),
+                           .dst = new_tensor(type_if(is_typed), shape, mixed ? ANY_OUTPUT : order),
                            .window = window};
     if (one_in(2)) {
         args.factor = new_tensor(KILNN_F32, shape, mixed ? ANY_OUTPUT : order);
         args.ratio = new_tensor(KILNN_F32, shape, mixed ? ANY_OUTPUT : order);
     }
     kilnn_lrn_backward_args back = {
-        args.src,    random_f32(shape, mixed ? ANY_INPUT : order, false),
+        args.src,    random_coded(type_if(is_typed), shape, mixed ? ANY_INPUT : order),
         args.dst,    window,
         args.factor, args.ratio};
     note_tensor("src", &args.src);
@@ -71,7 +76,7 @@ static void long_or_deep_problem(void) {
 
 static void random_problems(void) {
     for_each_seed(10, long_or_deep_problem);
-    for_each_seed(250, small_problem);
+    for_each_seed(400, small_problem);
     for_each_seed(16, tiled_problem);
 }
 
@@ -94,6 +99,21 @@ static void difference_problem(void) {
 
 static void reference_gradient_matches_differences(void) {
     for_each_seed(60, difference_problem);
+}
+
+static void saved_values_may_be_narrow(void) {
+    const kilnn_list shape = KILNN_LIST(2, 19, 7);
+    const kilnn_lrn_args args = {
+        random_coded(KILNN_BF16, shape, DENSE), new_tensor(KILNN_F32, shape, DENSE), usual,
+        new_tensor(KILNN_BF16, shape, DENSE), new_tensor(KILNN_F16, shape, CHANNELS_LAST)};
+    const kilnn_lrn_backward_args back = {
+        args.src, random_coded(KILNN_F16, shape, DENSE), args.dst, usual, args.factor, args.ratio};
+    assert_ok(kilnn_lrn(&args));
+    assert_ok(kilnn_lrn_backward(&back));
+    ref_array src = values_of(&args.src), dst_grad = values_of(&back.dst_grad);
+    ref_array expected = ref_lrn_backward(&usual, &src, &dst_grad);
+    set_errors(&expected, 0x1p-8); // a factor is below 1, and has 8 bits
+    assert_close(&back.src_grad, &expected);
 }
 
 static void even_windows_lean_as_asked(void) {
@@ -165,6 +185,7 @@ static void bad_arguments_are_named(void) {
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(random_problems),
                                        TEST(reference_gradient_matches_differences),
+                                       TEST(saved_values_may_be_narrow),
                                        TEST(even_windows_lean_as_asked),
                                        TEST(extreme_values_stay_in_their_windows),
                                        TEST(huge_window_costs_no_more_than_the_tensor),

@@ -1,3 +1,4 @@
+#include "support/codings.h"
 #include "support/norm_problem.h"
 #include "support/testing.h"
 
@@ -66,10 +67,17 @@ static void check(norm_problem *p) {
 }
 
 static void check_random(kilnn_list shape) {
-    norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_RMS), shape);
+    norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_RMS), shape,
+                                 (norm_types)random_int(ALL_F32, ANY_FLOATS));
+    const bool takes_bytes = p.types == ANY_FLOATS && one_in(2);
+    if (takes_bytes) {
+        p.args.src = random_coded(random_float_or_byte_type(), shape, p.input);
+        update_reference(&p);
+    }
     p.args.uses_given_statistics = p.reference.constant_statistics = one_in(4);
-    p.args.dst = new_tensor(KILNN_F32, shape, p.output);
-    const kilnn_tensor addend = random_f32(shape, p.input, false);
+    p.args.dst =
+        new_coded(takes_bytes ? random_float_or_byte_type() : norm_type(&p), shape, p.output, 2);
+    const kilnn_tensor addend = random_coded(norm_type(&p), shape, p.input);
     if (one_in(4)) {
         p.args.post = random_tail(&p.args.dst);
     } else {
@@ -79,6 +87,7 @@ static void check_random(kilnn_list shape) {
         if (one_in(3)) {
             assert_ok(kilnn_reorder(&(kilnn_reorder_args){.src = p.args.src, .dst = p.args.dst}));
             p.args.src = p.args.dst;
+            update_reference(&p);
         }
     }
     check(&p);
@@ -93,8 +102,8 @@ static void large_problem(void) {
 }
 
 static void random_problems(void) {
-    for_each_seed(500, small_problem);
-    for_each_seed(40, large_problem);
+    for_each_seed(700, small_problem);
+    for_each_seed(60, large_problem);
     assert_reached("rows-copied");
     assert_reached("columns-copied");
 }
@@ -102,7 +111,7 @@ static void random_problems(void) {
 // The first value is where the sums start from.
 static void awkward_problem(void) {
     const kilnn_list shape = KILNN_LIST(2, 20, random_int(100, 700));
-    norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_RMS), shape);
+    norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_RMS), shape, ALL_F32);
     *f32_at(&p.args.src, KILNN_LIST(0, 0, 0)) = one_in(4) ? NAN : -1e5F;
     update_reference(&p);
     p.args.dst = new_tensor(KILNN_F32, shape, p.output);
@@ -117,7 +126,7 @@ static void outliers_and_nans_spoil_nothing_else(void) {
 
 static void constant_problem(void) {
     const kilnn_list shape = random_norm_shape(one_in(12));
-    norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_LAYER), shape);
+    norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_LAYER), shape, ALL_F32);
     const double constants[] = {1234, 0.1, -3e30};
     fill(&p.args.src, constants[random_int(0, 2)]);
     p.args.shift = random_f32(p.reference.shift.shape, DENSE, false);
@@ -168,6 +177,9 @@ static void bad_arguments_are_named(void) {
     ASSERT_REFUSED((args.momentum = 0.1F, args.running_variance = six, args.src.shape[0] = 1),
                    "1 value per channel");
     ASSERT_REFUSED(args.mean = args.variance = six, "mean overlaps variance");
+    kilnn_norm_args words = good;
+    words.dst.type = KILNN_S32;
+    assert_unsupported(kilnn_norm(&words), "dst", "s32", "bf16", "u8");
     assert_matches(&before, "a refused call");
 }
 

@@ -1,3 +1,4 @@
+#include "support/codings.h"
 #include "support/norm_problem.h"
 #include "support/testing.h"
 
@@ -11,35 +12,36 @@ static kilnn_norm_kind random_kind(void) {
 
 static kilnn_norm_backward_args arguments_of(norm_problem *p) {
     give_statistics(p);
-    return (kilnn_norm_backward_args){.kind = p->args.kind,
-                                      .inner_axes = p->args.inner_axes,
-                                      .groups = p->args.groups,
-                                      .epsilon = p->args.epsilon,
-                                      .src = p->args.src,
-                                      .dst_grad =
-                                          random_f32(shape_of(&p->args.src), p->input, false),
-                                      .scale = p->args.scale,
-                                      .uses_given_statistics = p->reference.constant_statistics,
-                                      .mean = p->args.mean,
-                                      .variance = p->args.variance,
-                                      .inverse_deviation = p->args.inverse_deviation};
+    return (kilnn_norm_backward_args){
+        .kind = p->args.kind,
+        .inner_axes = p->args.inner_axes,
+        .groups = p->args.groups,
+        .epsilon = p->args.epsilon,
+        .src = p->args.src,
+        .dst_grad = random_coded(norm_type(p), shape_of(&p->args.src), p->input),
+        .scale = p->args.scale,
+        .uses_given_statistics = p->reference.constant_statistics,
+        .mean = p->args.mean,
+        .variance = p->args.variance,
+        .inverse_deviation = p->args.inverse_deviation};
 }
 
 // Sometimes moves an input into an output's memory.
 static void share_memory(kilnn_tensor *input, const kilnn_tensor *output) {
-    if (output->type == KILNN_NO_TYPE || !one_in(3))
+    if (output->type != input->type || !one_in(3))
         return;
     assert_ok(kilnn_reorder(&(kilnn_reorder_args){.src = *input, .dst = *output}));
     *input = *output;
 }
 
 static void check_random(kilnn_list shape) {
-    norm_problem p = random_norm(random_kind(), shape);
+    norm_problem p = random_norm(random_kind(), shape, (norm_types)random_int(ALL_F32, ANY_FLOATS));
     p.reference.constant_statistics = one_in(4);
     kilnn_norm_backward_args args = arguments_of(&p);
     ref_array gated = values_of(&args.dst_grad);
     if (one_in(3)) {
-        args.relu_dst = random_f32(shape, p.input, true);
+        args.relu_dst = new_tensor(norm_type(&p), shape, p.input);
+        fill_integers(&args.relu_dst, -3, 3);
         ref_array dst = values_of(&args.relu_dst);
         for (int64_t i = 0; i < gated.count; i++)
             gated.values[i] = dst.values[i] > 0 ? gated.values[i] : 0;
@@ -76,8 +78,8 @@ static void large_problem(void) {
 }
 
 static void random_problems(void) {
-    for_each_seed(500, small_problem);
-    for_each_seed(40, large_problem);
+    for_each_seed(700, small_problem);
+    for_each_seed(60, large_problem);
 }
 
 static double loss(ref_norm norm, const ref_array *weights) {
@@ -103,7 +105,7 @@ static void check_slope(const ref_norm *norm, const ref_array *weights, ref_arra
 }
 
 static void difference_problem(void) {
-    norm_problem p = random_norm(random_kind(), random_list((int)random_int(2, 4), 2, 4));
+    norm_problem p = random_norm(random_kind(), random_list((int)random_int(2, 4), 2, 4), ALL_F32);
     ref_norm *norm = &p.reference;
     norm->constant_statistics = one_in(4);
     norm->epsilon = 0.1;
@@ -137,8 +139,17 @@ static void long_sums_stay_accurate(void) {
     }
 }
 
+static void a_bf16_sum_of_4096_ones_is_4096(void) {
+    norm_problem p = random_norm(KILNN_NORM_BATCH, KILNN_LIST(4096, 1), ALL_BF16);
+    kilnn_norm_backward_args args = arguments_of(&p);
+    fill(&args.dst_grad, 1);
+    args.shift_grad = new_tensor(KILNN_BF16, KILNN_LIST(1), DENSE);
+    assert_ok(kilnn_norm_backward(&args));
+    assert_values(&args.shift_grad, 4096);
+}
+
 static void bad_arguments_are_named(void) {
-    norm_problem p = random_norm(KILNN_NORM_BATCH, KILNN_LIST(2, 6));
+    norm_problem p = random_norm(KILNN_NORM_BATCH, KILNN_LIST(2, 6), ALL_F32);
     kilnn_norm_backward_args good = arguments_of(&p);
     good.src_grad = new_tensor(KILNN_F32, KILNN_LIST(2, 6), DENSE);
     snapshot before = take_snapshot(&good.src_grad);
@@ -157,6 +168,7 @@ static void bad_arguments_are_named(void) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(random_problems), TEST(reference_gradients_match_differences),
-        TEST(long_sums_stay_accurate), TEST(bad_arguments_are_named)};
+        TEST(long_sums_stay_accurate), TEST(a_bf16_sum_of_4096_ones_is_4096),
+        TEST(bad_arguments_are_named)};
     return RUN_KERNEL_TESTS(tests);
 }

@@ -1,5 +1,6 @@
 // Pooling with indices, adaptive and global pooling, and the gradients.
 #include "reference/pool.h"
+#include "support/codings.h"
 #include "support/pool_problem.h"
 #include "support/testing.h"
 
@@ -8,22 +9,25 @@ static kilnn_status call_backward(const void *args) {
 }
 
 static kilnn_pool_backward_args backward_of(const kilnn_pool_args *f, layout from, layout to) {
-    return (kilnn_pool_backward_args){.kind = f->kind,
-                                      .dst_grad = random_f32(shape_of(&f->dst), from, false),
-                                      .indices = f->indices,
-                                      .src_grad = new_tensor(KILNN_F32, shape_of(&f->src), to),
-                                      .kernel = f->kernel,
-                                      .stride = f->stride,
-                                      .padding = f->padding,
-                                      .dilation = f->dilation,
-                                      .round_up = f->round_up,
-                                      .output_size = f->output_size,
-                                      .global = f->global,
-                                      .divisor = f->divisor};
+    return (kilnn_pool_backward_args){
+        .kind = f->kind,
+        .dst_grad = random_coded(gradient_type(&f->dst), shape_of(&f->dst), from),
+        .indices = f->indices,
+        .src_grad = new_tensor(gradient_type(&f->src), shape_of(&f->src), to),
+        .kernel = f->kernel,
+        .stride = f->stride,
+        .padding = f->padding,
+        .dilation = f->dilation,
+        .round_up = f->round_up,
+        .output_size = f->output_size,
+        .global = f->global,
+        .divisor = f->divisor};
 }
 
 static void add_outputs(kilnn_pool_args *args, layout order) {
-    args->dst = new_pool_dst(args, order);
+    args->dst = args->src.type == KILNN_F32
+                    ? new_pool_dst(args, order)
+                    : random_dst_for(&args->src, ref_pool_shape(args, shape_of(&args->src)), order);
     if (args->kind == KILNN_POOL_MAX)
         args->indices = new_tensor(one_in(2) ? KILNN_S32 : KILNN_S64, shape_of(&args->dst), order);
 }
@@ -58,12 +62,17 @@ static kilnn_pool_args any_pool(int64_t channels, int64_t width, layout order) {
 
 // Whole numbers make ties.
 static void spoil(const kilnn_tensor *src) {
-    const float special[] = {NAN, -INFINITY, INFINITY};
+    const double special[] = {NAN, -INFINITY, INFINITY, -NAN};
     fill_integers(src, -2, 1);
     if (one_in(5))
         fill(src, special[random_int(0, 1)]);
-    for (int64_t i = random_int(-3, 9); i > 0; i--)
-        *f32_at(src, ref_coordinates(shape_of(src), random_int(0, INT32_MAX))) = special[i % 3];
+    for (int64_t i = random_int(-3, 9); i > 0; i--) {
+        cursor c = first_of(src);
+        const kilnn_list at = ref_coordinates(shape_of(src), random_int(0, INT32_MAX));
+        for (int axis = 0; axis < at.count; axis++)
+            c.element += at.values[axis] * src->strides[axis] * c.bytes;
+        store(&c, special[i % 4]);
+    }
 }
 
 static void random_problem(void) {
@@ -89,6 +98,104 @@ static void random_problems(void) {
     assert_reached("taps_picks");
     assert_reached("taps_runs");
     assert_reached("scatter");
+}
+
+static void typed_problem(void) {
+    const layout orders[] = {DENSE, CHANNELS_LAST, CHANNELS_LAST, ANY_INPUT};
+    const layout input = orders[random_int(0, 3)], output = input == ANY_INPUT ? ANY_OUTPUT : input;
+    const bool is_narrow = one_in(3);
+    const int64_t channels =
+        is_narrow ? random_int(1, 9) : random_int(1, one_in(4) ? 80 : 20) * (one_in(4) ? 1 : 4);
+    kilnn_pool_args args = any_pool(channels, random_int(1, is_narrow ? 70 : 9), input);
+    args.src = random_narrow_image(shape_of(&args.src), input);
+    if (is_float_type(args.src.type) && one_in(2))
+        spoil(&args.src);
+    check_both_ways(&args, input, output);
+    args.indices = (kilnn_tensor){0};
+    if (one_in(3) && !args.kernel.count) {
+        fill_uniform(&args.src, -1, 1);
+        args.post = random_tail(&args.dst);
+    }
+    check_pool(&args);
+}
+
+static void random_types(void) {
+    for_each_seed(400, typed_problem);
+    assert_reached("taps_narrow");
+    assert_reached("taps_windows");
+    assert_reached("taps_picks");
+    assert_reached("scatter");
+}
+
+// The source is converted in many tiles.
+static void large_typed_problem(void) {
+    const layout order = one_in(2) ? DENSE : CHANNELS_LAST;
+    const kilnn_list shapes[] = {KILNN_LIST(1, 3, 40000), KILNN_LIST(1, 2, 190, 210),
+                                 KILNN_LIST(1, 35, 50, 60), KILNN_LIST(1, 2, 30, 40, 50)};
+    const kilnn_list shape = shapes[random_int(0, COUNT_OF(shapes) - 1)];
+    const int axes = shape.count - 2;
+    kilnn_pool_args args = {.kind = (kilnn_pool_kind)random_int(1, KILNN_POOL_AVERAGE_PADDED),
+                            .src = random_narrow_image(shape, order)};
+    if (one_in(3)) {
+        args.output_size = random_list(axes, 1, 3);
+    } else {
+        args.kernel = random_list(axes, 1, 3);
+        args.stride = random_list(axes, 2, 4);
+        args.padding = random_list(axes, 0, 2);
+        args.dilation = random_list(axes, 1, 2);
+    }
+    check_both_ways(&args, order, order);
+}
+
+static void large_typed_images(void) {
+    for_each_seed(16, large_typed_problem);
+}
+
+// In each layout, since they take different kernels.
+static void check_line(kilnn_pool_args args, const kilnn_tensor *coding, const double *from,
+                       int64_t count, const double *expected) {
+    for (layout order = DENSE; order <= CHANNELS_LAST; order++) {
+        args.src = new_tensor(coding->type, KILNN_LIST(1, 16, count), order);
+        args.dst = new_tensor(coding->type, ref_pool_shape(&args, shape_of(&args.src)), order);
+        args.src.scale = args.dst.scale = coding->scale;
+        args.src.zero_point = args.dst.zero_point = coding->zero_point;
+        for (cursor c = first_of(&args.src); c.index < c.count; advance(&c))
+            store(&c, from[c.at[2]]);
+        assert_ok(kilnn_pool(&args));
+        for (cursor c = first_of(&args.dst); c.index < c.count; advance(&c))
+            assert_true(load(&c) == expected[c.at[2]]);
+    }
+}
+
+static void integers_worked_out_by_hand(void) {
+    kilnn_pool_args args = {
+        .kind = KILNN_POOL_AVERAGE_PADDED, .kernel = KILNN_LIST(2), .padding = KILNN_LIST(1)};
+    const kilnn_tensor bytes = {.type = KILNN_U8,
+                                .scale = one_value(KILNN_F32, 0.037),
+                                .zero_point = one_value(KILNN_S32, 100)};
+    // Padding is the zero point, and halves go to the even side.
+    check_line(args, &bytes, (double[]){0, 1, 2, 2, 3, 255, 254, 201}, 8,
+               (double[]){50, 2, 2, 254, 150});
+    args.kind = KILNN_POOL_MAX;
+    check_line(args, &bytes, (double[]){0, 1, 2, 255}, 4, (double[]){0, 2, 255});
+    const kilnn_tensor reversed = {.type = KILNN_S8, .scale = one_value(KILNN_F32, -0.5)};
+    check_line(args, &reversed, (double[]){127, -128, 5, 0}, 4, (double[]){127, -128, 0});
+    check_line(args, &(kilnn_tensor){.type = KILNN_S32},
+               (double[]){INT32_MIN + 1, INT32_MAX - 2, INT32_MAX - 1, 16777217}, 4,
+               (double[]){INT32_MIN + 1, INT32_MAX - 1, 16777217});
+}
+
+static void a_bf16_sum_of_4096_ones_is_4096(void) {
+    for (layout order = DENSE; order <= CHANNELS_LAST; order++) {
+        kilnn_pool_args args = {.kind = KILNN_POOL_AVERAGE,
+                                .src = new_tensor(KILNN_BF16, KILNN_LIST(1, 2, 64, 64), order),
+                                .dst = new_tensor(KILNN_BF16, KILNN_LIST(1, 2, 1, 1), order),
+                                .global = true,
+                                .divisor = 1};
+        fill(&args.src, 1);
+        assert_ok(kilnn_pool(&args));
+        assert_values(&args.dst, 4096, 4096);
+    }
 }
 
 static void long_rows_and_wide_windows(void) {
@@ -206,6 +313,9 @@ static void bad_arguments(void) {
     assert_refuses(kilnn_pool_backward, back, a.src_grad.rank = 2, "src_grad", "rank");
     assert_refuses(kilnn_pool_backward, back, a.dst_grad.data = a.src_grad.data, "overlaps");
 
+    assert_unsupported(kilnn_pool_backward(&(kilnn_pool_backward_args){.kind = KILNN_POOL_AVERAGE,
+                                                                       .src_grad.type = KILNN_S8}),
+                       "src_grad", "s8", "bf16");
     back.indices.type = KILNN_F32;
     assert_unsupported(kilnn_pool_backward(&back), "indices", "f32");
     good.src = kilnn_strided(good.src.data, KILNN_F32, KILNN_LIST(1, 2, 65536, 65536),
@@ -216,6 +326,10 @@ static void bad_arguments(void) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(random_problems),
+        TEST(random_types),
+        TEST(large_typed_images),
+        TEST(integers_worked_out_by_hand),
+        TEST(a_bf16_sum_of_4096_ones_is_4096),
         TEST(long_rows_and_wide_windows),
         TEST(long_averages_stay_accurate),
         TEST(the_first_maximum_or_the_last_nan_wins),

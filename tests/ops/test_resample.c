@@ -1,5 +1,7 @@
 // Resampling and its gradient, against the reference and against other libraries' conventions.
 #include "reference/resample.h"
+#include "support/codings.h"
+#include "support/pool_problem.h"
 #include "support/testing.h"
 
 static kilnn_status call_forward(const void *args) {
@@ -17,7 +19,8 @@ static void add_dst(kilnn_resample_args *args, layout order) {
             args->size, i, (int64_t)((double)shape.values[2 + i] * args->grid.scales[i]));
     assert_ok(kilnn_resample_shape(args, &given));
     assert_list_equal(given, shape);
-    args->dst = new_tensor(KILNN_F32, shape, order);
+    args->dst = args->src.type == KILNN_F32 ? new_tensor(KILNN_F32, shape, order)
+                                            : random_dst_for(&args->src, shape, order);
 }
 
 static void check_both_ways(const kilnn_resample_args *args, layout input, layout output) {
@@ -28,15 +31,16 @@ static void check_both_ways(const kilnn_resample_args *args, layout input, layou
     note_tensor("src", &args->src);
     note_tensor("dst", &args->dst);
     ref_array from = values_of(&args->src), expected = ref_resample(args, &from);
+    allow_for_decoding(&expected, &args->src);
     expect_tail(&expected, &args->post, &args->dst);
     kilnn_plan *plan;
     assert_ok(kilnn_resample_plan(args, &plan));
     run_every_way(plan, call_forward, args, &args->dst, 1);
     assert_close(&args->dst, &expected);
 
-    kilnn_resample_backward_args back = {args->kind, random_f32(shape_of(&args->dst), input, false),
-                                         new_tensor(KILNN_F32, shape_of(&args->src), output),
-                                         *grid};
+    kilnn_resample_backward_args back = {
+        args->kind, random_coded(gradient_type(&args->dst), shape_of(&args->dst), input),
+        new_tensor(gradient_type(&args->src), shape_of(&args->src), output), *grid};
     note_tensor("dst_grad", &back.dst_grad);
     note_tensor("src_grad", &back.src_grad);
     from = values_of(&back.dst_grad);
@@ -86,6 +90,36 @@ static void random_problems(void) {
     assert_reached("taps_channels");
     assert_reached("taps_picks");
     assert_reached("taps_runs");
+}
+
+static void typed_problem(void) {
+    const layout orders[] = {DENSE, CHANNELS_LAST, CHANNELS_LAST, ANY_INPUT};
+    const layout input = orders[random_int(0, 3)], output = input == ANY_INPUT ? ANY_OUTPUT : input;
+    kilnn_resample_args args =
+        one_in(3)
+            ? random_resampling(random_int(1, 9), one_in(8) ? 2000 : 70, input)
+            : random_resampling(random_int(1, one_in(4) ? 80 : 20) * (one_in(4) ? 1 : 4), 9, input);
+    args.src = random_narrow_image(shape_of(&args.src), input);
+    add_dst(&args, output);
+    if (one_in(5) && args.src.type != KILNN_S32)
+        args.post = random_tail(&args.dst);
+    check_both_ways(&args, input, output);
+}
+
+static void random_types(void) {
+    for_each_seed(400, typed_problem);
+    assert_reached("taps_narrow");
+    assert_reached("taps_picks");
+}
+
+static void nearest_keeps_every_bit_of_s32(void) {
+    kilnn_resample_args args = {.kind = KILNN_RESAMPLE_NEAREST,
+                                .src = new_tensor(KILNN_S32, KILNN_LIST(2, 3, 9), DENSE),
+                                .dst = new_tensor(KILNN_S32, KILNN_LIST(2, 3, 9), CHANNELS_LAST),
+                                .size = KILNN_LIST(9)};
+    fill_bits(&args.src);
+    assert_ok(kilnn_resample(&args));
+    assert_same_bits(&args.dst, &args.src);
 }
 
 static void extreme_factors_and_empty_tensors(void) {
@@ -199,6 +233,8 @@ static void bad_arguments(void) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(random_problems),
+        TEST(random_types),
+        TEST(nearest_keeps_every_bit_of_s32),
         TEST(extreme_factors_and_empty_tensors),
         TEST(positions_worked_out_by_hand),
         TEST(single_precision_moves_a_tie),

@@ -2,10 +2,41 @@
 
 #include "reference/pool.h"
 #include "reference/window.h"
+#include "support/codings.h"
 #include "support/testing.h"
 
 kilnn_tensor new_pool_dst(const kilnn_pool_args *args, layout order) {
     return new_tensor(KILNN_F32, ref_pool_shape(args, shape_of(&args->src)), order);
+}
+
+static const kilnn_type types[] = {KILNN_F32, KILNN_BF16, KILNN_BF16, KILNN_F16,
+                                   KILNN_S8,  KILNN_U8,   KILNN_S32};
+
+kilnn_tensor random_narrow_image(kilnn_list shape, layout order) {
+    kilnn_tensor image = random_coded(types[random_int(1, COUNT_OF(types) - 1)], shape, order);
+    if (image.type == KILNN_S32)
+        fill_integers(&image, -1000, 1000);
+    return image;
+}
+
+kilnn_type gradient_type(const kilnn_tensor *tensor) {
+    return is_float_type(tensor->type) ? tensor->type : random_float_type();
+}
+
+void allow_for_decoding(ref_array *expected, const kilnn_tensor *src) {
+    for (int64_t i = 0; src->scale && i < expected->count; i++)
+        if (isfinite(expected->values[i]))
+            expected->errors[i] += 0x1p-24 * fabs(expected->values[i]);
+}
+
+kilnn_tensor random_dst_for(const kilnn_tensor *src, kilnn_list shape, layout order) {
+    if (one_in(3))
+        return new_coded(one_in(3) ? src->type : types[random_int(0, COUNT_OF(types) - 1)], shape,
+                         order, 1);
+    kilnn_tensor dst = new_tensor(src->type, shape, order);
+    dst.scale = src->scale;
+    dst.zero_point = src->zero_point;
+    return dst;
 }
 
 static kilnn_status call_pool(const void *args) {
@@ -24,6 +55,7 @@ void check_pool(const kilnn_pool_args *args) {
     note_tensor("dst", &args->dst);
     note_tensor("indices", &args->indices);
     ref_array src = values_of(&args->src), expected = ref_pool(args, &src);
+    allow_for_decoding(&expected, &args->src);
     expect_tail(&expected, &args->post, &args->dst);
 
     kilnn_list shape;

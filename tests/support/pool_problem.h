@@ -11,4 +11,13 @@ kilnn_tensor new_pool_dst(const kilnn_pool_args *args, layout order);
 // Runs it every way, and compares.
 void check_pool(const kilnn_pool_args *args);
 
+// For pooling and resampling: a source of any of their types but f32, and a dst that mostly has its
+// coding.
+kilnn_tensor random_narrow_image(kilnn_list shape, layout order);
+kilnn_tensor random_dst_for(const kilnn_tensor *src, kilnn_list shape, layout order);
+
+kilnn_type gradient_type(const kilnn_tensor *tensor);
+// An element times its scale is rounded to f32.
+void allow_for_decoding(ref_array *expected, const kilnn_tensor *src);
+
 #endif

@@ -13,7 +13,7 @@ enum {
 
 static kilnn_status check_sharing(const char *name, const kilnn_tensor *tensor,
                                   const kilnn_tensor *query) {
-    KN_TRY(kn_check_tensor("attention", name, tensor, KN_F32));
+    KN_TRY(kn_check_tensor("attention", name, tensor, KN_FLOATS));
     if (tensor->rank != query->rank)
         return KN_INVALID(
             "attention", "%s has shape %s, but must have as many axes as query, which has shape %s",
@@ -43,7 +43,7 @@ kilnn_status kilnn_attention_shape(const kilnn_attention_args *args, kilnn_list 
     KN_REQUIRE_POINTER("attention", args);
     KN_REQUIRE_POINTER("attention", shape);
     const kilnn_tensor *query = &args->query, *key = &args->key, *value = &args->value;
-    KN_TRY(kn_check_tensor("attention", "query", query, KN_F32));
+    KN_TRY(kn_check_tensor("attention", "query", query, KN_FLOATS));
     if (query->rank < 2)
         return KN_INVALID("attention", "query has shape %s, but must have at least 2 axes",
                           kn_shape_text(query).text);
@@ -67,15 +67,15 @@ kilnn_status kilnn_attention_shape(const kilnn_attention_args *args, kilnn_list 
 
 static kilnn_status check_others(const kilnn_attention_args *args, kilnn_list shape,
                                  kilnn_tensor *mask) {
-    KN_TRY(kn_check_shaped("attention", "dst", &args->dst, KN_F32, &shape));
+    KN_TRY(kn_check_shaped("attention", "dst", &args->dst, KN_FLOATS, &shape));
     if (kn_is_given(&args->mask)) {
         shape.values[shape.count - 1] = args->key.shape[shape.count - 2];
-        KN_TRY(kn_check_tensor("attention", "mask", &args->mask, KN_F32 | KN_TYPE(KILNN_BOOL)));
+        KN_TRY(kn_check_tensor("attention", "mask", &args->mask, KN_FLOATS | KN_TYPE(KILNN_BOOL)));
         KN_TRY(kn_broadcast("attention", "mask", &args->mask, &shape, mask));
     }
     shape.count--;
     if (kn_is_given(&args->log_sum_exp))
-        KN_TRY(kn_check_shaped("attention", "log_sum_exp", &args->log_sum_exp, KN_F32, &shape));
+        KN_TRY(kn_check_shaped("attention", "log_sum_exp", &args->log_sum_exp, KN_FLOATS, &shape));
     return KILNN_OK;
 }
 
@@ -132,6 +132,13 @@ static int64_t reserve_matrix(kn_attention_plan *plan, int64_t queries, int64_t 
                : kn_reserve(&plan->base.thread_bytes, size, kn_round_up(queries, lanes) * bytes);
 }
 
+// Of a block of key or value.
+static bool needs_copies(const kn_attention_plan *plan, int operand) {
+    const kilnn_tensor *tensor = kn_plan_tensor(&plan->base, operand);
+    return tensor->type != KILNN_F32 ||
+           (plan->has_rows && tensor->strides[plan->outer_rank + 1] != 1);
+}
+
 static void reserve_scratch(kn_attention_plan *plan) {
     const int64_t queries = kn_min(plan->head_block * plan->queries, kn_gemm()->panel_columns);
     plan->at.queries = reserve_matrix(plan, queries, plan->depth, sizeof(float));
@@ -141,14 +148,12 @@ static void reserve_scratch(kn_attention_plan *plan) {
         plan->at.earlier_sums = reserve_matrix(plan, queries, plan->value_depth, sizeof(float));
     if (plan->mask.type == KILNN_BOOL)
         plan->at.bools = reserve_matrix(plan, queries, plan->key_block, 1);
-    // A block of key or value; or for columns, a mask's value for each key.
-    const int last = plan->outer_rank + 1;
-    bool stages = kn_plan_tensor(&plan->base, KN_KEY)->strides[last] != 1 ||
-                  kn_plan_tensor(&plan->base, KN_VALUE)->strides[last] != 1;
-    int64_t depth =
-        stages ? kn_round_up(kn_max(plan->depth, plan->value_depth), kn_gemm()->lanes) : 0;
-    plan->at.staged = kn_reserve(&plan->base.thread_bytes, plan->has_rows ? depth : 1,
-                                 plan->key_block * (int64_t)sizeof(float));
+    plan->at.bias = kn_reserve(&plan->base.thread_bytes, plan->key_block, sizeof(float));
+    if (needs_copies(plan, KN_KEY) || needs_copies(plan, KN_VALUE))
+        plan->at.staged =
+            kn_reserve(&plan->base.thread_bytes,
+                       kn_round_up(kn_max(plan->depth, plan->value_depth), kn_gemm()->lanes),
+                       plan->key_block * (int64_t)sizeof(float));
 }
 
 kilnn_status kilnn_attention_plan(const kilnn_attention_args *args, kilnn_plan **plan) {

@@ -3,6 +3,7 @@
 // The queries are the columns of every matrix in scratch space. The softmax then needs no sums
 // across lanes, and key and value are only ever broadcast, so the GEMM kernel reads them in place
 // with any strides. A few queries would leave most lanes empty: those are rows instead.
+// Key and value of other types than f32 are converted a block at a time.
 #ifndef KN_OPS_ATTENTION_PLAN_H
 #define KN_OPS_ATTENTION_PLAN_H
 
@@ -37,7 +38,7 @@ typedef struct kn_attention_plan {
     int64_t sharing_heads, head_block, head_blocks, query_blocks, key_block;
     int64_t blocks;
     struct {
-        int64_t queries, scores, sums, earlier_sums, bools, staged;
+        int64_t queries, scores, sums, earlier_sums, bools, bias, staged;
     } at; // in a thread's scratch space
 } kn_attention_plan;
 

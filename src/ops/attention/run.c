@@ -3,7 +3,7 @@
 #include "kernels/dot.h"
 #include "kernels/gemm.h"
 #include "ops/attention/plan.h"
-#include "ops/shared/copy.h"
+#include "ops/shared/recode.h"
 
 #include <float.h>
 #include <math.h>
@@ -18,6 +18,7 @@ enum {
 typedef struct view {
     char *data;
     int64_t head_step, row_step, step;
+    kilnn_type type;
 } view;
 
 typedef struct block {
@@ -44,7 +45,7 @@ static matrix matrix_at(const block *b, int64_t offset, int64_t size) {
 }
 
 // Copies a matrix out to a view, or in from element `first` of the view's rows on.
-static void transfer(const block *b, matrix m, const view *v, int64_t first, bool out, int bytes) {
+static void transfer(const block *b, matrix m, const view *v, int64_t first, bool out) {
     const int64_t query_step = b->plan->has_rows ? m.pitch : 1;
     const int64_t sizes[] = {m.size, b->queries, b->heads};
     const int64_t ours[] = {b->plan->has_rows ? 1 : m.pitch, query_step, b->queries * query_step};
@@ -56,8 +57,9 @@ static void transfer(const block *b, matrix m, const view *v, int64_t first, boo
     for (int i = 0; i < 3; i++)
         kn_nest_add(&nest,
                     (kn_loop){sizes[i], {(out ? theirs : ours)[i], (out ? ours : theirs)[i]}});
-    void *outside = v->data + first * v->step * bytes;
-    kn_copy_elements(out ? outside : m.data, out ? m.data : outside, &nest, bytes);
+    const kn_coded outside = kn_coded_at(kn_plain(v->data, v->type), first * v->step);
+    const kn_coded inside = kn_plain(m.data, v->type == KILNN_BOOL ? KILNN_BOOL : KILNN_F32);
+    kn_recode_nest(out ? outside : inside, out ? inside : outside, &nest);
 }
 
 static void clear(matrix m, size_t bytes) {
@@ -75,11 +77,11 @@ static void scale_by_factors(const block *b, matrix m) {
 static void load(const block *b, matrix m, int operand, int64_t first, int bytes) {
     if (m.pitch > (b->plan->has_rows ? m.size : b->count))
         clear(m, (size_t)bytes);
-    transfer(b, m, &b->views[operand], first, false, bytes);
+    transfer(b, m, &b->views[operand], first, false);
 }
 
 static void load_mask(const block *b, matrix mask, int64_t first_key) {
-    if (b->plan->mask.type == KILNN_F32) {
+    if (b->plan->mask.type != KILNN_BOOL) {
         load(b, mask, KN_MASK, first_key, sizeof(float));
         return;
     }
@@ -99,40 +101,42 @@ static kn_finish add_mask(const block *b, matrix scores, int64_t first_key) {
         load_mask(b, scores, first_key);
         return (kn_finish){.addend = scores.data};
     }
-    float *bias = (float *)(b->scratch + b->plan->at.staged);
-    for (int64_t key = 0; key < scores.size; key++) {
-        int64_t at = (first_key + key) * mask->step;
-        bias[key] = b->plan->mask.type == KILNN_F32 ? ((const float *)mask->data)[at]
-                    : mask->data[at]                ? 0
-                                                    : -INFINITY;
-    }
+    float *bias = (float *)(b->scratch + b->plan->at.bias);
+    const kn_coded first = kn_coded_at(kn_plain(mask->data, mask->type), first_key * mask->step);
+    if (mask->type != KILNN_BOOL)
+        kn_recode_box(1, &scores.size, kn_plain(bias, KILNN_F32), (int64_t[]){1}, first,
+                      &mask->step);
+    for (int64_t key = 0; mask->type == KILNN_BOOL && key < scores.size; key++)
+        bias[key] = ((const char *)first.data)[key * mask->step] ? 0 : -INFINITY;
     return (kn_finish){.bias = bias, .is_per_row = true};
 }
 
 // The rows of key or value from `first` on.
 static view rows_of(const block *b, int operand, int64_t first) {
     view v = b->views[operand];
-    v.data = v.data ? v.data + first * v.row_step * (int64_t)sizeof(float) : b->scratch;
+    v.data = v.data ? kn_element_at(v.data, v.type, first * v.row_step) : b->scratch;
     return v;
 }
 
 static view transposed(view v) {
-    return (view){v.data, v.head_step, v.step, v.row_step};
+    return (view){v.data, v.head_step, v.step, v.row_step, v.type};
 }
 
-// Against queries in rows, key and value are loaded as vectors, and so may need a copy.
-static view with_adjacent_columns(const block *b, view v, int64_t rows, int64_t columns) {
-    if (v.step == 1 || columns <= 1)
+// An f32 copy of some rows, if the kernels need one. Against queries in rows they load vectors.
+static view readable(const block *b, view v, int64_t rows, int64_t columns) {
+    if (columns == 0 ||
+        (v.type == KILNN_F32 && (!b->plan->has_rows || v.step == 1 || columns == 1)))
         return v;
-    view staged = {b->scratch + b->plan->at.staged, 0, kn_round_up(columns, kn_gemm()->lanes), 1};
-    kn_copy_box(2, (int64_t[]){rows, columns}, (float *)staged.data,
-                (int64_t[]){staged.row_step, 1}, (const float *)v.data,
-                (int64_t[]){v.row_step, v.step});
+    view staged = {b->scratch + b->plan->at.staged, 0, kn_round_up(columns, kn_gemm()->lanes), 1,
+                   KILNN_F32};
+    kn_recode_box(2, (int64_t[]){rows, columns}, kn_plain(staged.data, KILNN_F32),
+                  (int64_t[]){staged.row_step, 1}, kn_plain(v.data, v.type),
+                  (int64_t[]){v.row_step, v.step});
     return staged;
 }
 
 static view as_view(matrix m) {
-    return (view){(char *)m.data, 0, m.pitch, 1};
+    return (view){(char *)m.data, 0, m.pitch, 1, KILNN_F32};
 }
 
 // result = left @ right, and then `finish`. The dot kernel takes `right` transposed.
@@ -165,7 +169,8 @@ static void score_rows(const block *b, matrix queries, matrix scores, view keys,
                                     .key_pitch = keys.row_step,
                                     .score_pitch = scores.pitch,
                                     .value = values.data,
-                                    .value_pitch = values.row_step};
+                                    .value_pitch =
+                                        values.row_step / (values.type == KILNN_F32 ? 1 : 2)};
     kn_attention()->score_rows(&scoring);
 }
 
@@ -174,16 +179,17 @@ static void score(const block *b, matrix queries, matrix scores, int64_t first_k
     const view keys = rows_of(b, KN_KEY, first_key), ours = as_view(queries);
     const int64_t depth = queries.size;
     if (!b->plan->has_rows) {
-        multiply(b, kn_gemm()->multiply, scores, keys, ours, depth, mask);
-    } else if (keys.row_step == 1) {
+        multiply(b, kn_gemm()->multiply, scores, readable(b, keys, scores.size, depth), ours, depth,
+                 mask);
+    } else if (keys.row_step == 1 && keys.type == KILNN_F32) {
         multiply(b, kn_gemm()->multiply, scores, ours, transposed(keys), depth, mask);
     } else if (b->count <= MOST_ROWS_FOR_DOTS) {
-        multiply(b, kn_dot()->multiply, scores, ours,
-                 with_adjacent_columns(b, keys, scores.size, depth), depth, mask);
+        multiply(b, kn_dot()->multiply, scores, ours, readable(b, keys, scores.size, depth), depth,
+                 mask);
     } else {
         if (!mask.addend)
             clear(scores, sizeof(float));
-        score_rows(b, queries, scores, with_adjacent_columns(b, keys, scores.size, depth),
+        score_rows(b, queries, scores, readable(b, keys, scores.size, depth),
                    rows_of(b, KN_VALUE, first_key));
     }
 }
@@ -200,14 +206,14 @@ static void weigh(block *b, matrix scores, int64_t first_key) {
 }
 
 static void add_values(const block *b, matrix weights, matrix sums, int64_t first_key) {
-    const view values = rows_of(b, KN_VALUE, first_key), ours = as_view(weights);
+    const view values = readable(b, rows_of(b, KN_VALUE, first_key), weights.size, sums.size);
+    const view ours = as_view(weights);
     const kn_finish earlier = {.addend = first_key % KN_KEY_RUN > 0 ? sums.data : NULL};
     const int64_t keys = weights.size;
     if (earlier.addend)
         scale_by_factors(b, sums);
     if (b->plan->has_rows)
-        multiply(b, kn_gemm()->multiply, sums, ours,
-                 with_adjacent_columns(b, values, keys, sums.size), keys, earlier);
+        multiply(b, kn_gemm()->multiply, sums, ours, values, keys, earlier);
     else
         multiply(b, kn_gemm()->multiply, sums, transposed(values), ours, keys, earlier);
 }
@@ -248,12 +254,12 @@ static void store_results(block *b, matrix sums) {
     for (int64_t i = 0; i < b->width; i++)
         b->factor[i] = 1 / (b->sum[i] == 0 ? 1 : b->sum[i]);
     scale_by_factors(b, sums);
-    transfer(b, sums, &b->views[KN_ATTENDED], 0, true, sizeof(float));
+    transfer(b, sums, &b->views[KN_ATTENDED], 0, true);
     if (!b->views[KN_LOG_SUM_EXP].data)
         return;
     for (int64_t i = 0; i < b->count; i++)
         b->max[i] = b->sum[i] == 0 ? 0 : b->max[i] + logf(b->sum[i]);
-    transfer(b, (matrix){b->max, 1, 1, 1}, &b->views[KN_LOG_SUM_EXP], 0, true, sizeof(float));
+    transfer(b, (matrix){b->max, 1, 1, 1}, &b->views[KN_LOG_SUM_EXP], 0, true);
 }
 
 static void attend(block *b) {
@@ -296,7 +302,7 @@ static view view_of(const kn_run *run, int operand, const int64_t *place, int64_
             strides[i];
     return (view){(char *)run->data[operand] + offset * kn_type_bytes(tensor->type),
                   outer ? strides[outer - 1] : 0, strides[outer],
-                  operand == KN_LOG_SUM_EXP ? 0 : strides[outer + 1]};
+                  operand == KN_LOG_SUM_EXP ? 0 : strides[outer + 1], tensor->type};
 }
 
 // Blocks hold equal numbers of vectors, as nearly as may be. They are taken from both ends in turn,

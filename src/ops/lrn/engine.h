@@ -29,7 +29,8 @@ typedef struct kn_lrn_plan {
     bool is_backward, recomputes;
     int rank, direct_axis, last_padded_axis; // -1 for no such axis
     int64_t shape[KILNN_MAX_RANK], strides[KN_LRN_OPERANDS][KILNN_MAX_RANK];
-    // Kernels take a tile's copy of an operand whose innermost axis is not src's.
+    // Kernels take a tile's copy of an operand that is not f32, or whose innermost axis is not
+    // src's.
     bool is_buffered[KN_LRN_OPERANDS];
     kn_lrn_buffer buffers[KN_LRN_OPERANDS];
     kn_lrn_pass forward, backward;

@@ -49,8 +49,10 @@ static void choose_access(kn_lrn_plan *plan) {
         else if (kn_lrn_reach(plan, axis))
             plan->last_padded_axis = axis;
     for (int slot = 0; slot < KN_LRN_OPERANDS; slot++)
-        plan->is_buffered[slot] =
-            has(plan, slot) ? plan->strides[slot][inner] != 1 : plan->recomputes;
+        plan->is_buffered[slot] = has(plan, slot)
+                                      ? plan->strides[slot][inner] != 1 ||
+                                            !kn_is_plain_f32(kn_plan_tensor(&plan->base, slot))
+                                      : plan->recomputes;
 }
 
 static void choose_tiles(kn_lrn_plan *plan) {
@@ -129,7 +131,7 @@ static void plan_work(kn_lrn_plan *plan, const kilnn_lrn_window *window) {
 
 static kilnn_status check_problem(const char *operation, const kilnn_tensor *src,
                                   const kilnn_lrn_window *window) {
-    KN_TRY(kn_check_tensor(operation, "src", src, KN_F32));
+    KN_TRY(kn_check_tensor(operation, "src", src, KN_FLOATS));
     if (src->rank < 2)
         return KN_INVALID(operation, "src has shape %s, but must be (batch, channels, ...)",
                           kn_shape_text(src).text);
@@ -163,7 +165,7 @@ static kilnn_status make_plan(bool is_backward, const kilnn_lrn_window *window,
     const kilnn_list shape = kn_shape_of(tensors[KN_LRN_SRC]);
     for (int slot = KN_LRN_OUT; slot < KN_LRN_OPERANDS; slot++)
         if (is_needed[slot])
-            KN_TRY(kn_check_shaped(operation, names[slot], tensors[slot], KN_F32, &shape));
+            KN_TRY(kn_check_shaped(operation, names[slot], tensors[slot], KN_FLOATS, &shape));
     kilnn_plan *base;
     KN_TRY(kn_plan_new(operation, sizeof(kn_lrn_plan), KN_LRN_OPERANDS, &base));
     for (int slot = 0; slot < KN_LRN_OPERANDS; slot++)

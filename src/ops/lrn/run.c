@@ -1,5 +1,5 @@
 #include "ops/lrn/engine.h"
-#include "ops/shared/copy.h"
+#include "ops/shared/recode.h"
 
 #include <string.h>
 
@@ -183,10 +183,15 @@ static void copy_buffers(const walk *w, bool outputs, const kn_box *box) {
         if (!w->plan->is_buffered[slot] || !w->range->run->data[slot] ||
             (w->plan->base.operands[slot].use == KN_OUTPUT) != outputs)
             continue;
-        const view to = outputs ? operand(w, slot) : w->views[slot];
-        const view from = outputs ? w->views[slot] : operand(w, slot);
-        kn_copy_box(w->plan->rank, box->size, element(w, to, box->start), to.strides,
-                    element(w, from, box->start), from.strides);
+        const int64_t *strides = w->plan->strides[slot];
+        const view buffer = w->views[slot];
+        const kn_coded own =
+            kn_coded_at(kn_coded_operand(w->range->run, slot), distance(w, box->start, strides));
+        const kn_coded copy = kn_plain(element(w, buffer, box->start), KILNN_F32);
+        if (outputs)
+            kn_recode_box(w->plan->rank, box->size, own, strides, copy, buffer.strides);
+        else
+            kn_recode_box(w->plan->rank, box->size, copy, buffer.strides, own, strides);
     }
 }
 

@@ -1,6 +1,8 @@
-// Bringing a normalisation's operands, whatever their strides, to its kernels and back.
+// Bringing a normalisation's operands, whatever their strides and types, to its kernels and back.
+#include "kernels/convert.h"
 #include "ops/norm/engine.h"
-#include "ops/shared/copy.h"
+
+#include <string.h>
 
 // Sets the box along `axis` to the longest run from `start`, of at most `count` indices, that is a
 // box. Returns its length. `strides` gets those of the run, if its indices are `step` apart.
@@ -24,21 +26,55 @@ static void move_box(const kn_norm_walk *walk, kn_norm_slot slot, const kn_box *
                      const int64_t *strides) {
     const kn_operand *operand = &walk->plan->base.operands[slot];
     const kilnn_tensor *tensor = &operand->tensor;
-    float *data = walk->run->data[slot];
+    kn_coded data = {walk->run->data[slot], walk->codings[slot]};
+    const kn_coded copy = kn_plain(values, KILNN_F32);
     for (int axis = 0; axis < tensor->rank; axis++)
-        data += box->start[axis] * tensor->strides[axis];
+        data = kn_coded_at(data, box->start[axis] * tensor->strides[axis]);
     if (operand->use != KN_OUTPUT)
-        kn_copy_box(tensor->rank, box->size, values, strides, data, tensor->strides);
+        kn_recode_box(tensor->rank, box->size, copy, strides, data, tensor->strides);
     else if (slot == KN_NORM_DST)
         kn_tail_store(&walk->plan->tail, walk->run, box, values, strides, walk->scratch);
     else
-        kn_copy_box(tensor->rank, box->size, data, tensor->strides, values, strides);
+        kn_recode_box(tensor->rank, box->size, data, tensor->strides, copy, strides);
+}
+
+// For an operand that has rows.
+static kn_sheet own_sheet(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at) {
+    const kn_norm_access *access = &walk->plan->access[slot];
+    const int64_t offset = at->sample * access->sample_stride +
+                           at->channel * access->channel_stride +
+                           at->position * access->position_stride;
+    return (kn_sheet){kn_element_at(walk->run->data[slot], walk->codings[slot].type, offset),
+                      walk->plan->channels_are_rows ? access->channel_stride
+                                                    : access->position_stride};
+}
+
+static void convert_rows(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at,
+                         kn_sheet copy) {
+    const bool by_row = walk->plan->channels_are_rows,
+               writes = walk->plan->base.operands[slot].use == KN_OUTPUT;
+    const kn_sheet own = own_sheet(walk, slot, at), to = writes ? own : copy,
+                   from = writes ? copy : own;
+    const kn_coding plain = kn_plain_coding(KILNN_F32);
+    kn_convert()->convert(&(kn_conversion){.rows = by_row ? at->channels : at->positions,
+                                           .count = by_row ? at->positions : at->channels,
+                                           .dst = to.data,
+                                           .dst_rows.step = to.step,
+                                           .src = from.data,
+                                           .src_rows.step = from.step,
+                                           .to = writes ? walk->codings[slot] : plain,
+                                           .from = writes ? plain : walk->codings[slot]});
 }
 
 // From an input to the sheet, or from the sheet to an output.
 static void move_tile(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at,
                       kn_sheet sheet) {
     const kn_norm_plan *plan = walk->plan;
+    if (plan->access[slot].has_rows &&
+        (slot != KN_NORM_DST || plan->tail.fused_count == plan->tail.count)) {
+        convert_rows(walk, slot, at, sheet);
+        return;
+    }
     const kilnn_tensor *tensor = kn_plan_tensor(&plan->base, slot);
     const int64_t channel_step = plan->channels_are_rows ? sheet.step : 1;
     const int64_t position_step = plan->channels_are_rows ? 1 : sheet.step;
@@ -65,18 +101,16 @@ kn_sheet kn_norm_spare_sheet(const kn_norm_walk *walk, int64_t offset, const kn_
 
 kn_sheet kn_norm_sheet(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at) {
     const kn_norm_access *access = &walk->plan->access[slot];
-    if (!access->is_direct)
-        return kn_norm_spare_sheet(walk, access->copy_offset, at);
-    return (kn_sheet){
-        (float *)walk->run->data[slot] + at->sample * access->sample_stride +
-            at->channel * access->channel_stride + at->position * access->position_stride,
-        walk->plan->channels_are_rows ? access->channel_stride : access->position_stride};
+    return access->is_direct ? own_sheet(walk, slot, at)
+                             : kn_norm_spare_sheet(walk, access->copy_offset, at);
 }
 
-kn_sheet kn_norm_read(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at) {
+kn_sheet kn_norm_read(kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at) {
     kn_sheet sheet = kn_norm_sheet(walk, slot, at);
-    if (!walk->plan->access[slot].is_direct)
+    if (!walk->plan->access[slot].is_direct && memcmp(&walk->held[slot], at, sizeof *at) != 0) {
         move_tile(walk, slot, at, sheet);
+        walk->held[slot] = *at;
+    }
     return sheet;
 }
 
@@ -98,7 +132,7 @@ static const float *by_position(const kn_norm_walk *walk, kn_norm_slot slot, int
     return values ? values + position : NULL;
 }
 
-kn_norm_tile kn_norm_tile_at(const kn_norm_walk *walk, const kn_norm_place *at) {
+kn_norm_tile kn_norm_tile_at(kn_norm_walk *walk, const kn_norm_place *at) {
     const bool by_row = walk->plan->channels_are_rows;
     const int64_t c = at->channel - walk->channel;
     const kn_sheet x = kn_norm_read(walk, KN_NORM_SRC, at);
@@ -127,12 +161,11 @@ static void move_array(const kn_run *run, kn_norm_slot slot, bool gathers) {
         return;
     const kilnn_tensor *tensor = kn_plan_tensor(run->plan, slot);
     const kilnn_tensor copy = kilnn_dense(kn_norm_array(run, slot), KILNN_F32, kn_shape_of(tensor));
+    const kn_coded own = kn_coded_operand(run, slot), plain = kn_plain(copy.data, KILNN_F32);
     if (gathers)
-        kn_copy_box(copy.rank, copy.shape, copy.data, copy.strides, run->data[slot],
-                    tensor->strides);
+        kn_recode_box(copy.rank, copy.shape, plain, copy.strides, own, tensor->strides);
     else
-        kn_copy_box(copy.rank, copy.shape, run->data[slot], tensor->strides, copy.data,
-                    copy.strides);
+        kn_recode_box(copy.rank, copy.shape, own, tensor->strides, plain, copy.strides);
 }
 
 void kn_norm_gather_arrays(const kn_run *run) {
@@ -151,7 +184,8 @@ void kn_norm_fill(const kn_run *run, kn_norm_slot slot, float value) {
     static const int64_t same[KILNN_MAX_RANK];
     const kilnn_tensor *tensor = kn_plan_tensor(run->plan, slot);
     if (run->data[slot])
-        kn_copy_box(tensor->rank, tensor->shape, run->data[slot], tensor->strides, &value, same);
+        kn_recode_box(tensor->rank, tensor->shape, kn_coded_operand(run, slot), tensor->strides,
+                      kn_plain(&value, KILNN_F32), same);
 }
 
 const float *kn_norm_by_channel(const kn_norm_walk *walk, kn_norm_slot slot) {

@@ -27,7 +27,7 @@ static bool needs_channel_sums(const kn_norm_plan *plan) {
            (plan->totals_count && !plan->scales_positions);
 }
 
-static kn_norm_tile read_tile(const kn_norm_walk *walk, const kn_norm_place *at) {
+static kn_norm_tile read_tile(kn_norm_walk *walk, const kn_norm_place *at) {
     kn_norm_tile tile = kn_norm_tile_at(walk, at);
     tile.grad = kn_norm_read(walk, KN_NORM_DST_GRAD, at);
     if (walk->run->data[KN_NORM_DST]) {

@@ -76,10 +76,12 @@ static bool choose_access(kn_norm_plan *plan) {
         if (!kn_norm_has(plan, slot))
             continue;
         const kilnn_tensor *tensor = kn_plan_tensor(&plan->base, slot);
+        const bool has_rows = has_one_stride(&plan->channels, tensor) &&
+                              has_one_stride(&plan->positions, tensor) &&
+                              (inner->size == 1 || last_stride(inner, tensor) == 1);
         plan->access[slot] = (kn_norm_access){
-            has_one_stride(&plan->channels, tensor) && has_one_stride(&plan->positions, tensor) &&
-                (inner->size == 1 || last_stride(inner, tensor) == 1),
-            last_stride(&plan->samples, tensor), last_stride(&plan->channels, tensor),
+            has_rows && kn_is_plain_f32(tensor),   has_rows,
+            last_stride(&plan->samples, tensor),   last_stride(&plan->channels, tensor),
             last_stride(&plan->positions, tensor), 0};
         all_direct &= plan->access[slot].is_direct;
     }

@@ -17,6 +17,10 @@ static bool has(const kn_norm_problem *p, int slot) {
     return p->tensors[slot] && kn_is_given(p->tensors[slot]);
 }
 
+static unsigned types_of(const kn_norm_problem *p, int slot) {
+    return slot <= KN_NORM_DST && !p->is_backward ? KN_FLOATS | KN_BYTES | KN_SCALED : KN_FLOATS;
+}
+
 static kilnn_status check_layer(kn_norm_problem *p, const kilnn_tensor *src) {
     int inner = p->inner_axes ? p->inner_axes : 1;
     if (inner < 1 || inner > src->rank)
@@ -61,7 +65,7 @@ kilnn_status kn_norm_check_src(kn_norm_problem *p) {
     if (p->groups && p->kind != KILNN_NORM_GROUP)
         return KN_INVALID(p->operation, "groups is %" PRId64 ", but only group norm takes it",
                           p->groups);
-    KN_TRY(kn_check_tensor(p->operation, "src", src, KN_F32));
+    KN_TRY(kn_check_tensor(p->operation, "src", src, types_of(p, KN_NORM_SRC)));
     p->shape = kn_shape_of(src);
     return p->kind >= KILNN_NORM_LAYER ? check_layer(p, src) : check_channels(p, src);
 }
@@ -84,8 +88,8 @@ kilnn_status kn_norm_check_operands(const kn_norm_problem *p) {
                                   : slot < KN_NORM_SCALE     ? &p->statistics_shape
                                                              : &p->scale_shape;
         if (has(p, slot) || is_required(p, slot))
-            KN_TRY(
-                kn_check_shaped(p->operation, name_of(p, slot), p->tensors[slot], KN_F32, shape));
+            KN_TRY(kn_check_shaped(p->operation, name_of(p, slot), p->tensors[slot],
+                                   types_of(p, slot), shape));
     }
     if (reads_statistics(p) && has(p, KN_NORM_VARIANCE) == has(p, KN_NORM_INVERSE_DEVIATION))
         return KN_INVALID(p->operation,
@@ -135,8 +139,9 @@ kilnn_status kn_norm_new(const kn_norm_problem *p, int more_operands, kn_norm_pl
         const kilnn_tensor *tensor = has(p, slot) ? p->tensors[slot] : &left_out;
         kn_plan_add(base, name_of(p, slot), tensor, use_of(p, slot));
         kn_norm_access *access = &plan->access[slot];
-        access->is_direct =
-            slot < KN_NORM_LARGE_SLOTS || is_row_major(tensor) || !kn_element_count(tensor);
+        access->is_direct = slot < KN_NORM_LARGE_SLOTS || !has(p, slot) ||
+                            !kn_element_count(tensor) ||
+                            (kn_is_plain_f32(tensor) && is_row_major(tensor));
         if (!access->is_direct)
             access->copy_offset =
                 kn_reserve(&base->shared_bytes, kn_element_count(tensor), sizeof(float));

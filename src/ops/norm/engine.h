@@ -49,10 +49,11 @@ typedef struct kn_norm_axis {
     int64_t size, block, blocks;
 } kn_norm_axis;
 
-// Kernels work on an operand where it lies, or on a copy in scratch space: of one tile if the
+// Kernels work on an operand where it lies, or on an f32 copy in scratch space: of one tile if the
 // operand is large, else of all of it.
 typedef struct kn_norm_access {
     bool is_direct;
+    bool has_rows; // a tile lies in the operand as a sheet does, whatever its type
     int64_t sample_stride, channel_stride, position_stride;
     int64_t copy_offset;
 } kn_norm_access;
@@ -104,6 +105,8 @@ typedef struct kn_norm_walk {
     char *scratch;
     int64_t slab, sample, channel; // the slab, and where it starts
     kn_norm_channels ch;
+    kn_coding codings[KN_NORM_LARGE_SLOTS];
+    kn_norm_place held[KN_NORM_LARGE_SLOTS]; // by each input's copy
 } kn_norm_walk;
 
 typedef void kn_norm_visit(kn_norm_walk *walk, const kn_norm_place *at, int64_t seen);
@@ -126,8 +129,8 @@ int64_t kn_norm_first_statistic(const kn_norm_walk *walk);
 
 // access.c
 // A tile with src and the coefficients filled in.
-kn_norm_tile kn_norm_tile_at(const kn_norm_walk *walk, const kn_norm_place *at);
-kn_sheet kn_norm_read(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at);
+kn_norm_tile kn_norm_tile_at(kn_norm_walk *walk, const kn_norm_place *at);
+kn_sheet kn_norm_read(kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at);
 // Where to put a tile of an output. kn_norm_write then completes it, if that was not the operand.
 kn_sheet kn_norm_sheet(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at);
 kn_sheet kn_norm_spare_sheet(const kn_norm_walk *walk, int64_t offset, const kn_norm_place *at);

@@ -190,6 +190,9 @@ static void plan_work(kn_norm_plan *plan, const kn_norm_problem *problem) {
     kn_tail_fuse(&plan->tail, &plan->base, -1, dst->is_direct);
     if (dst->is_direct && !plan->tail.writes_dst)
         *dst = (kn_norm_access){.copy_offset = kn_norm_reserve_tile(plan)};
+    // Each tile of results may replace the copy of src that it comes from.
+    if (!dst->is_direct && !plan->access[KN_NORM_SRC].is_direct)
+        dst->copy_offset = plan->access[KN_NORM_SRC].copy_offset;
     kn_tail_reserve(&plan->tail, &plan->base, plan->channels.block * plan->positions.block);
 }
 

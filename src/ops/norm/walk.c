@@ -8,12 +8,15 @@ kn_norm_walk kn_norm_start(const kn_task_range *range) {
     const int64_t room = kn_round_up(plan->slab_channels, 16);
     double *sums = (double *)(range->scratch + plan->channels_offset);
     float *values = (float *)(sums + 2 * room);
-    return (kn_norm_walk){.plan = plan,
-                          .run = range->run,
-                          .scratch = range->scratch,
-                          .slab = -1,
-                          .ch = {0, sums, sums + room, values, values + room, values + 2 * room,
-                                 values + 3 * room, values + 4 * room, values + 5 * room}};
+    kn_norm_walk walk = {.plan = plan,
+                         .run = range->run,
+                         .scratch = range->scratch,
+                         .slab = -1,
+                         .ch = {0, sums, sums + room, values, values + room, values + 2 * room,
+                                values + 3 * room, values + 4 * room, values + 5 * room}};
+    for (int slot = 0; slot < KN_NORM_LARGE_SLOTS; slot++)
+        walk.codings[slot] = kn_coding_of(range->run, slot);
+    return walk;
 }
 
 int64_t kn_norm_first_statistic(const kn_norm_walk *walk) {

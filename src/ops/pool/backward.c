@@ -43,8 +43,8 @@ kilnn_status kilnn_pool_backward_plan(const kilnn_pool_backward_args *args, kiln
     KN_REQUIRE_POINTER(operation, plan);
     KN_REQUIRE_POINTER(operation, args);
     kn_pool_windows windows = KN_POOL_WINDOWS(operation, args);
-    KN_TRY(kn_check_windows(&windows, "src_grad", &args->src_grad));
-    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_F32, &windows.dst_shape));
+    KN_TRY(kn_check_windows(&windows, "src_grad", &args->src_grad, KN_FLOATS));
+    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_FLOATS, &windows.dst_shape));
 
     kn_tap_problem problem = kn_pool_taps(&windows);
     problem.kind = KN_TAP_SUM;

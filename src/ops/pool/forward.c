@@ -8,7 +8,8 @@ enum {
 // A reduction can share one large window between threads.
 static bool suits_reduction(const kilnn_pool_args *args, const kn_pool_windows *windows) {
     return kn_pool_is_global(windows) && !args->divisor && !args->post.count &&
-           !kn_is_given(&args->indices) &&
+           !kn_is_given(&args->indices) && kn_is_plain_f32(&args->src) &&
+           kn_is_plain_f32(&args->dst) &&
            kn_volume(args->src.rank - 2, args->src.shape + 2) >= LARGE_WINDOW;
 }
 
@@ -16,7 +17,7 @@ kilnn_status kilnn_pool_shape(const kilnn_pool_args *args, kilnn_list *shape) {
     KN_REQUIRE_POINTER("pool", shape);
     KN_REQUIRE_POINTER("pool", args);
     kn_pool_windows windows = KN_POOL_WINDOWS("pool", args);
-    KN_TRY(kn_check_windows(&windows, "src", &args->src));
+    KN_TRY(kn_check_windows(&windows, "src", &args->src, KN_TAP_TYPES));
     *shape = windows.dst_shape;
     return KILNN_OK;
 }
@@ -25,8 +26,8 @@ kilnn_status kilnn_pool_plan(const kilnn_pool_args *args, kilnn_plan **plan) {
     KN_REQUIRE_POINTER("pool", plan);
     KN_REQUIRE_POINTER("pool", args);
     kn_pool_windows windows = KN_POOL_WINDOWS("pool", args);
-    KN_TRY(kn_check_windows(&windows, "src", &args->src));
-    KN_TRY(kn_check_shaped("pool", "dst", &args->dst, KN_F32, &windows.dst_shape));
+    KN_TRY(kn_check_windows(&windows, "src", &args->src, KN_TAP_TYPES));
+    KN_TRY(kn_check_shaped("pool", "dst", &args->dst, KN_TAP_TYPES, &windows.dst_shape));
     KN_TRY(kn_check_post("pool", &args->post, &windows.dst_shape));
     if (suits_reduction(args, &windows))
         return kn_pool_reduction_plan(args, plan);

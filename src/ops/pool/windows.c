@@ -37,9 +37,10 @@ static kilnn_status check_sliding(kn_pool_windows *w, const char *name, const ki
     return KILNN_OK;
 }
 
-kilnn_status kn_check_windows(kn_pool_windows *w, const char *name, const kilnn_tensor *src) {
+kilnn_status kn_check_windows(kn_pool_windows *w, const char *name, const kilnn_tensor *src,
+                              unsigned types) {
     KN_TRY(check_choices(w));
-    KN_TRY(kn_check_tensor(w->operation, name, src, KN_F32));
+    KN_TRY(kn_check_tensor(w->operation, name, src, types));
     KN_TRY(kn_check_image(w->operation, name, src));
     const kilnn_list ones = {src->rank - 2, {1, 1, 1}};
     if (w->global || w->output_size->count)

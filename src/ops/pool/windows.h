@@ -32,7 +32,8 @@ typedef struct kn_pool_windows {
                        .divisor = (args)->divisor})
 
 // `src` is the forward source or its gradient, and is called `name`.
-kilnn_status kn_check_windows(kn_pool_windows *windows, const char *name, const kilnn_tensor *src);
+kilnn_status kn_check_windows(kn_pool_windows *windows, const char *name, const kilnn_tensor *src,
+                              unsigned types);
 kilnn_status kn_check_pool_indices(const kn_pool_windows *windows, const kilnn_tensor *indices);
 
 // Whether there is one window, which holds exactly the whole channel.

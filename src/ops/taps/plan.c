@@ -8,25 +8,34 @@ enum {
     STRIP_TAPS = 4096,
     STRIP_PIXELS = 1024,
     TILE_FLOATS = 8192,
+    SPAN_FLOATS = 16384, // about what a tile converts, unless one window has more
     CHANNEL_GRANULE = 128,
     STAGED_CHANNELS = 32,
     WIDE_WINDOW = 6
 };
+
+static bool takes_whole_images(const kn_tap_plan *plan) {
+    return plan->source.copy == KN_TRANSPOSED_IMAGES;
+}
+
+static bool is_plain(const kn_tap_plan *plan, int slot) {
+    return kn_is_plain_f32(kn_plan_tensor(&plan->base, slot));
+}
 
 // Rows of a few outputs would leave most of each vector empty.
 static bool suits_staged_source(const kn_tap_plan *plan) {
     const int64_t lanes = kn_tap_channels()->lanes, *sizes = plan->sizes;
     const int64_t inputs = kn_volume(KN_TAP_AXES, plan->source.sizes + KN_DEPTH);
     const int64_t outputs = kn_volume(KN_TAP_AXES, sizes + KN_DEPTH);
-    return plan->block.divides && plan->src_strides[KN_CHANNEL] != 1 &&
+    const kilnn_type type = kn_plan_tensor(&plan->base, KN_TAP_FROM)->type;
+    return plan->block.divides && type != KILNN_S32 && plan->src_strides[KN_CHANNEL] != 1 &&
            sizes[KN_CHANNEL] > lanes / 2 && sizes[KN_WIDTH] <= lanes / 4 && outputs > 1 &&
            inputs > 0 && kn_max(inputs, outputs) <= TILE_FLOATS / STAGED_CHANNELS;
 }
 
 static void stage_source(kn_tap_plan *plan) {
     int64_t floats = STAGED_CHANNELS;
-    plan->source.is_staged = true;
-    memcpy(plan->source.strides, plan->src_strides, sizeof plan->src_strides);
+    plan->source.copy = KN_TRANSPOSED_IMAGES;
     plan->src_strides[KN_CHANNEL] = 1;
     for (int a = KN_WIDTH; a >= KN_BATCH; floats *= plan->source.sizes[a--])
         plan->src_strides[a] = floats;
@@ -34,9 +43,46 @@ static void stage_source(kn_tap_plan *plan) {
         kn_reserve(&plan->base.thread_bytes, plan->src_strides[KN_BATCH], sizeof(float));
 }
 
+// A tile's copy has no gaps. Choosing a kernel takes only the strides within a row.
+static void convert_source(kn_tap_plan *plan) {
+    plan->source.copy = KN_CONVERTED_SPANS;
+    memcpy(plan->source.strides, plan->src_strides, sizeof plan->src_strides);
+    plan->src_strides[KN_WIDTH] = plan->is_interleaved ? plan->sizes[KN_CHANNEL] : 1;
+}
+
+// How many of the source's elements to convert for each output.
+static int64_t inputs_per_output(const kn_tap_plan *plan) {
+    if (plan->source.copy != KN_CONVERTED_SPANS)
+        return 1;
+    return kn_max(kn_volume(KN_TAP_AXES, plan->source.sizes + KN_DEPTH) /
+                      kn_volume(KN_TAP_AXES, plan->sizes + KN_DEPTH),
+                  1);
+}
+
+// Any `count` adjacent outputs lie within two of the runs that start at its multiples.
+static int64_t longest_span(const kn_tap_plan *plan, int axis, int64_t count) {
+    const int runs = axis == KN_TAP_WIDTH || count == 1 ? 1 : 2;
+    int64_t longest = 0;
+    for (int64_t first = 0; first < plan->sizes[KN_DEPTH + axis]; first += count) {
+        const kn_tap_span span = kn_span_read(plan, axis, first, runs * count);
+        longest = kn_max(longest, span.end - span.start);
+    }
+    return longest;
+}
+
+// `sizes` are those of the tiling's axes.
+static void reserve_spans(kn_tap_plan *plan, const int64_t *sizes) {
+    const int64_t *spatial = sizes + (plan->is_interleaved ? 1 : 2);
+    const int64_t lengths[] = {sizes[0], sizes[plan->is_interleaved ? 3 : 1],
+                               longest_span(plan, 0, spatial[0]), longest_span(plan, 1, spatial[1]),
+                               longest_span(plan, KN_TAP_WIDTH, plan->strip)};
+    plan->source.tile_at =
+        kn_reserve(&plan->base.thread_bytes, kn_volume(KN_IMAGE_AXES, lengths), sizeof(float));
+}
+
 static bool is_interleaved(const kn_tap_plan *plan) {
     const int64_t *src = plan->src_strides;
-    if (plan->block.kind == KN_TAP_ROUTE || plan->source.is_staged)
+    if (plan->block.kind == KN_TAP_ROUTE || takes_whole_images(plan))
         return true;
     if (plan->sizes[KN_CHANNEL] == 1 || src[KN_CHANNEL] != 1)
         return plan->sizes[KN_CHANNEL] == 1;
@@ -70,8 +116,11 @@ static bool suits_kernel(const kn_tap_plan *plan, const int64_t *strides, int64_
 
 static int64_t channel_granule(const kn_tap_plan *plan) {
     const int64_t channels = plan->sizes[KN_CHANNEL];
+    const int64_t room = SPAN_FLOATS / inputs_per_output(plan);
+    if (room < (plan->is_interleaved ? CHANNEL_GRANULE : 16))
+        return plan->is_interleaved ? kn_min(channels, KN_MOST_LANES) : 1;
     if (plan->is_interleaved)
-        return kn_min(channels, plan->source.is_staged ? STAGED_CHANNELS : CHANNEL_GRANULE);
+        return kn_min(channels, takes_whole_images(plan) ? STAGED_CHANNELS : CHANNEL_GRANULE);
     // A transposition wants whole vectors of channels, and kernels take four planes at once.
     if (kn_is_channels_last(plan->values.strides))
         return kn_min(channels, 16);
@@ -81,24 +130,27 @@ static int64_t channel_granule(const kn_tap_plan *plan) {
 // The tiling's axes are those of a tile in memory, less the width.
 static void cut_up(kn_tap_plan *plan, int64_t channels) {
     const int64_t *sizes = plan->sizes, granule = channel_granule(plan);
-    const bool is_staged = plan->values.is_staged || plan->indices.is_staged;
-    int64_t strip = is_staged ? kn_min(STRIP_PIXELS, TILE_FLOATS / granule) : STRIP_PIXELS;
+    const bool is_converted = plan->source.copy == KN_CONVERTED_SPANS;
+    const bool is_staged = plan->values.is_staged || plan->indices.is_staged || is_converted;
+    const int64_t outputs = kn_min(TILE_FLOATS, SPAN_FLOATS / inputs_per_output(plan));
+    int64_t strip = is_staged ? kn_min(STRIP_PIXELS, outputs / granule) : STRIP_PIXELS;
     if (plan->method == KN_ALONG_OUTPUTS)
         strip = kn_min(strip, STRIP_TAPS / (channels * plan->most_taps[KN_TAP_WIDTH]));
-    plan->strip = kn_min(kn_round_up(kn_max(strip, 1), 16), sizes[KN_WIDTH]);
+    const int64_t multiple = is_converted && plan->method != KN_ALONG_OUTPUTS ? 1 : 16;
+    plan->strip = kn_min(kn_round_up(kn_max(strip, 1), multiple), sizes[KN_WIDTH]);
     plan->strips = kn_ceil_div(sizes[KN_WIDTH], plan->strip);
 
     kn_tiling_add(&plan->tiling, sizes[KN_BATCH], 1);
     if (!plan->is_interleaved)
         kn_tiling_add(&plan->tiling, sizes[KN_CHANNEL], granule);
     for (int a = KN_DEPTH; a <= KN_HEIGHT; a++)
-        kn_tiling_add(&plan->tiling, sizes[a], plan->source.is_staged ? sizes[a] : 1);
+        kn_tiling_add(&plan->tiling, sizes[a], takes_whole_images(plan) ? sizes[a] : 1);
     if (plan->is_interleaved)
         kn_tiling_add(&plan->tiling, sizes[KN_CHANNEL], granule);
-    if (plan->source.is_staged)
+    if (takes_whole_images(plan))
         kn_tiling_limit(&plan->tiling, 1, NULL);
     else if (is_staged)
-        kn_tiling_limit(&plan->tiling, kn_max(TILE_FLOATS / (plan->strip * granule), 1), NULL);
+        kn_tiling_limit(&plan->tiling, kn_max(outputs / (plan->strip * granule), 1), NULL);
 }
 
 static void reserve_scratch(kn_tap_plan *plan) {
@@ -107,6 +159,8 @@ static void reserve_scratch(kn_tap_plan *plan) {
     plan->rows_at = kn_reserve(bytes, plan->most_taps[0] * plan->most_taps[1], sizeof(kn_tap_row));
     if (plan->method == KN_ALONG_OUTPUTS)
         kn_reserve_picks(plan);
+    if (plan->source.copy == KN_CONVERTED_SPANS)
+        reserve_spans(plan, sizes);
     if (plan->values.is_staged) {
         plan->values.tile_at = kn_reserve(bytes, elements, sizeof(float));
         kn_tail_reserve(&plan->tail, &plan->base, elements);
@@ -150,6 +204,9 @@ static void choose_kernel(kn_tap_plan *plan, int64_t channels) {
 
 static void plan_work(kn_tap_plan *plan) {
     plan->is_interleaved = is_interleaved(plan);
+    if (!takes_whole_images(plan) && !is_plain(plan, KN_TAP_FROM) &&
+        kn_volume(KN_IMAGE_AXES, plan->source.sizes))
+        convert_source(plan);
     const int64_t channels = plan->is_interleaved ? plan->sizes[KN_CHANNEL] : 1;
     const int64_t taps = kn_volume(KN_TAP_AXES, plan->most_taps);
     if (plan->block.kind == KN_TAP_SUM && taps > KN_SHORT_SUM)
@@ -158,14 +215,16 @@ static void plan_work(kn_tap_plan *plan) {
         !plan->block.divides)
         plan->block.kind = KN_TAP_BLEND;
     choose_kernel(plan, channels);
-    plan->values.is_staged =
-        plan->tail.count || !suits_kernel(plan, plan->values.strides, channels);
+    plan->values.is_staged = plan->tail.count || !is_plain(plan, KN_TAP_TO) ||
+                             !suits_kernel(plan, plan->values.strides, channels);
     plan->indices.is_staged =
         plan->block.kind == KN_TAP_ARGMAX && !suits_kernel(plan, plan->indices.strides, channels);
     cut_up(plan, channels);
     plan->base.cycles = (double)kn_volume(KN_IMAGE_AXES, plan->sizes) * (3 + 1.5 * (double)taps) /
                         kn_tap_channels()->lanes;
     reserve_scratch(plan);
+    if (plan->source.copy == KN_CONVERTED_SPANS)
+        kn_choose_narrow_kernel(plan);
 }
 
 static void describe(kn_tap_plan *plan, const kn_tap_problem *problem) {
@@ -204,6 +263,7 @@ kilnn_status kn_taps_plan(const kn_tap_problem *problem, kilnn_plan **result) {
         kn_tail_init(&plan->tail, base, problem->post, KN_TAP_TO, KN_NO_SLOT, 0);
     if (!is_empty) {
         describe(plan, problem);
+        memcpy(plan->source.strides, plan->src_strides, sizeof plan->src_strides);
         if (suits_staged_source(plan))
             stage_source(plan);
         kn_fill_tap_tables(plan, problem);

@@ -25,6 +25,17 @@ typedef struct kn_tap_target {
     int64_t tile_at;
 } kn_tap_target;
 
+typedef enum kn_tap_copy {
+    KN_NOT_COPIED,
+    KN_TRANSPOSED_IMAGES, // small planar ones, whole
+    KN_CONVERTED_SPANS    // what a tile reads of a source that is not f32
+} kn_tap_copy;
+
+// The inputs along one axis from `start` up to `end`.
+typedef struct kn_tap_span {
+    int64_t start, end;
+} kn_tap_span;
+
 typedef struct kn_tap_plan {
     kilnn_plan base;
     kn_tap_block block; // what all blocks share
@@ -33,12 +44,14 @@ typedef struct kn_tap_plan {
     int64_t sizes[KN_IMAGE_AXES]; // of the output
     int64_t input_width, src_strides[KN_IMAGE_AXES];
     kn_tap_target values, indices;
-    // Small planar images may be transposed into scratch space, and src_strides are then the
-    // copy's.
+    // If the source is copied to scratch space, src_strides are the copy's.
     struct {
-        bool is_staged;
+        kn_tap_copy copy;
         int64_t tile_at, sizes[KN_IMAGE_AXES], strides[KN_IMAGE_AXES]; // of the tensor
     } source;
+    // If a run's codings allow it, this takes the tensors as they are, and no tile is staged.
+    kn_narrow_kernel *narrow_kernel;
+    bool needs_equal_codings;
     kn_tail tail;
 
     kn_tap_method method;
@@ -56,10 +69,17 @@ int64_t kn_tap_table_bytes(const kn_tap_problem *problem);
 // Sets the block's axes, and most_taps.
 void kn_fill_tap_tables(kn_tap_plan *plan, const kn_tap_problem *problem);
 
+// What a kernel may read for `count` outputs from `first` on, along one of the block's axes.
+kn_tap_span kn_span_read(const kn_tap_plan *plan, int axis, int64_t first, int64_t count);
+
 void kn_reserve_picks(kn_tap_plan *plan);
 // For the block's strip.
 const kn_pick_vector *kn_list_picks(const kn_tap_plan *plan, const kn_tap_block *block,
                                     char *scratch);
+
+void kn_choose_narrow_kernel(kn_tap_plan *plan);
+// Returns false, having done nothing, if the run's scales and zero points do not suit that kernel.
+bool kn_try_narrow_kernel(const kn_run *run, const kn_tap_codings *codings);
 
 void kn_taps_run(const kn_run *run);
 

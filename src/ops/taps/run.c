@@ -1,10 +1,16 @@
 // Taking each tile through a kernel.
-#include "ops/shared/copy.h"
 #include "ops/taps/plan.h"
+
+#include <math.h>
 
 // The image axes from the outermost of a tile to its innermost, planar and interleaved.
 static const int orders[2][KN_IMAGE_AXES] = {{KN_BATCH, KN_CHANNEL, KN_DEPTH, KN_HEIGHT, KN_WIDTH},
                                              {KN_BATCH, KN_DEPTH, KN_HEIGHT, KN_WIDTH, KN_CHANNEL}};
+
+typedef struct job {
+    kn_tiling tiling;
+    kn_tap_codings codings;
+} job;
 
 // One operand as the kernel sees it for a tile.
 typedef struct view {
@@ -15,6 +21,8 @@ typedef struct view {
 typedef struct tile {
     const kn_tap_plan *plan;
     const kn_task_range *range;
+    const kn_tap_codings *codings;
+    int64_t span_strides[KN_IMAGE_AXES];
     kn_box box;                     // by image axis
     int64_t strides[KN_IMAGE_AXES]; // of what is staged
 } tile;
@@ -50,16 +58,49 @@ static view read_view(const tile *t, int slot, const int64_t *strides, int64_t b
         strides};
 }
 
-static view staged_source(const tile *t) {
+static void copy_source(const tile *t, const int64_t *sizes, int64_t offset, view to) {
+    const kn_coding coding = t->codings->src;
+    const view from =
+        read_view(t, KN_TAP_FROM, t->plan->source.strides, kn_type_bytes(coding.type));
+    kn_recode_box(KN_IMAGE_AXES, sizes, kn_plain(to.data, KILNN_F32), to.strides,
+                  kn_coded_at((kn_coded){from.data, coding}, offset), from.strides);
+}
+
+static view transposed_images(const tile *t) {
     const kn_tap_plan *plan = t->plan;
     const int64_t *image = plan->source.sizes;
     const int64_t sizes[KN_IMAGE_AXES] = {1, image[KN_DEPTH], image[KN_HEIGHT], image[KN_WIDTH],
                                           t->box.size[KN_CHANNEL]};
-    const view from = read_view(t, KN_TAP_FROM, plan->source.strides, sizeof(float));
     const view to = {t->range->scratch + plan->source.tile_at, plan->src_strides};
-    kn_copy_box(KN_IMAGE_AXES, sizes, (float *)to.data, to.strides, (const float *)from.data,
-                from.strides);
+    copy_source(t, sizes, 0, to);
     return to;
+}
+
+// The view starts where the planes' first pixels would be.
+static view converted_spans(tile *t) {
+    const kn_tap_plan *plan = t->plan;
+    int64_t sizes[KN_IMAGE_AXES], volume = 1, source_offset = 0, skipped = 0;
+    for (int i = KN_IMAGE_AXES - 1; i >= 0; i--) {
+        const int a = orders[plan->is_interleaved][i];
+        kn_tap_span span = {0, t->box.size[a]};
+        if (a != KN_BATCH && a != KN_CHANNEL)
+            span = kn_span_read(plan, a - KN_DEPTH, t->box.start[a], t->box.size[a]);
+        source_offset += span.start * plan->source.strides[a];
+        skipped += span.start * volume;
+        t->span_strides[a] = volume;
+        volume *= sizes[a] = span.end - span.start;
+    }
+    view to = {t->range->scratch + plan->source.tile_at, t->span_strides};
+    if (volume)
+        copy_source(t, sizes, source_offset, to);
+    to.data -= skipped * (int64_t)sizeof(float);
+    return to;
+}
+
+static view source_view(tile *t) {
+    if (t->plan->source.copy == KN_NOT_COPIED)
+        return read_view(t, KN_TAP_FROM, t->plan->src_strides, sizeof(float));
+    return t->plan->source.copy == KN_CONVERTED_SPANS ? converted_spans(t) : transposed_images(t);
 }
 
 static view tensor_view(const tile *t, int slot, const int64_t *strides, int64_t bytes) {
@@ -81,11 +122,9 @@ static void *place(const tile *t, view v, int64_t image, int64_t bytes, kn_tap_s
     return v.data + image * v.strides[KN_BATCH] * bytes;
 }
 
-static void compute(const tile *t, kn_tap_block *b) {
+static void compute(tile *t, kn_tap_block *b) {
     const kn_tap_plan *plan = t->plan;
-    const view src = plan->source.is_staged
-                         ? staged_source(t)
-                         : read_view(t, KN_TAP_FROM, plan->src_strides, sizeof(float));
+    const view src = source_view(t);
     const view dst = written_view(t, KN_TAP_TO, &plan->values, sizeof(float));
     view indices = {0};
     if (b->kind == KN_TAP_ROUTE)
@@ -101,7 +140,15 @@ static void compute(const tile *t, kn_tap_block *b) {
     }
 }
 
-static void store_values(const tile *t) {
+static void store_without_tail(const tile *t) {
+    const kn_tap_target *target = &t->plan->values;
+    const kn_coding coding = t->codings->dst;
+    const view to = tensor_view(t, KN_TAP_TO, target->strides, kn_type_bytes(coding.type));
+    kn_recode_box(KN_IMAGE_AXES, t->box.size, (kn_coded){to.data, coding}, to.strides,
+                  kn_plain(t->range->scratch + target->tile_at, KILNN_F32), t->strides);
+}
+
+static void store_through_tail(const tile *t) {
     const kn_tap_plan *plan = t->plan;
     kn_box box;
     int64_t strides[KN_IMAGE_AXES];
@@ -130,10 +177,11 @@ static void store_indices(const tile *t) {
 }
 
 static void task(const kn_task_range *range, const void *context) {
-    const kn_tiling *tiling = context;
+    const job *work = context;
+    const kn_tiling *tiling = &work->tiling;
     const kn_tap_plan *plan = (const kn_tap_plan *)range->run->plan;
     const int64_t tiles = kn_tiling_count(tiling);
-    tile t = {.plan = plan, .range = range};
+    tile t = {.plan = plan, .range = range, .codings = &work->codings};
     kn_tap_block block = plan->block;
     block.rows = (kn_tap_row *)(range->scratch + plan->rows_at);
     for (int64_t item = range->begin; item < range->end; item++) {
@@ -147,16 +195,31 @@ static void task(const kn_task_range *range, const void *context) {
         if (plan->method == KN_ALONG_OUTPUTS && (item == range->begin || item % tiles == 0))
             block.vectors = kn_list_picks(plan, &block, range->scratch);
         compute(&t, &block);
-        if (plan->values.is_staged)
-            store_values(&t);
+        if (plan->tail.count)
+            store_through_tail(&t);
+        else if (plan->values.is_staged)
+            store_without_tail(&t);
         if (plan->indices.is_staged)
             store_indices(&t);
     }
 }
 
+// A scale that both sides have cancels, all but its sign. That keeps sums of integers exact.
+static kn_tap_codings codings_of(const kn_run *run) {
+    kn_coding src = kn_coding_of(run, KN_TAP_FROM), dst = kn_coding_of(run, KN_TAP_TO);
+    if (((const kn_tap_plan *)run->plan)->tail.count || src.scale != dst.scale ||
+        !isnormal(src.scale))
+        return (kn_tap_codings){src, dst};
+    const float sign = src.scale < 0 ? -1 : 1;
+    return (kn_tap_codings){kn_scaled_coding(src.type, sign, src.zero_point),
+                            kn_scaled_coding(dst.type, sign, dst.zero_point)};
+}
+
 void kn_taps_run(const kn_run *run) {
     const kn_tap_plan *plan = (const kn_tap_plan *)run->plan;
-    kn_tiling tiling = plan->tiling;
-    kn_tiling_balance(&tiling, (double)plan->strips, run->threads);
-    kn_parallel(run, kn_tiling_count(&tiling) * plan->strips, task, &tiling);
+    job work = {plan->tiling, codings_of(run)};
+    if (plan->narrow_kernel && kn_try_narrow_kernel(run, &work.codings))
+        return;
+    kn_tiling_balance(&work.tiling, (double)plan->strips, run->threads);
+    kn_parallel(run, kn_tiling_count(&work.tiling) * plan->strips, task, &work);
 }

@@ -86,6 +86,23 @@ static void join_rows(kn_tap_plan *plan, kn_taps *const *taps) {
     }
 }
 
+kn_tap_span kn_span_read(const kn_tap_plan *plan, int axis, int64_t first, int64_t count) {
+    const kn_tap_axis *along = &plan->block.axes[axis];
+    const int64_t end = kn_min(first + count, plan->sizes[KN_DEPTH + axis]);
+    kn_tap_span span = {INT64_MAX, 0};
+    for (const kn_taps *taps = along->taps + first; taps < along->taps + end; taps++)
+        if (taps->count)
+            span =
+                (kn_tap_span){kn_min(span.start, taps->first),
+                              kn_max(span.end, taps->first + (taps->count - 1) * along->step + 1)};
+    span.start = kn_min(span.start, span.end);
+    // Vectors along a row may take in its other inputs.
+    if (axis == KN_TAP_WIDTH && plan->method >= KN_ALONG_OUTPUTS)
+        span = (kn_tap_span){kn_max(span.start - KN_MOST_LANES, 0),
+                             kn_min(span.end + KN_MOST_LANES, plan->input_width)};
+    return span;
+}
+
 void kn_fill_tap_tables(kn_tap_plan *plan, const kn_tap_problem *problem) {
     kn_taps *taps[KN_TAP_AXES + 1] = {plan->tables};
     for (int axis = 0; axis < KN_TAP_AXES; axis++)

@@ -8,6 +8,9 @@
 #include "kilnn/post.h"
 #include "ops/shared/geometry.h"
 
+// Of the forward src and dst.
+#define KN_TAP_TYPES (KN_FLOATS | KN_BYTES | KN_TYPE(KILNN_S32) | KN_SCALED)
+
 // What one output reads along one axis. Its taps are the axis's dilation apart.
 typedef struct kn_reading {
     int64_t first, count;

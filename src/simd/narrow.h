@@ -1,0 +1,38 @@
+// The larger or smaller of each pair of lanes, for lanes narrower than a float.
+#ifndef KN_SIMD_NARROW_H
+#define KN_SIMD_NARROW_H
+
+#include "simd/vec.h"
+
+typedef uint8_t vec_u8 __attribute__((vector_size(sizeof(vec))));
+typedef uint16_t vec_u16 __attribute__((vector_size(sizeof(vec))));
+typedef int16_t vec_s16 __attribute__((vector_size(sizeof(vec))));
+
+// The mask's lanes, of any width, are all ones or all zeros.
+KN_INLINE uvec vec_select_bits(uvec mask, uvec if_set, uvec if_clear) {
+    return (mask & if_set) | (~mask & if_clear);
+}
+
+// gcc does not find these instructions from a comparison.
+#if VEC_LANES == 16
+#define VEC_PICK(a, b, name, type, order) (uvec) _mm512_##name((__m512i)(a), (__m512i)(b))
+#elif VEC_LANES == 8
+#define VEC_PICK(a, b, name, type, order) (uvec) _mm256_##name((__m256i)(a), (__m256i)(b))
+#else
+#define VEC_PICK(a, b, name, type, order) vec_select_bits((uvec)((type)(a)order(type)(b)), a, b)
+#endif
+
+KN_INLINE uvec vec_max_u8(uvec a, uvec b) {
+    return VEC_PICK(a, b, max_epu8, vec_u8, >);
+}
+KN_INLINE uvec vec_max_u16(uvec a, uvec b) {
+    return VEC_PICK(a, b, max_epu16, vec_u16, >);
+}
+KN_INLINE uvec vec_max_s16(uvec a, uvec b) {
+    return VEC_PICK(a, b, max_epi16, vec_s16, >);
+}
+KN_INLINE uvec vec_min_s16(uvec a, uvec b) {
+    return VEC_PICK(a, b, min_epi16, vec_s16, <);
+}
+
+#endif
