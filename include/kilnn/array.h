@@ -1,5 +1,6 @@
-// Operations that arrange elements without computing. They take every type, and keep every bit.
-// dst has src's type, and overlaps no input unless the operation says that it may.
+// Operations that arrange elements without computing. They take every type but the 4-bit ones, and
+// keep every bit. Unless the operation says otherwise, dst has src's type and overlaps no input,
+// and scales and zero points are refused: leave them out, to move quantised elements as they are.
 #ifndef KILNN_ARRAY_H
 #define KILNN_ARRAY_H
 
@@ -27,6 +28,9 @@ KILNN_API kilnn_status kilnn_fill_plan(const kilnn_fill_args *args, kilnn_plan *
 
 // Joins tensors whose shapes differ only along `axis`. Any of them may be empty. One that already
 // is its slice of dst, with the same data and strides, is left where it is.
+//
+// Each tensor has its own type, and an optional scale and zero point. An input is converted, unless
+// all three agree with dst's.
 typedef struct kilnn_concat_args {
     const kilnn_tensor *src; // a plan names them "src[0]", "src[1]", ...
     int32_t src_count;       // 1 or more

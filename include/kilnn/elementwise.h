@@ -1,14 +1,19 @@
 // Operations on each element by itself. functions.h lists the functions and their error bounds.
 //
-// Tensors have any strides, each in its own order. An output may be exactly one of the inputs (the
-// same data, type and layout), but must not otherwise overlap them.
+// Tensors have any strides, each in its own order. An output may lie exactly where an input does
+// (the same data, layout and width of element), but must not otherwise overlap one.
 //
-// unary, binary and select take f32, s32, s64 and bool, in any mix:
-// - If an input is f32, the others are converted to f32. dst is f32, or bool for a predicate.
-// - If not, and dst is f32, they are converted too: that is how to get a true quotient of integers.
-//   A predicate still sees the integers themselves.
+// unary, binary and select take all but the 4-bit types in any mix, each tensor with an optional
+// scale and zero point. Call a tensor whole if it is s32, s64 or bool, and has neither.
+// - If an input is not whole, the work is done in f32. dst is a float or an integer of up to 32
+//   bits, which saturates; or bool for a predicate.
+// - So it is if only dst is not whole: that is how to get a true quotient of integers. A predicate
+//   still sees the integers themselves.
 // - Otherwise the work is done in 64-bit integers. An s32 dst gets the low 32 bits, and a bool dst
 //   whether the result is not 0.
+//
+// sum and prelu take floats and integers of up to 32 bits, with the same scales and zero points,
+// and always work in f32. The gradients take floats.
 #ifndef KILNN_ELEMENTWISE_H
 #define KILNN_ELEMENTWISE_H
 
@@ -30,7 +35,7 @@ KILNN_API kilnn_status kilnn_unary(const kilnn_unary_args *args);
 KILNN_API kilnn_status kilnn_unary_shape(const kilnn_unary_args *args, kilnn_list *shape);
 KILNN_API kilnn_status kilnn_unary_plan(const kilnn_unary_args *args, kilnn_plan **plan);
 
-// src_grad = dst_grad * the function's derivative. All tensors are f32, of one shape.
+// src_grad = dst_grad * the function's derivative. All tensors have one shape.
 //
 // Give either src or the forward pass's dst. dst will do for KILNN_RELU and KILNN_ELU (both with
 // alpha >= 0), KILNN_CLAMP, KILNN_SIGMOID, KILNN_TANH, KILNN_EXP, KILNN_SQRT, KILNN_RSQRT and
@@ -57,7 +62,7 @@ KILNN_API kilnn_status kilnn_unary_backward(const kilnn_unary_backward_args *arg
 KILNN_API kilnn_status kilnn_unary_backward_plan(const kilnn_unary_backward_args *args,
                                                  kilnn_plan **plan);
 
-// dst = function(a, b), and then the tail, which needs f32 work and an f32 dst. a and b are
+// dst = function(a, b), and then the tail, which needs work in f32. a and b are
 // broadcast together by NumPy's rule, to dst's shape.
 typedef struct kilnn_binary_args {
     kilnn_binary_function function;
@@ -83,7 +88,7 @@ KILNN_API kilnn_status kilnn_select_plan(const kilnn_select_args *args, kilnn_pl
 
 #define KILNN_MAX_SUM_TERMS 65536
 
-// dst = scales[0] * src[0] + scales[1] * src[1] + ..., added in that order. The terms are f32, and
+// dst = scales[0] * src[0] + scales[1] * src[1] + ..., added in that order. The terms
 // are broadcast together. Both arrays are read when the operation is called or planned. A plan
 // names the terms "src[0]", "src[1]" and so on.
 typedef struct kilnn_sum_args {
@@ -97,7 +102,7 @@ KILNN_API kilnn_status kilnn_sum(const kilnn_sum_args *args);
 KILNN_API kilnn_status kilnn_sum_shape(const kilnn_sum_args *args, kilnn_list *shape);
 KILNN_API kilnn_status kilnn_sum_plan(const kilnn_sum_args *args, kilnn_plan **plan);
 
-// dst = src where that is positive, and src * weights elsewhere, in f32. The weights are broadcast
+// dst = src where that is positive, and src * weights elsewhere. The weights are broadcast
 // to src's shape by NumPy's rule: one slope per channel of images has the shape (channels, 1, 1).
 typedef struct kilnn_prelu_args {
     kilnn_tensor src;

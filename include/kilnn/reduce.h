@@ -23,11 +23,11 @@ typedef enum kilnn_reduce_kind {
     KILNN_REDUCE_POWER_SUM_FLOORED, // max(s, epsilon)
 } kilnn_reduce_kind;
 
-// src is f32, s32, s64 or bool, and dst must not overlap it. dst's type is:
-//   SUM, PRODUCT     f32 for an f32 src; otherwise s64 or s32, which wrap around
-//   MIN, MAX         src's
-//   ARGMIN, ARGMAX   s64, or s32 if every place fits
-//   the others       f32; integers are first rounded to f32
+// dst must not overlap src. For ARGMIN and ARGMAX it is s64, or s32 if every place fits. Otherwise:
+// - src is a float or bytes, and so is dst, each with an optional scale and zero point. For bytes
+//   dst may also be s32, which saturates; without scales and zero points their sum is then exact.
+// - Or src is s32, s64 or bool. For SUM and PRODUCT dst is s64 or s32, which wrap around, and for
+//   MIN and MAX it has src's type. The others round the terms to f32, and have a dst as above.
 //
 // Short runs of terms are added in f32, and their totals in f64. However many terms there are, a
 // sum is off by under 1e-5 of the sum of their magnitudes, and typically by 1e-7. Powers and runs
@@ -41,7 +41,7 @@ typedef struct kilnn_reduce_args {
     bool keep_axes;   // dst has the reduced axes too, with size 1
     // An empty `axes` means none instead of all: each element is reduced by itself.
     bool exact_axes;
-    // MIN and MAX over nothing give the type's highest and lowest value, which for f32 are the
+    // MIN and MAX over nothing give the type's highest and lowest value, which for floats are the
     // infinities. By default that is an error, as it always is for ARGMIN and ARGMAX.
     bool empty_gives_identity;
     bool last_place; // ARGMIN and ARGMAX take the last of equal extremes

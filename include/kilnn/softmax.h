@@ -1,4 +1,4 @@
-// Softmax and log-softmax along one axis, in f32.
+// Softmax and log-softmax along one axis.
 #ifndef KILNN_SOFTMAX_H
 #define KILNN_SOFTMAX_H
 
@@ -13,7 +13,8 @@ KILNN_BEGIN_C
 // Whatever the line's length, the error is within 1e-5 + 2e-7 * (m - src), and typically near 2e-7:
 // relative for softmax, unless the result is denormal, and absolute for log-softmax.
 //
-// dst may be src itself, but must not otherwise overlap it.
+// src and dst are floats or bytes, each with an optional scale and zero point. dst may lie exactly
+// where src does, but must not otherwise overlap it.
 typedef struct kilnn_softmax_args {
     kilnn_tensor src; // of rank 1 or more
     kilnn_tensor dst; // src's shape
@@ -31,7 +32,8 @@ KILNN_API kilnn_status kilnn_softmax_plan(const kilnn_softmax_args *args, kilnn_
 // src_grad = dst * (dst_grad - sum(dst * dst_grad)), or with `log`,
 // src_grad = dst_grad - exp(dst) * sum(dst_grad).
 //
-// All three have one shape. src_grad may be either input itself, but must not otherwise overlap it.
+// All three are floats, of one shape. src_grad may lie exactly where either input does, but must
+// not otherwise overlap it.
 typedef struct kilnn_softmax_backward_args {
     kilnn_tensor dst; // the forward result, without a tail
     kilnn_tensor dst_grad;

@@ -123,19 +123,10 @@ static void logic(const int64_t truths[4], uint8_t *dst, const uint8_t *a, const
     for (int64_t i = 0; i < count; i++) \
     ((to *)dst)[i] = (to)(((const from *)src)[i] test)
 
-static void to_f32(void *restrict dst, const void *restrict src, kilnn_type type, int64_t count) {
-    if (type == KILNN_S64)
-        CONVERT(float, int64_t, );
-    else if (type == KILNN_S32)
-        CONVERT(float, int32_t, );
-    else
-        CONVERT(float, uint8_t, != 0);
-}
-
 static void convert(void *restrict dst, kilnn_type dst_type, const void *restrict src,
                     kilnn_type src_type, int64_t count) {
     if (dst_type == KILNN_F32)
-        to_f32(dst, src, src_type, count);
+        CONVERT(float, uint8_t, != 0);
     else if (dst_type == KILNN_S64 && src_type == KILNN_S32)
         CONVERT(int64_t, int32_t, );
     else if (dst_type == KILNN_S64)

@@ -19,7 +19,7 @@ typedef struct kn_integer_kernels_table {
     // Any function of two bools: dst = truths[2 * a + b] != 0.
     void (*logic)(const int64_t truths[4], uint8_t *dst, const uint8_t *a, const uint8_t *b,
                   int64_t count);
-    // The arrays are apart. Only the conversions that elementwise.h describes are here.
+    // The arrays are apart. Only between s64 and s32, which wraps, and between bool and s64 or f32.
     void (*convert)(void *dst, kilnn_type dst_type, const void *src, kilnn_type src_type,
                     int64_t count);
     // On s32 in the map's floats, with any steps: a + b modulo 2^32, or else ReLU of a.

@@ -2,6 +2,7 @@
 
 #include "kernels/runs.h"
 #include "simd/bytes16.h"
+#include "simd/types.h"
 
 // Calls `body` with the element's size as a constant last argument.
 #define WITH_SIZE(bytes, body, ...)        \
@@ -52,10 +53,64 @@ KN_INLINE void copy_vectors(float *dst, const float *src, kn_row_copy c, int ste
     }
 }
 
+// Elements of 1 or 2 bytes are given a lane each, and then shuffled as those of 4 are.
+KN_INLINE vec load_lanes(const char *from, int bytes, int count) {
+    return bytes == 4 ? vec_load_words(from, count) : (vec)vec_load_bits(from, bytes, count);
+}
+
+KN_INLINE void store_lanes(char *to, vec value, int bytes, int count) {
+    if (bytes == 4)
+        vec_store_words(to, value, count);
+    else
+        vec_store_bits(to, (ivec)value, bytes, count);
+}
+
+// Every step-th element. The last piece is moved back to end with them, so that it is whole too.
+KN_INLINE vec load_spaced_lanes(const char *from, int bytes, int step, int count) {
+    const ivec places = vec_lane_numbers() * step;
+    const int span = (count - 1) * step + 1, each = span < VEC_LANES ? span : VEC_LANES;
+    vec result = vec_permute(load_lanes(from, bytes, each), places);
+    FOR_UP_TO (i, step - 1, VEC_NEARBY_STEP - 1) {
+        const int wanted = (i + 1) * VEC_LANES, first = wanted < span - each ? wanted : span - each;
+        const vec piece = load_lanes(from + first * bytes, bytes, each);
+        result = vec_select(vec_le(vec_splat((float)wanted), vec_from_ints(places)),
+                            vec_permute(piece, places - first), result);
+    }
+    return result;
+}
+
+// A row's last vector overlaps the one before.
+KN_INLINE void copy_spaced_lanes(char *dst, const char *src, kn_row_copy c, int bytes, int step,
+                                 int count) {
+    for (int64_t r = 0; r < c.rows; r++) {
+        char *to = dst + r * c.dst_row * bytes;
+        const char *from = src + r * c.src_row * bytes;
+        for (int64_t next = 0; next < c.count; next += VEC_LANES) {
+            const int64_t i = kn_min(next, c.count - count);
+            store_lanes(to + i * bytes,
+                        load_spaced_lanes(from + i * step * bytes, bytes, step, count), bytes,
+                        count);
+        }
+    }
+}
+
+KN_INLINE void copy_spaced(char *dst, const char *src, kn_row_copy c, int bytes) {
+    if (VEC_PARTS_ARE_FREE && c.count < VEC_LANES)
+        copy_spaced_lanes(dst, src, c, bytes, (int)c.src_step, (int)c.count);
+    else if (c.src_step == 2 || VEC_NEARBY_STEP == 2)
+        copy_spaced_lanes(dst, src, c, bytes, 2, VEC_LANES);
+    else if (c.src_step == 3)
+        copy_spaced_lanes(dst, src, c, bytes, 3, VEC_LANES);
+    else
+        copy_spaced_lanes(dst, src, c, bytes, 4, VEC_LANES);
+}
+
 static void copy_rows(void *dst, const void *src, const kn_row_copy *copy, int element_bytes) {
     const int64_t step = copy->dst_step == 1 ? copy->src_step : INT64_MAX;
     const int64_t run = copy->count * element_bytes;
     const bool nearby_words = element_bytes == 4 && step <= VEC_NEARBY_STEP;
+    const bool is_spaced =
+        step > 1 && step <= VEC_NEARBY_STEP && copy->count >= (VEC_PARTS_ARE_FREE ? 4 : VEC_LANES);
     if (run == 0)
         return;
     if (step == 1)
@@ -70,6 +125,10 @@ static void copy_rows(void *dst, const void *src, const kn_row_copy *copy, int e
         copy_vectors(dst, src, *copy, 3);
     else if (nearby_words && step == 4)
         copy_vectors(dst, src, *copy, 4);
+    else if (is_spaced && element_bytes == 2)
+        copy_spaced(dst, src, *copy, 2);
+    else if (is_spaced && element_bytes == 1)
+        copy_spaced(dst, src, *copy, 1);
     else
         WITH_SIZE(element_bytes, copy_elements, dst, src, *copy);
 }
@@ -176,23 +235,57 @@ KN_INLINE void transpose_squares(char *dst, const char *src, kn_transposition t,
     }
 }
 
+// For 1 or 2 bytes, and a step of 1 or 2. The loops stay rolled, since this is only for odd shapes.
+KN_INLINE void transpose_lanes(char *dst, const char *src, kn_transposition t, int bytes) {
+    vec rows[VEC_LANES];
+    FOR_EACH (i, VEC_LANES)
+        rows[i] = vec_zero();
+    for (int64_t y = 0; y < t.ys; y += VEC_LANES) {
+        const int ys = (int)kn_min(t.ys - y, VEC_LANES);
+        for (int64_t x = 0; x < t.xs; x += VEC_LANES) {
+            const int xs = (int)kn_min(t.xs - x, VEC_LANES);
+            KN_NO_UNROLL
+            for (int i = 0; i < xs; i++) {
+                const char *from = src + (t.src_rows[x + i] + y * t.src_step) * bytes;
+                rows[i] = t.src_step == 1 ? load_lanes(from, bytes, ys)
+                                          : load_spaced_lanes(from, bytes, 2, ys);
+            }
+            vec_transpose(rows);
+            KN_NO_UNROLL
+            for (int i = 0; i < ys; i++)
+                store_lanes(dst + (t.dst_rows[y + i] + x) * bytes, rows[i], bytes, xs);
+        }
+    }
+}
+
+static bool suits_lanes(const kn_transposition *t, int bytes) {
+    const int64_t shorter = kn_min(t->xs, t->ys);
+    if (bytes > 2 || shorter < (VEC_PARTS_ARE_FREE ? 5 : VEC_LANES))
+        return false;
+    return t->src_step == 2 || (t->src_step == 1 && shorter * bytes < (int64_t)sizeof(bytes16));
+}
+
 static void transpose(void *dst, const void *src, const kn_transposition *block,
                       int element_bytes) {
     if (element_bytes == 4 && block->src_step == 1)
         transpose_vectors(dst, src, *block, 1);
     else if (element_bytes == 4 && block->src_step == 2)
         transpose_vectors(dst, src, *block, 2);
-    else
+    else if (!suits_lanes(block, element_bytes))
         WITH_SIZE(element_bytes, transpose_squares, dst, src, *block);
+    else if (element_bytes == 2)
+        transpose_lanes(dst, src, *block, 2);
+    else
+        transpose_lanes(dst, src, *block, 1);
 }
 
 // Turns `count` elements of each row into as many vectors as there are rows.
-KN_INLINE void interleave_vectors(float *dst, const float *src, int rows, int64_t src_row,
-                                  int count) {
+KN_INLINE void interleave_vectors(char *dst, const char *src, int rows, int64_t src_row, int count,
+                                  int bytes) {
     vec in[KN_MAX_INTERLEAVED];
     KN_UNROLL
     for (int r = 0; r < rows; r++)
-        in[r] = vec_load_strided(src + r * src_row, 1, count);
+        in[r] = load_lanes(src + r * src_row * bytes, bytes, count);
     KN_UNROLL
     for (int piece = 0; piece < rows; piece++) {
         ivec places = vec_lane_numbers() + piece * VEC_LANES;
@@ -203,26 +296,41 @@ KN_INLINE void interleave_vectors(float *dst, const float *src, int rows, int64_
                              vec_permute(in[r], places / rows), out);
         int lanes = (int)kn_min(count * rows - piece * VEC_LANES, VEC_LANES);
         if (lanes > 0)
-            vec_store_strided(dst + piece * VEC_LANES, 1, out, lanes);
+            store_lanes(dst + piece * VEC_LANES * bytes, out, bytes, lanes);
     }
 }
 
-KN_INLINE void interleave_rows(float *dst, const float *src, int rows, int64_t src_row,
-                               int64_t count) {
-    int64_t i = 0;
-    for (; i + VEC_LANES <= count; i += VEC_LANES)
-        interleave_vectors(dst + i * rows, src + i, rows, src_row, VEC_LANES);
-    if (i < count)
-        interleave_vectors(dst + i * rows, src + i, rows, src_row, (int)(count - i));
+KN_INLINE void interleave_whole(char *dst, const char *src, int rows, int64_t src_row,
+                                int64_t count, int bytes) {
+    for (int64_t next = 0; next < count; next += VEC_LANES) {
+        const int64_t i = kn_min(next, count - VEC_LANES);
+        interleave_vectors(dst + i * rows * bytes, src + i * bytes, rows, src_row, VEC_LANES,
+                           bytes);
+    }
 }
 
-static void interleave(void *dst, const void *src, int rows, int64_t src_row, int64_t count) {
-    if (rows == 2)
-        interleave_rows(dst, src, 2, src_row, count);
-    else if (rows == 3)
-        interleave_rows(dst, src, 3, src_row, count);
+KN_INLINE void interleave_rows(char *dst, const char *src, int rows, int64_t src_row, int64_t count,
+                               int bytes) {
+    if (count < VEC_LANES && bytes == 4)
+        interleave_vectors(dst, src, rows, src_row, (int)count, 4);
+    else if (bytes == 4)
+        interleave_whole(dst, src, rows, src_row, count, 4);
+    else if (bytes == 2)
+        interleave_whole(dst, src, rows, src_row, count, 2);
     else
-        interleave_rows(dst, src, 4, src_row, count);
+        interleave_whole(dst, src, rows, src_row, count, 1);
+}
+
+static void interleave(void *dst, const void *src, int rows, int64_t src_row, int64_t count,
+                       int bytes) {
+    if (bytes == 8 || (bytes != 4 && count < VEC_LANES))
+        copy_rows(dst, src, &(kn_row_copy){rows, count, 1, rows, src_row, 1}, bytes);
+    else if (rows == 2)
+        interleave_rows(dst, src, 2, src_row, count, bytes);
+    else if (rows == 3)
+        interleave_rows(dst, src, 3, src_row, count, bytes);
+    else
+        interleave_rows(dst, src, 4, src_row, count, bytes);
 }
 
 KN_KERNELS(kn_move) = {copy_rows, transpose, interleave, copy_listed};

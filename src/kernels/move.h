@@ -29,8 +29,9 @@ typedef struct kn_listed_rows {
 typedef struct kn_move_table {
     void (*copy_rows)(void *dst, const void *src, const kn_row_copy *copy, int element_bytes);
     void (*transpose)(void *dst, const void *src, const kn_transposition *block, int element_bytes);
-    // dst[i * rows + r] = src[r * src_row + i], for 2 to KN_MAX_INTERLEAVED rows of 4-byte elements
-    void (*interleave)(void *dst, const void *src, int rows, int64_t src_row, int64_t count);
+    // dst[i * rows + r] = src[r * src_row + i], for 2 to KN_MAX_INTERLEAVED rows
+    void (*interleave)(void *dst, const void *src, int rows, int64_t src_row, int64_t count,
+                       int element_bytes);
     void (*copy_listed)(void *dst, const void *src, const kn_listed_rows *list, int element_bytes);
 } kn_move_table;
 

@@ -89,8 +89,8 @@ static void concat_refuses_misfits_and_overlaps(void) {
     args.axis = 2;
     assert_invalid(kilnn_concat(&args), "axis is 2");
     args.axis = 1;
-    src[1].type = KILNN_S32;
-    assert_unsupported(kilnn_concat(&args), "src[1]", "s32", "f32");
+    src[1].type = KILNN_S4;
+    assert_unsupported(kilnn_concat(&args), "src[1]", "s4", "f32");
     assert_ok(kilnn_slice(&args.dst, 1, 2, 6, 1, &src[1]));
     assert_invalid(kilnn_concat(&args), "dst overlaps src[1]", "slice");
     src[1] = kilnn_dense((float *)args.dst.data + 3, KILNN_F32, KILNN_LIST(2, 4));

@@ -309,7 +309,8 @@ static void bad_arguments_are_named(void) {
     assert_invalid(kilnn_unary(&(kilnn_unary_args){KILNN_EXP, 0, 0, odd, y}), "dst", "(4)");
     assert_unsupported(kilnn_unary(&(kilnn_unary_args){KILNN_EXP, 0, 0, whole, whole}), "s32",
                        "f32");
-    assert_unsupported(kilnn_unary(&(kilnn_unary_args){KILNN_ABS, 0, 0, x, whole}), "s32", "f32");
+    const kilnn_tensor wide = new_tensor(KILNN_S64, KILNN_LIST(2, 3), DENSE);
+    assert_unsupported(kilnn_unary(&(kilnn_unary_args){KILNN_ABS, 0, 0, x, wide}), "s64", "f32");
     assert_invalid(kilnn_unary_backward(&(kilnn_unary_backward_args){
                        .function = KILNN_GELU, .dst = x, .dst_grad = x, .src_grad = y}),
                    "give src");

@@ -9,13 +9,18 @@ static bool finds_place(kilnn_reduce_kind kind) {
     return kind == KILNN_REDUCE_ARGMIN || kind == KILNN_REDUCE_ARGMAX;
 }
 
+static bool is_whole(kilnn_type type) {
+    return type == KILNN_S32 || type == KILNN_S64 || type == KILNN_BOOL;
+}
+
 static kilnn_type random_dst_type(const kilnn_reduce_args *args) {
-    if (args->kind == KILNN_REDUCE_MIN || args->kind == KILNN_REDUCE_MAX)
+    if ((args->kind == KILNN_REDUCE_MIN || args->kind == KILNN_REDUCE_MAX) &&
+        is_whole(args->src.type))
         return args->src.type;
-    bool is_real = args->src.type == KILNN_F32 || args->kind == KILNN_REDUCE_MEAN ||
+    bool is_real = !is_whole(args->src.type) || args->kind == KILNN_REDUCE_MEAN ||
                    args->kind >= KILNN_REDUCE_NORM;
     if (is_real && !finds_place(args->kind))
-        return KILNN_F32;
+        return one_in(2) ? KILNN_F32 : random_float_or_byte_type();
     return one_in(2) ? KILNN_S32 : KILNN_S64;
 }
 
@@ -25,10 +30,13 @@ static void check(kilnn_reduce_args args) {
     note_list("axes", args.axes);
     note_tensor("src", &args.src);
     ref_array src = values_of(&args.src), expected = ref_reduce(&args, &src);
-    args.dst = new_tensor(random_dst_type(&args), expected.shape, ANY_OUTPUT);
+    args.dst = new_coded(random_dst_type(&args), expected.shape, ANY_OUTPUT,
+                         fmax(fmin(largest_magnitude(&expected), 1e9), 1));
     note_tensor("dst", &args.dst);
-    if (args.dst.type != KILNN_F32)
+    if (is_whole(args.dst.type))
         set_errors(&expected, 0);
+    for (int64_t i = 0; args.src.scale && !is_whole(args.dst.type) && i < expected.count; i++)
+        expected.errors[i] += 0x1p-24 * fabs(expected.values[i]); // scaling a term rounds it
     kilnn_list shape;
     assert_ok(kilnn_reduce_shape(&args, &shape));
     assert_list_equal(shape, expected.shape);
@@ -42,15 +50,15 @@ static void fill_terms(const kilnn_tensor *src, kilnn_reduce_kind kind) {
     const int64_t range = one_in(2) ? 3 : 20000;
     if (src->type == KILNN_BOOL)
         fill_integers(src, one_in(4), 1);
-    else if (kind == KILNN_REDUCE_PRODUCT && src->type == KILNN_F32)
+    else if (kind == KILNN_REDUCE_PRODUCT && !is_whole(src->type))
         fill_uniform(src, -1.0001, -0.9999);
     else if (kind == KILNN_REDUCE_PRODUCT)
         fill_integers(src, -1, one_in(2) ? -1 : 1);
-    else if (src->type == KILNN_F32 && one_in(2))
+    else if (src->scale || (is_float_type(src->type) && one_in(2)))
         fill_uniform(src, one_in(2) ? -3 : 1, 2);
     else
         fill_integers(src, -range, range);
-    if (src->type != KILNN_F32 || !one_in(5))
+    if (!is_float_type(src->type) || !one_in(5))
         return;
     for (cursor c = first_of(src); c.index < c.count; advance(&c))
         if (one_in((int)(c.count / 4 + 2)))
@@ -71,8 +79,13 @@ static void check_random(kilnn_list shape) {
     for (int i = 0; i < shape.count; i++)
         if (one_in(2))
             args.axes = ref_append(args.axes, order.values[i] - (one_in(2) ? shape.count : 0));
-    kilnn_type type = one_in(3) ? types[random_int(0, 2)] : KILNN_F32;
-    args.src = new_tensor(type, shape, one_in(2) ? DENSE : ANY_INPUT);
+    kilnn_type type = one_in(3)   ? types[random_int(0, 2)]
+                      : one_in(2) ? KILNN_F32
+                                  : random_float_or_byte_type();
+    args.src = new_coded(type, shape, one_in(2) ? DENSE : ANY_INPUT, 3);
+    if (args.kind == KILNN_REDUCE_PRODUCT && args.src.scale) // so that each term is -1
+        args.src.scale =
+            one_value(KILNN_F32, args.src.zero_point || type == KILNN_S8 ? 0x1p-5 : -0x1p-5);
     fill_terms(&args.src, args.kind);
     check(args);
 }
@@ -148,6 +161,16 @@ static void a_huge_sum_is_accurate_and_threaded(void) {
     assert_true(fabs(first_value(args.dst) / 4e6 - 1) < 2e-6);
 }
 
+static void narrow_sums_lose_nothing(void) {
+    kilnn_reduce_args args = {.kind = KILNN_REDUCE_SUM,
+                              .src = new_tensor(KILNN_BF16, KILNN_LIST(4096), DENSE)};
+    fill(&args.src, 1);
+    assert_true(first_value(reduced(args, KILNN_BF16)) == 4096);
+    args.src = new_tensor(KILNN_U8, KILNN_LIST(300001), DENSE);
+    fill(&args.src, 255);
+    assert_true(first_value(reduced(args, KILNN_S32)) == 300001 * 255);
+}
+
 static void integers_keep_every_bit_and_wrap(void) {
     const int64_t values[] = {INT64_MAX - 1, INT64_MAX, 3};
     kilnn_reduce_args args = {.src = kilnn_dense(values, KILNN_S64, KILNN_LIST(3))};
@@ -210,7 +233,7 @@ static void bad_arguments_are_named(void) {
     assert_invalid(WITH(axes.count, 99), "axes has 99", "(3,4)");
     assert_invalid(WITH(keep_axes, true), "dst", "(3,1)");
     assert_invalid(WITH(dst.data, good.src.data), "overlap");
-    assert_unsupported(WITH(src.type, KILNN_S8), "src", "s8");
+    assert_unsupported(WITH(src.type, KILNN_S16), "src", "s16", "bf16");
     assert_unsupported(WITH(kind, KILNN_REDUCE_ARGMAX), "dst", "s64");
     assert_true(is_poison(good.dst.data, 3 * sizeof(float)));
     args.dst.type = KILNN_S32;
@@ -221,10 +244,15 @@ static void bad_arguments_are_named(void) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(small_problems_match_the_reference),     TEST(long_problems_match_the_reference),
-        TEST(many_short_rows_reduce_to_one_value),    TEST(a_huge_sum_is_accurate_and_threaded),
-        TEST(integers_keep_every_bit_and_wrap),       TEST(reductions_over_nothing_give_identities),
-        TEST(an_extreme_needs_terms_but_not_outputs), TEST(bad_arguments_are_named),
+        TEST(small_problems_match_the_reference),
+        TEST(long_problems_match_the_reference),
+        TEST(many_short_rows_reduce_to_one_value),
+        TEST(a_huge_sum_is_accurate_and_threaded),
+        TEST(integers_keep_every_bit_and_wrap),
+        TEST(reductions_over_nothing_give_identities),
+        TEST(an_extreme_needs_terms_but_not_outputs),
+        TEST(narrow_sums_lose_nothing),
+        TEST(bad_arguments_are_named),
     };
     return RUN_KERNEL_TESTS(tests);
 }

@@ -47,6 +47,20 @@ static void every_transposed_tile_size(void) {
                                   TRANSPOSED);
 }
 
+static void every_small_step(void) {
+    for (int i = 0; i < COUNT_OF(one_type_per_size); i++)
+        for (int64_t step = 2; step <= 5; step++)
+            for (int64_t count = 1; count <= 35; count++) {
+                kilnn_tensor src =
+                    new_tensor(one_type_per_size[i], KILNN_LIST(19, (count - 1) * step + 1), DENSE);
+                fill_bits(&src);
+                assert_ok(kilnn_slice(&src, 1, 0, INT64_MAX, step, &src));
+                check_copy(src, DENSE);
+                check_copy(src, TRANSPOSED);
+                end_problem();
+            }
+}
+
 static void large_images(void) {
     const kilnn_list shapes[] = {KILNN_LIST(2, 67, 45, 47), KILNN_LIST(1, 3, 300, 301)};
     for (int i = 0; i < 2 * COUNT_OF(one_type_per_size); i++) {
@@ -113,6 +127,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(random_layouts),
         TEST(every_transposed_tile_size),
+        TEST(every_small_step),
         TEST(large_images),
         TEST(empty_tensors_need_no_data),
         TEST(a_copy_onto_itself_changes_nothing),

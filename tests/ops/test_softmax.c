@@ -54,14 +54,18 @@ static void forward_problem(void) {
     kilnn_softmax_args args = {.log = one_in(2), .masked_gives_zeros = one_in(2)};
     const kilnn_list shape = random_shape(&args.axis);
     const bool is_in_place = one_in(4), is_dense = one_in(2);
-    args.dst = new_tensor(KILNN_F32, shape, is_dense ? DENSE : ANY_OUTPUT);
-    args.src = is_in_place ? args.dst : new_tensor(KILNN_F32, shape, is_dense ? DENSE : ANY_INPUT);
+    const bool is_f32 = one_in(2);
+    args.dst = new_coded(is_f32 ? KILNN_F32 : random_float_or_byte_type(), shape,
+                         is_dense ? DENSE : ANY_OUTPUT, args.log ? 8 : 0.5);
+    args.src = is_in_place ? args.dst
+                           : new_coded(is_f32 ? KILNN_F32 : random_float_or_byte_type(), shape,
+                                       is_dense ? DENSE : ANY_INPUT, 4);
     if (one_in(4))
         args.post = random_tail(&args.dst);
     const double centre = one_in(4) && !args.post.count ? random_real(-1e4, 1e4) : 0;
     const double spread = one_in(4) && !args.post.count ? 80 : 4;
     fill_uniform(&args.src, centre - spread, centre + spread);
-    if (!args.post.count && one_in(3))
+    if (!args.post.count && !args.src.scale && one_in(3))
         add_special_values(&args.src);
     check(&args);
 }
@@ -70,9 +74,13 @@ static void backward_problem(void) {
     kilnn_softmax_backward_args args = {.log = one_in(2)};
     const kilnn_list shape = random_shape(&args.axis);
     const bool is_dense = one_in(2);
-    args.src_grad = new_tensor(KILNN_F32, shape, is_dense ? DENSE : ANY_OUTPUT);
-    args.dst = new_tensor(KILNN_F32, shape, is_dense ? DENSE : ANY_INPUT);
-    args.dst_grad = new_tensor(KILNN_F32, shape, is_dense ? DENSE : ANY_INPUT);
+    const bool is_f32 = one_in(2);
+    args.src_grad =
+        new_tensor(is_f32 ? KILNN_F32 : random_float_type(), shape, is_dense ? DENSE : ANY_OUTPUT);
+    args.dst =
+        new_tensor(is_f32 ? KILNN_F32 : random_float_type(), shape, is_dense ? DENSE : ANY_INPUT);
+    args.dst_grad =
+        new_tensor(is_f32 ? KILNN_F32 : random_float_type(), shape, is_dense ? DENSE : ANY_INPUT);
     if (one_in(3))
         *(one_in(2) ? &args.dst : &args.dst_grad) = args.src_grad;
     fill_uniform(&args.dst, args.log ? -8 : 0, args.log ? 0 : 1);

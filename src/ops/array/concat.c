@@ -1,9 +1,12 @@
 #include "base/overlap.h"
 #include "kilnn/array.h"
 #include "ops/array/tiles.h"
+#include "ops/shared/recode.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+
+#define TYPES (KN_ANY_TYPE | KN_SCALED)
 
 // The operands are the inputs, and then dst.
 typedef struct concat_plan {
@@ -29,9 +32,9 @@ static void copy_input(const kn_run *run, const kn_box *tile, int input) {
     const concat_plan *plan = (const concat_plan *)run->plan;
     const kn_operand *operand = &run->plan->operands[input];
     const kilnn_tensor *src = &operand->tensor, *dst = kn_plan_tensor(run->plan, plan->count);
-    char *to = run->data[plan->count];
-    bool is_in_place = run->data[input] == to + operand->slice_offset && kn_steps_alike(src, dst);
-    if (is_in_place)
+    const kn_coded to = kn_coded_operand(run, plan->count), from = kn_coded_operand(run, input);
+    if (from.data == (char *)to.data + operand->slice_offset && kn_steps_alike(src, dst) &&
+        kn_same_coding(&to.coding, &from.coding))
         return;
     kn_nest nest;
     kn_nest_clear(&nest);
@@ -42,7 +45,7 @@ static void copy_input(const kn_run *run, const kn_box *tile, int input) {
         kn_nest_add_range(&nest, end - start, start, dst->strides[i], start - origin,
                           src->strides[i]);
     }
-    kn_copy_elements(to, run->data[input], &nest, plan->tiled.element_bytes);
+    kn_recode_nest(to, from, &nest);
 }
 
 static void concat_tile(const kn_run *run, const kn_box *tile) {
@@ -57,7 +60,7 @@ static kilnn_status check_input(const kilnn_concat_args *args, int input, int ax
     const kilnn_tensor *first = args->src, *src = &args->src[input];
     char name[24];
     (void)snprintf(name, sizeof name, "src[%d]", input);
-    KN_TRY(kn_check_tensor("concat", name, src, KN_TYPE(first->type)));
+    KN_TRY(kn_check_tensor("concat", name, src, TYPES));
     bool fits = src->rank == first->rank;
     for (int i = 0; fits && i < src->rank; i++)
         fits = i == axis || src->shape[i] == first->shape[i];
@@ -77,7 +80,7 @@ static kilnn_status check_inputs(const kilnn_concat_args *args, kilnn_list *shap
                           args->src_count);
     if (!args->src)
         return KN_INVALID("concat", "src is null");
-    KN_TRY(kn_check_tensor("concat", "src[0]", args->src, KN_ANY_TYPE));
+    KN_TRY(kn_check_tensor("concat", "src[0]", args->src, TYPES));
     KN_TRY(kn_check_axis("concat", "axis", args->axis, args->src->rank, axis));
     kilnn_list joined = kn_shape_of(args->src);
     for (int input = 1; input < args->src_count; input++) {
@@ -100,7 +103,7 @@ kilnn_status kilnn_concat_plan(const kilnn_concat_args *args, kilnn_plan **plan)
     int axis;
     KN_TRY(check_inputs(args, &shape, &axis));
     KN_REQUIRE_POINTER("concat", plan);
-    KN_TRY(kn_check_shaped("concat", "dst", &args->dst, KN_TYPE(args->src->type), &shape));
+    KN_TRY(kn_check_shaped("concat", "dst", &args->dst, TYPES, &shape));
     const int count = args->src_count;
     kilnn_plan *base;
     KN_TRY(kn_plan_new("concat", sizeof(concat_plan) + ((size_t)count + 1) * sizeof(int64_t),
@@ -111,10 +114,12 @@ kilnn_status kilnn_concat_plan(const kilnn_concat_args *args, kilnn_plan **plan)
     const kilnn_tensor *largest = args->src;
     for (int input = 0; input < count; input++) {
         const kilnn_tensor *src = &args->src[input];
-        kn_plan_add_element(base, "src", input, src, KN_INPUT_AS_SLICE);
+        const int64_t bytes = kn_type_bytes(args->dst.type);
+        kn_plan_add_element(base, "src", input, src,
+                            kn_type_bytes(src->type) == bytes ? KN_INPUT_AS_SLICE : KN_INPUT);
         if (kn_element_count(src) > 0)
             base->operands[input].slice_offset =
-                concat->starts[input] * kn_stride(&args->dst, axis) * kn_type_bytes(src->type);
+                concat->starts[input] * kn_stride(&args->dst, axis) * bytes;
         concat->starts[input + 1] = concat->starts[input] + src->shape[axis];
         largest = src->shape[axis] > largest->shape[axis] ? src : largest;
     }

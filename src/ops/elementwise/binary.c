@@ -91,12 +91,12 @@ static kilnn_status check(const kilnn_binary_args *args, kilnn_type *work) {
     KN_TRY(kilnn_binary_shape(args, &shape));
     KN_TRY(kn_check_shaped("binary", "dst", &args->dst, KN_NUMBER_TYPES, &shape));
     KN_TRY(kn_check_post("binary", &args->post, &shape));
-    KN_TRY(kn_choose_work_type("binary", KN_TYPE(args->a.type) | KN_TYPE(args->b.type),
-                               args->dst.type, args->function >= KILNN_EQUAL, work));
-    if (args->post.count && (*work != KILNN_F32 || args->dst.type != KILNN_F32))
+    KN_TRY(kn_choose_work_type("binary", &args->a, &args->b, &args->dst,
+                               args->function >= KILNN_EQUAL, work));
+    if (args->post.count && *work != KILNN_F32)
         return KN_UNSUPPORTED(
             "binary",
-            "post needs f32 work and an f32 dst, but a, b and dst have types %s, %s and %s",
+            "post needs work in f32, but a, b and dst have types %s, %s and %s, and no scale",
             kilnn_type_name(args->a.type), kilnn_type_name(args->b.type),
             kilnn_type_name(args->dst.type));
     return KILNN_OK;
@@ -121,7 +121,8 @@ kilnn_status kilnn_binary_plan(const kilnn_binary_args *args, kilnn_plan **plan)
     walk->work_type = work;
     walk->needs_spare = made->tail.count > made->tail.fused_count;
     walk->compute = work == KILNN_F32 ? compute_floats : compute_integers;
-    if (args->a.type == KILNN_BOOL && args->b.type == KILNN_BOOL && args->dst.type == KILNN_BOOL)
+    if (work != KILNN_F32 && !kn_is_scaled(&args->dst) && args->a.type == KILNN_BOOL &&
+        args->b.type == KILNN_BOOL && args->dst.type == KILNN_BOOL)
         work_in_bools(made);
     return kn_elementwise_finish(walk, kn_binary_cycles(args->function) + 0.25 * made->tail.count,
                                  plan);

@@ -1,4 +1,5 @@
 #include "kilnn/elementwise.h"
+#include "ops/elementwise/rules.h"
 #include "ops/elementwise/tiles.h"
 #include "ops/shared/functions.h"
 
@@ -23,8 +24,8 @@ static void compute(kn_tile *tile) {
 kilnn_status kilnn_prelu_shape(const kilnn_prelu_args *args, kilnn_list *shape) {
     KN_REQUIRE_POINTER("prelu", args);
     KN_REQUIRE_POINTER("prelu", shape);
-    KN_TRY(kn_check_tensor("prelu", "src", &args->src, KN_F32));
-    KN_TRY(kn_check_tensor("prelu", "weights", &args->weights, KN_F32));
+    KN_TRY(kn_check_tensor("prelu", "src", &args->src, KN_REAL_TYPES));
+    KN_TRY(kn_check_tensor("prelu", "weights", &args->weights, KN_REAL_TYPES));
     const kilnn_list src_shape = kn_shape_of(&args->src);
     kilnn_tensor view;
     KN_TRY(kn_broadcast("prelu", "weights", &args->weights, &src_shape, &view));
@@ -36,7 +37,7 @@ kilnn_status kilnn_prelu_plan(const kilnn_prelu_args *args, kilnn_plan **plan) {
     kilnn_list shape;
     KN_TRY(kilnn_prelu_shape(args, &shape));
     KN_REQUIRE_POINTER("prelu", plan);
-    KN_TRY(kn_check_shaped("prelu", "dst", &args->dst, KN_F32, &shape));
+    KN_TRY(kn_check_shaped("prelu", "dst", &args->dst, KN_REAL_TYPES, &shape));
     kn_elementwise *walk;
     KN_TRY(kn_elementwise_new("prelu", sizeof *walk, OPERANDS, &walk));
     kn_plan_add(&walk->base, "src", &args->src, KN_INPUT_IN_PLACE);

@@ -3,7 +3,6 @@
 #include "kernels/map_gradient.h"
 #include "kilnn/elementwise.h"
 #include "ops/elementwise/tiles.h"
-#include "ops/shared/copy.h"
 
 #include <string.h>
 
@@ -104,7 +103,9 @@ static void store_block(const backward_plan *plan, const kn_tile *tile, double *
     float *rounded = kn_tile_spare(tile).data;
     for (int64_t i = 0; i < count; i++)
         rounded[i] = (float)totals[i];
-    kn_copy_nest(kn_tile_origin(tile, WEIGHTS_GRAD), rounded, &nest);
+    kn_recode_nest(
+        kn_plain(kn_tile_origin(tile, WEIGHTS_GRAD), plan->walk.operands[WEIGHTS_GRAD].type),
+        kn_plain(rounded, KILNN_F32), &nest);
 }
 
 static double *totals_of(const backward_plan *plan, const kn_task_range *range, int64_t chunk) {
@@ -148,7 +149,8 @@ static void run_without_samples(const kn_run *run) {
     static const int64_t nowhere[KILNN_MAX_RANK];
     static const float zero;
     const kilnn_tensor *grad = kn_plan_tensor(run->plan, WEIGHTS_GRAD);
-    kn_copy_box(grad->rank, grad->shape, run->data[WEIGHTS_GRAD], grad->strides, &zero, nowhere);
+    kn_recode_box(grad->rank, grad->shape, kn_coded_operand(run, WEIGHTS_GRAD), grad->strides,
+                  kn_plain(&zero, KILNN_F32), nowhere);
 }
 
 // Short rows, added one onto another, would wait for each other's stores.
@@ -186,16 +188,16 @@ static void prepare(backward_plan *plan) {
 }
 
 static kilnn_status check(const kilnn_prelu_backward_args *args) {
-    KN_TRY(kn_check_tensor(operation, "src", &args->src, KN_F32));
-    KN_TRY(kn_check_tensor(operation, "weights", &args->weights, KN_F32));
+    KN_TRY(kn_check_tensor(operation, "src", &args->src, KN_FLOATS));
+    KN_TRY(kn_check_tensor(operation, "weights", &args->weights, KN_FLOATS));
     const kilnn_list shape = kn_shape_of(&args->src), weights_shape = kn_shape_of(&args->weights);
     kilnn_tensor view;
     KN_TRY(kn_broadcast(operation, "weights", &args->weights, &shape, &view));
-    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_F32, &shape));
+    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_FLOATS, &shape));
     if (kn_is_given(&args->src_grad))
-        KN_TRY(kn_check_shaped(operation, "src_grad", &args->src_grad, KN_F32, &shape));
+        KN_TRY(kn_check_shaped(operation, "src_grad", &args->src_grad, KN_FLOATS, &shape));
     if (kn_is_given(&args->weights_grad))
-        KN_TRY(kn_check_shaped(operation, "weights_grad", &args->weights_grad, KN_F32,
+        KN_TRY(kn_check_shaped(operation, "weights_grad", &args->weights_grad, KN_FLOATS,
                                &weights_shape));
     return KILNN_OK;
 }

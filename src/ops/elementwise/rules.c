@@ -13,13 +13,16 @@ kilnn_status kn_join_shape(const char *operation, const char *name, const kilnn_
     return kn_check_sizes(operation, "the result", shape->count, shape->values);
 }
 
-kilnn_status kn_choose_work_type(const char *operation, unsigned inputs, kilnn_type dst,
-                                 bool is_predicate, kilnn_type *work) {
-    const bool has_floats = inputs & KN_F32;
-    if (has_floats && dst != KILNN_F32 && !(is_predicate && dst == KILNN_BOOL))
-        return KN_UNSUPPORTED(operation,
-                              "dst has type %s, but must be f32%s, since an input is f32",
-                              kilnn_type_name(dst), is_predicate ? " or bool" : "");
-    *work = has_floats || (dst == KILNN_F32 && !is_predicate) ? KILNN_F32 : KILNN_S64;
-    return KILNN_OK;
+static bool is_real(const kilnn_tensor *tensor) {
+    return kn_is_scaled(tensor) || !kn_is_in(tensor->type, KN_WHOLE_TYPES);
+}
+
+kilnn_status kn_choose_work_type(const char *operation, const kilnn_tensor *a,
+                                 const kilnn_tensor *b, const kilnn_tensor *dst, bool is_predicate,
+                                 kilnn_type *work) {
+    *work = is_real(a) || is_real(b) || (is_real(dst) && !is_predicate) ? KILNN_F32 : KILNN_S64;
+    if (*work == KILNN_S64)
+        return KILNN_OK;
+    return kn_check_tensor(operation, "dst", dst,
+                           KN_REAL_TYPES | (is_predicate ? KN_TYPE(KILNN_BOOL) : 0));
 }

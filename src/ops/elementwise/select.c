@@ -46,8 +46,7 @@ kilnn_status kilnn_select_plan(const kilnn_select_args *args, kilnn_plan **plan)
     KN_REQUIRE_POINTER("select", plan);
     KN_TRY(kn_check_shaped("select", "dst", &args->dst, KN_NUMBER_TYPES, &shape));
     kilnn_type work;
-    KN_TRY(kn_choose_work_type("select", KN_TYPE(args->a.type) | KN_TYPE(args->b.type),
-                               args->dst.type, false, &work));
+    KN_TRY(kn_choose_work_type("select", &args->a, &args->b, &args->dst, false, &work));
     kn_elementwise *walk;
     KN_TRY(kn_elementwise_new("select", sizeof *walk, OPERANDS, &walk));
     kn_plan_add(&walk->base, "condition", &args->condition, KN_INPUT_IN_PLACE);

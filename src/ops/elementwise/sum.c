@@ -57,7 +57,7 @@ kilnn_status kilnn_sum_shape(const kilnn_sum_args *args, kilnn_list *shape) {
     for (int i = 0; i < args->src_count; i++) {
         char name[24];
         (void)snprintf(name, sizeof name, "src[%d]", i);
-        KN_TRY(kn_join_shape("sum", name, &args->src[i], KN_F32, &joined));
+        KN_TRY(kn_join_shape("sum", name, &args->src[i], KN_REAL_TYPES, &joined));
     }
     *shape = joined;
     return KILNN_OK;
@@ -67,7 +67,7 @@ kilnn_status kilnn_sum_plan(const kilnn_sum_args *args, kilnn_plan **plan) {
     kilnn_list shape;
     KN_TRY(kilnn_sum_shape(args, &shape));
     KN_REQUIRE_POINTER("sum", plan);
-    KN_TRY(kn_check_shaped("sum", "dst", &args->dst, KN_F32, &shape));
+    KN_TRY(kn_check_shaped("sum", "dst", &args->dst, KN_REAL_TYPES, &shape));
     kn_elementwise *walk;
     KN_TRY(kn_elementwise_new("sum", sizeof(sum_plan) + (size_t)args->src_count * sizeof(float),
                               FIRST_TERM + args->src_count, &walk));

@@ -2,7 +2,7 @@
 #include "ops/elementwise/tiles.h"
 
 #include "kernels/map_integer.h"
-#include "ops/shared/copy.h"
+#include "ops/elementwise/rules.h"
 
 void kn_tile_begin(kn_tile *tile, const kn_task_range *range) {
     tile->plan = (const kn_elementwise *)range->run->plan;
@@ -44,34 +44,53 @@ kn_lines kn_tile_target(const kn_tile *tile, int slot) {
     const kn_walked *operand = &plan->operands[slot];
     if (operand->buffer >= 0)
         return (kn_lines){(float *)(tile->scratch + plan->buffer_offsets[operand->buffer]),
-                          tile->count, 1};
+                          operand->is_one_row      ? 0
+                          : operand->is_one_column ? 1
+                                                   : tile->count,
+                          !operand->is_one_column};
     return (kn_lines){kn_tile_origin(tile, slot), operand->strides[1],
                       plan->size[0] == 1 ? 1 : operand->strides[0]};
 }
 
-// Copies between the operand's memory and a dense array of its type.
-static void copy_tile(const kn_tile *tile, const kn_walked *operand, void *dst, const void *src,
-                      bool gathers) {
+// Between the operand's memory and a dense array.
+static void recode_tile(const kn_tile *tile, const kn_walked *operand, kn_coded dst, kn_coded src,
+                        bool gathers) {
+    const kn_elementwise *plan = tile->plan;
+    if (operand->is_dense) {
+        kn_recode_run(dst, src, tile->rows * tile->count);
+        return;
+    }
     kn_nest nest;
     kn_nest_clear(&nest);
     int64_t dense = 1;
-    for (int axis = 0; axis < tile->plan->tile_axes; dense *= tile->size[axis++]) {
+    for (int axis = operand->is_one_column ? plan->row_axes : 0;
+         axis < (operand->is_one_row ? plan->row_axes : plan->tile_axes);
+         dense *= tile->size[axis++]) {
         const int64_t own = operand->strides[axis];
         kn_nest_add(&nest,
                     (kn_loop){tile->size[axis], {gathers ? dense : own, gathers ? own : dense}});
     }
-    kn_copy_elements(dst, src, &nest, (int)operand->bytes);
+    kn_recode_nest(dst, src, &nest);
 }
 
-static void stage(const kn_tile *tile, const kn_walked *operand, void *buffer, const void *source) {
-    const kn_elementwise *plan = tile->plan;
-    if (operand->type == operand->tile_type) {
-        copy_tile(tile, operand, buffer, source, true);
+// Those kernels wrap where a recoding would saturate, and have bools in one pass.
+static bool takes_integer_kernels(const kn_tile *tile, const kn_walked *operand,
+                                  const kn_coding *coding) {
+    return operand->converts && !coding->is_scaled && kn_is_in(operand->type, KN_WHOLE_TYPES) &&
+           (tile->plan->work_type == KILNN_S64 ||
+            (operand->type == KILNN_BOOL && operand->is_dense));
+}
+
+static void stage(const kn_tile *tile, int slot, void *buffer, const void *source) {
+    const kn_walked *operand = &tile->plan->operands[slot];
+    const kn_coded from = {(void *)source, kn_coding_of(tile->run, slot)};
+    if (!takes_integer_kernels(tile, operand, &from.coding)) {
+        recode_tile(tile, operand, kn_plain(buffer, operand->tile_type), from, true);
         return;
     }
     if (!operand->is_dense) {
-        copy_tile(tile, operand, tile->scratch + plan->raw_offset, source, true);
-        source = tile->scratch + plan->raw_offset;
+        source = tile->scratch + tile->plan->raw_offset;
+        recode_tile(tile, operand, kn_plain(source, operand->type), from, true);
     }
     kn_integer_kernels()->convert(buffer, operand->tile_type, source, operand->type,
                                   tile->rows * tile->count);
@@ -88,7 +107,7 @@ kn_lines kn_tile_read(kn_tile *tile, int slot) {
     if (operand->buffer == KN_STAGING_BUFFERS - 1 || held->source != wanted.source ||
         held->rows != wanted.rows || held->count != wanted.count ||
         held->first_size != wanted.first_size)
-        stage(tile, operand, lines.data, wanted.source);
+        stage(tile, slot, lines.data, wanted.source);
     *held = wanted;
     return lines;
 }
@@ -98,13 +117,14 @@ void kn_tile_commit(const kn_tile *tile, int slot) {
     const kn_walked *operand = &plan->operands[slot];
     if (operand->buffer < 0)
         return;
-    void *values = kn_tile_target(tile, slot).data, *origin = kn_tile_origin(tile, slot);
-    if (operand->type != operand->tile_type) {
-        void *converted = operand->is_dense ? origin : tile->scratch + plan->raw_offset;
-        kn_integer_kernels()->convert(converted, operand->type, values, operand->tile_type,
+    kn_coded values = kn_plain(kn_tile_target(tile, slot).data, operand->tile_type);
+    const kn_coded to = {kn_tile_origin(tile, slot), kn_coding_of(tile->run, slot)};
+    if (takes_integer_kernels(tile, operand, &to.coding)) {
+        void *converted = operand->is_dense ? to.data : tile->scratch + plan->raw_offset;
+        kn_integer_kernels()->convert(converted, operand->type, values.data, operand->tile_type,
                                       tile->rows * tile->count);
-        values = converted;
+        values = kn_plain(converted, operand->type);
     }
-    if (values != origin)
-        copy_tile(tile, operand, origin, values, false);
+    if (values.data != to.data)
+        recode_tile(tile, operand, to, values, false);
 }

@@ -8,8 +8,7 @@
 
 #include "base/plan.h"
 #include "kernels/map.h"
-
-#define KN_NUMBER_TYPES (KN_F32 | KN_TYPE(KILNN_S32) | KN_TYPE(KILNN_S64) | KN_TYPE(KILNN_BOOL))
+#include "ops/shared/recode.h"
 
 // Staged operands beyond this many share the last buffer, so they must be used one at a time.
 #define KN_STAGING_BUFFERS 6
@@ -20,8 +19,10 @@ typedef struct kn_walked {
     int64_t bytes; // of an element
     kilnn_type type;
     kilnn_type tile_type; // the work type, unless the planner sets it to the operand's own
-    bool is_dense;        // within any tile
-    int buffer;           // -1 unless it is staged
+    bool converts;
+    bool is_dense;                  // within any tile
+    bool is_one_column, is_one_row; // what is staged of a tile, where the rest repeats it
+    int buffer;                     // -1 unless it is staged
 } kn_walked;
 
 typedef struct kn_tile kn_tile;

@@ -147,11 +147,13 @@ static bool has_step(const kn_elementwise *plan, const kn_walked *operand, int a
 static int assign_buffers(kn_elementwise *plan) {
     int staged = 0;
     FOR_EACH (operand, plan) {
-        bool is_direct =
-            has_step(plan, operand, plan->row_axes, 1) ||
-            (plan->work_type == KILNN_F32 && has_step(plan, operand, plan->row_axes, 0));
-        is_direct =
-            operand->type == KILNN_NO_TYPE || (is_direct && operand->type == operand->tile_type);
+        const bool may_repeat = plan->work_type == KILNN_F32;
+        operand->is_one_column =
+            may_repeat && plan->size[0] > 1 && has_step(plan, operand, plan->row_axes, 0);
+        operand->is_one_row =
+            may_repeat && plan->tile_axes > plan->row_axes && !operand->strides[1];
+        bool is_direct = has_step(plan, operand, plan->row_axes, 1) || operand->is_one_column;
+        is_direct = operand->type == KILNN_NO_TYPE || (is_direct && !operand->converts);
         operand->is_dense = has_step(plan, operand, plan->tile_axes, 1);
         operand->buffer = is_direct ? -1 : (int)kn_min(staged++, KN_STAGING_BUFFERS - 1);
     }
@@ -164,7 +166,7 @@ static void reserve_scratch(kn_elementwise *plan, int staged) {
         plan->buffer_offsets[i] =
             kn_reserve(bytes, plan->tile_elements, kn_type_bytes(plan->work_type));
     FOR_EACH (operand, plan) {
-        if (operand->type != operand->tile_type && !operand->is_dense)
+        if (operand->converts && !operand->is_dense && plan->work_type != KILNN_F32)
             raw_bytes = kn_max(raw_bytes, operand->bytes);
     }
     if (raw_bytes)
@@ -180,6 +182,8 @@ void kn_elementwise_prepare(kn_elementwise *plan, double cycles) {
         operand->bytes = kn_type_bytes(operand->type);
         if (operand->tile_type == KILNN_NO_TYPE)
             operand->tile_type = plan->work_type;
+        operand->converts =
+            operand->type != operand->tile_type || kn_is_scaled(kn_plan_tensor(&plan->base, slot));
     }
     choose_axes(plan);
     const int crossing = crossing_axis(plan);

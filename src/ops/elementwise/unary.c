@@ -51,7 +51,8 @@ static kilnn_status check_stays_whole(const kilnn_unary_args *args) {
         (args->function == KILNN_CLAMP && has_whole_bounds))
         return KILNN_OK;
     return KN_UNSUPPORTED("unary",
-                          "dst has type %s, but must be f32: function %d with alpha %g and beta %g "
+                          "dst has type %s, but must be a float such as f32, or have a scale: "
+                          "function %d with alpha %g and beta %g "
                           "is not one of those for integers",
                           kilnn_type_name(args->dst.type), (int)args->function, args->alpha,
                           args->beta);
@@ -72,7 +73,7 @@ kilnn_status kilnn_unary_plan(const kilnn_unary_args *args, kilnn_plan **plan) {
     KN_REQUIRE_POINTER("unary", plan);
     KN_TRY(kn_check_shaped("unary", "dst", &args->dst, KN_NUMBER_TYPES, &shape));
     kilnn_type work;
-    KN_TRY(kn_choose_work_type("unary", KN_TYPE(args->src.type), args->dst.type,
+    KN_TRY(kn_choose_work_type("unary", &args->src, &args->src, &args->dst,
                                args->function >= KILNN_NOT, &work));
     if (work != KILNN_F32)
         KN_TRY(check_stays_whole(args));
@@ -90,8 +91,8 @@ kilnn_status kilnn_unary_plan(const kilnn_unary_args *args, kilnn_plan **plan) {
     walk->lead = kn_plan_add(&walk->base, "dst", &args->dst, KN_OUTPUT);
     walk->work_type = work;
     walk->compute = work == KILNN_F32 ? compute_floats : compute_integers;
-    if (args->function == KILNN_NOT && args->src.type == KILNN_BOOL &&
-        args->dst.type == KILNN_BOOL) {
+    if (work != KILNN_F32 && !kn_is_scaled(&args->dst) && args->function == KILNN_NOT &&
+        args->src.type == KILNN_BOOL && args->dst.type == KILNN_BOOL) {
         walk->work_type = KILNN_BOOL;
         walk->compute = negate_bools;
     }

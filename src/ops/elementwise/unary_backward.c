@@ -64,10 +64,10 @@ static kilnn_status check(const kilnn_unary_backward_args *args) {
                           "from dst: give src instead",
                           (int)args->function);
     const kilnn_tensor *values = has_dst ? &args->dst : &args->src;
-    KN_TRY(kn_check_tensor(operation, has_dst ? "dst" : "src", values, KN_F32));
+    KN_TRY(kn_check_tensor(operation, has_dst ? "dst" : "src", values, KN_FLOATS));
     const kilnn_list shape = kn_shape_of(values);
-    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_F32, &shape));
-    return kn_check_shaped(operation, "src_grad", &args->src_grad, KN_F32, &shape);
+    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_FLOATS, &shape));
+    return kn_check_shaped(operation, "src_grad", &args->src_grad, KN_FLOATS, &shape);
 }
 
 kilnn_status kilnn_unary_backward_plan(const kilnn_unary_backward_args *args, kilnn_plan **plan) {

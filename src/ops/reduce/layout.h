@@ -33,8 +33,11 @@ static inline bool kn_takes_power(kilnn_reduce_kind kind) {
     return kind >= KILNN_REDUCE_NORM;
 }
 
+// The types whose terms are never staged through a coding.
+#define KN_WHOLE_TERMS (KN_TYPE(KILNN_S32) | KN_TYPE(KILNN_S64) | KN_TYPE(KILNN_BOOL))
+
 static inline bool kn_folds_integers(kilnn_reduce_kind kind, kilnn_type type) {
-    return type != KILNN_F32 && kind != KILNN_REDUCE_MEAN && !kn_takes_power(kind);
+    return kn_is_in(type, KN_WHOLE_TERMS) && kind != KILNN_REDUCE_MEAN && !kn_takes_power(kind);
 }
 
 #endif

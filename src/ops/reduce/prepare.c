@@ -55,11 +55,11 @@ static void choose_direction(kn_reduction *r) {
     const kn_loop *lines = r->kept.loops, *terms = r->reduced.loops;
     const int64_t line_step = lines->stride[KN_REDUCE_SRC], step = terms->stride[KN_REDUCE_SRC];
     const bool is_integer = kn_folds_integers(r->kind, r->src_type);
-    const bool converts = r->src_type != (is_integer ? KILNN_S64 : KILNN_F32);
+    const bool converts = r->is_scaled || r->src_type != (is_integer ? KILNN_S64 : KILNN_F32);
     r->along_rows = lines->size == 1 || (terms->size > 1 && kn_abs(step) < line_step);
     // Only the f32 kernels are good at short rows.
     if (terms->size < kn_min(lines->size, KN_SWEEP_GRANULE) &&
-        (r->src_type != KILNN_F32 || step != 1))
+        (kn_is_in(r->src_type, KN_WHOLE_TERMS) || step != 1))
         r->along_rows = false;
     r->is_widened = !r->along_rows && !kn_finds_place(r->kind) && lines->size <= NARROW_BLOCK &&
                     terms->size >= 4 * (int64_t)KN_WIDENING && step == lines->size * line_step;
@@ -97,6 +97,7 @@ static void choose_blocks(kn_reduction *r) {
 void kn_reduction_prepare(kn_reduction *r, kilnn_plan *plan, kilnn_reduce_kind kind,
                           const kilnn_tensor *src, unsigned axes, const int64_t *dst_strides) {
     *r = (kn_reduction){.kind = kind, .src_type = src->type, .dst_type = src->type};
+    r->is_scaled = kn_is_scaled(src);
     add_loops(r, src, axes, dst_strides);
     const int64_t outputs = kn_nest_volume(&r->kept, 0);
     if (outputs == 0)

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #define INTEGERS (KN_TYPE(KILNN_S32) | KN_TYPE(KILNN_S64))
+#define REALS (KN_FLOATS | KN_BYTES | KN_SCALED)
 
 enum {
     SRC,
@@ -19,7 +20,8 @@ typedef struct reduce_plan {
 
 static void run_reduce(const kn_run *run) {
     const reduce_plan *plan = (const reduce_plan *)run->plan;
-    kn_reduction_run(&plan->reduction, run, run->data[DST], run->data[SRC]);
+    kn_reduction_run_coded(&plan->reduction, run, kn_coded_operand(run, DST),
+                           kn_coded_operand(run, SRC));
 }
 
 static kilnn_status check_kind(const kilnn_reduce_args *args) {
@@ -70,7 +72,9 @@ static kilnn_status check_src(const kilnn_reduce_args *args, unsigned *axes, kil
     KN_REQUIRE_POINTER("reduce", shape);
     const kilnn_tensor *src = &args->src;
     KN_TRY(check_kind(args));
-    KN_TRY(kn_check_tensor("reduce", "src", src, KN_F32 | INTEGERS | KN_TYPE(KILNN_BOOL)));
+    KN_TRY(kn_check_tensor("reduce", "src", src, REALS | KN_WHOLE_TERMS));
+    if (kn_is_in(src->type, KN_WHOLE_TERMS))
+        KN_TRY(kn_check_tensor("reduce", "src", src, KN_WHOLE_TERMS));
     KN_TRY(check_axes(args, axes));
     const bool needs_terms =
         kn_finds_place(args->kind) || (is_extreme(args->kind) && !args->empty_gives_identity);
@@ -87,8 +91,8 @@ static kilnn_status check_src(const kilnn_reduce_args *args, unsigned *axes, kil
 
 static kilnn_status check_dst(const kilnn_reduce_args *args, unsigned axes,
                               const kilnn_list *shape) {
-    unsigned types = KN_F32;
-    if (is_extreme(args->kind))
+    unsigned types = REALS | (kn_is_in(args->src.type, KN_BYTES) ? KN_TYPE(KILNN_S32) : 0);
+    if (is_extreme(args->kind) && kn_is_in(args->src.type, KN_WHOLE_TERMS))
         types = KN_TYPE(args->src.type);
     else if (kn_finds_place(args->kind) || kn_folds_integers(args->kind, args->src.type))
         types = INTEGERS;

@@ -8,7 +8,7 @@
 
 #include "base/plan.h"
 #include "kilnn/reduce.h"
-#include "ops/shared/nest.h"
+#include "ops/shared/recode.h"
 
 // A member of a set of axes.
 #define KN_AXIS(axis) (1U << (axis))
@@ -16,13 +16,14 @@
 // Outputs are taken in blocks along the first kept loop. A block's terms are cut into parts, which
 // threads share, and a part into chunks along the first reduced loop, which kernels take.
 typedef struct kn_reduction {
-    // kilnn_reduce alone changes these, after kn_reduction_prepare.
+    // These may be changed after kn_reduction_prepare.
     kilnn_type dst_type;
     float p, epsilon;
     bool last_place;
 
     kilnn_reduce_kind kind;
     kilnn_type src_type;
+    bool is_scaled; // src is
     kn_nest kept, reduced;
     int64_t terms; // of each output
     int64_t block, blocks_per_loop, blocks, parts, chunk;
@@ -40,6 +41,10 @@ void kn_reduction_prepare(kn_reduction *reduction, kilnn_plan *plan, kilnn_reduc
 // Uses the run's threads, so it is called from a plan's run function and not from a task. Both
 // pointers are to element (0, 0, ...). Over nothing, a sum is 0, a mean NaN and a maximum -inf.
 void kn_reduction_run(const kn_reduction *reduction, const kn_run *run, void *dst, const void *src);
+
+// The same for tensors that may have a scale and a zero point.
+void kn_reduction_run_coded(const kn_reduction *reduction, const kn_run *run, kn_coded dst,
+                            kn_coded src);
 
 const char *kn_reduction_name(const kn_reduction *reduction);
 

@@ -15,6 +15,7 @@ typedef struct job {
     char *dst;
     const char *src;
     int64_t src_bytes, dst_bytes;
+    kn_coding to, from;
     kn_fold fold;
     kn_sweep sweep;
     bool is_integer, finds_place;
@@ -85,11 +86,17 @@ static void merge(const job *j, const block *b, kn_totals later) {
         j->merges->values[j->fold](b->totals.values, later.values, b->lines);
 }
 
-static void stage_row(const job *j, const block *b, int64_t at, const char *src, int64_t step,
-                      int64_t count) {
+static void stage_rows(const job *j, const block *b, int64_t at, const char *src, kn_row_copy c) {
     const int64_t bytes = j->is_integer ? sizeof(int64_t) : sizeof(float);
-    kn_converter *const *converters = j->is_integer ? j->kernels->to_s64 : j->kernels->to_f32;
-    converters[j->r->src_type]((char *)b->stage + at * bytes, 1, src, step, count);
+    char *to = (char *)b->stage + at * bytes;
+    kn_converter *convert = (j->is_integer ? j->kernels->to_s64 : j->kernels->to_f32)[j->from.type];
+    if (!convert || j->from.is_scaled) {
+        kn_recode_rows(kn_plain(to, KILNN_F32), (kn_coded){(void *)src, j->from}, c);
+        return;
+    }
+    for (int64_t i = 0; i < c.rows; i++)
+        convert(to + i * c.dst_row * bytes, 1, src + i * c.src_row * j->src_bytes, c.src_step,
+                c.count);
 }
 
 // Where the kernels find `count` terms of `lines` lines, each term `spacing` after the last.
@@ -102,9 +109,8 @@ static kn_sheet load_terms(const job *j, const block *b, const char *src, int64_
     if (!r->is_staged)
         return (kn_sheet){(float *)src, pitch};
     const int64_t rows = r->along_rows ? lines : count, width = r->along_rows ? count : lines;
-    for (int64_t i = 0; i < rows; i++)
-        stage_row(j, b, i * width, src + i * pitch * j->src_bytes, r->along_rows ? step : line_step,
-                  width);
+    stage_rows(j, b, 0, src,
+               (kn_row_copy){rows, width, width, 1, pitch, r->along_rows ? step : line_step});
     return (kn_sheet){b->stage, width};
 }
 
@@ -166,7 +172,8 @@ static void fold_held(const job *j, block *b, int64_t end) {
 static void hold_row(const job *j, block *b, const char *src, int64_t count, int64_t first) {
     if (b->held + count > KN_STAGE_ELEMENTS)
         fold_held(j, b, first);
-    stage_row(j, b, b->held, src, j->r->reduced.loops[0].stride[KN_REDUCE_SRC], count);
+    stage_rows(j, b, b->held, src,
+               (kn_row_copy){1, count, 0, 1, 0, j->r->reduced.loops[0].stride[KN_REDUCE_SRC]});
     b->held += count;
 }
 
@@ -222,17 +229,33 @@ static void finish_reals(const job *j, const block *b) {
                            is_norm && !isinf(r->p) ? r->p : 1);
 }
 
+// An s32 does not go through f32, which would round a long sum of bytes.
+static void store_reals(const job *j, const block *b, void *dst, int64_t step) {
+    const double *totals = b->totals.values;
+    finish_reals(j, b);
+    if (j->to.type == KILNN_F32 && !j->to.is_scaled) {
+        j->kernels->real_to_f32(dst, step, totals, 1, b->lines);
+    } else if (j->to.type == KILNN_S32 && !j->to.is_scaled) {
+        for (int64_t i = 0; i < b->lines; i++)
+            ((int32_t *)dst)[i * step] =
+                isnan(totals[i]) ? 0 : (int32_t)fmax(fmin(rint(totals[i]), INT32_MAX), INT32_MIN);
+    } else {
+        j->kernels->real_to_f32(b->folded, 1, totals, 1, b->lines);
+        kn_recode_rows((kn_coded){dst, j->to}, kn_plain(b->folded, KILNN_F32),
+                       (kn_row_copy){1, b->lines, 0, step, 0, 1});
+    }
+}
+
 static void store_block(const job *j, const block *b) {
-    const kn_reduction *r = j->r;
-    kn_converter *convert = j->kernels->from_s64[r->dst_type];
+    char *dst = j->dst + b->dst_offset * j->dst_bytes;
+    const int64_t step = j->r->kept.loops[0].stride[KN_REDUCE_DST];
     if (!b->has_totals)
         fill_identity(j, b);
-    if (r->dst_type == KILNN_F32) {
-        finish_reals(j, b);
-        convert = j->kernels->real_to_f32;
-    }
-    convert(j->dst + b->dst_offset * j->dst_bytes, r->kept.loops[0].stride[KN_REDUCE_DST],
-            j->finds_place ? b->totals.places : b->totals.values, 1, b->lines);
+    if (j->is_integer || j->finds_place)
+        j->kernels->from_s64[j->to.type](
+            dst, step, j->finds_place ? b->totals.places : b->totals.values, 1, b->lines);
+    else
+        store_reals(j, b, dst, step);
 }
 
 static kn_totals part_totals(const kn_reduction *r, const kn_run *run, int64_t index,
@@ -268,10 +291,12 @@ static void merge_parts(const kn_task_range *range, const void *context) {
     }
 }
 
-void kn_reduction_run(const kn_reduction *r, const kn_run *run, void *dst, const void *src) {
+void kn_reduction_run_coded(const kn_reduction *r, const kn_run *run, kn_coded dst, kn_coded src) {
     job j = {.r = r,
-             .dst = dst,
-             .src = src,
+             .dst = dst.data,
+             .to = dst.coding,
+             .src = src.data,
+             .from = src.coding,
              .src_bytes = kn_type_bytes(r->src_type),
              .dst_bytes = kn_type_bytes(r->dst_type),
              .fold = fold_of(r),
@@ -284,4 +309,8 @@ void kn_reduction_run(const kn_reduction *r, const kn_run *run, void *dst, const
     // The parts' totals are few: merging them is quicker than waking the threads again.
     if (r->parts > 1)
         merge_parts(&(kn_task_range){run, 0, r->blocks, run->per_thread}, &j);
+}
+
+void kn_reduction_run(const kn_reduction *r, const kn_run *run, void *dst, const void *src) {
+    kn_reduction_run_coded(r, run, kn_plain(dst, r->dst_type), kn_plain(src, r->src_type));
 }

@@ -58,7 +58,7 @@ static kn_copy_method choose_method(const kn_nest *nest, int y, int element_byte
     const kn_loop *inner = &nest->loops[0], *across = &nest->loops[y];
     if (y == 0 || inner->stride[DST] != 1)
         return KN_COPY_ROWS;
-    if (element_bytes == 4 && inner->size <= KN_MAX_INTERLEAVED && across->stride[SRC] == 1 &&
+    if (element_bytes <= 4 && inner->size <= KN_MAX_INTERLEAVED && across->stride[SRC] == 1 &&
         across->stride[DST] == inner->size &&
         (across->size > 4 * KN_MAX_INTERLEAVED || !goes_on_in_src(nest, across)))
         return KN_COPY_INTERLEAVE;
@@ -137,7 +137,7 @@ static void copy_row_blocks(const kn_copy *copy, const kn_mover *m, const block_
         if (m->move)
             m->move(m->context, copy->method, dst, src, &rows, NULL);
         else if (copy->method == KN_COPY_INTERLEAVE)
-            move->interleave(dst, src, (int)b->xs, along[SRC], b->ys);
+            move->interleave(dst, src, (int)b->xs, along[SRC], b->ys, m->src_bytes);
         else
             move->copy_rows(dst, src, &rows, m->src_bytes);
     }

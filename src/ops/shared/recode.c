@@ -83,9 +83,9 @@ static void recode_interleaved(const recoding *r, char *dst, const char *src, in
         const char *from = src + i * r->src_bytes;
         if (converts_first(r)) {
             convert(r, rows, some, &between, (kn_rows){NULL, most}, from, (kn_rows){NULL, src_row});
-            kn_move()->interleave(to, &between, rows, most, some);
+            kn_move()->interleave(to, &between, rows, most, some, r->dst_bytes);
         } else {
-            kn_move()->interleave(&between, from, rows, src_row, some);
+            kn_move()->interleave(&between, from, rows, src_row, some, r->src_bytes);
             convert(r, 1, some * rows, to, (kn_rows){0}, &between, (kn_rows){0});
         }
     }
@@ -172,6 +172,17 @@ void kn_recode_box(int rank, const int64_t *sizes, kn_coded dst, const int64_t *
     for (int i = rank - 1; i >= 0; i--)
         kn_nest_add(&nest, (kn_loop){sizes[i], {dst_strides[i], src_strides[i]}});
     kn_recode_nest(dst, src, &nest);
+}
+
+void kn_recode_rows(kn_coded dst, kn_coded src, kn_row_copy c) {
+    const recoding r = recoding_for(dst, src);
+    if (c.dst_step != 1 || c.src_step != 1)
+        kn_recode_box(2, (int64_t[]){c.rows, c.count}, dst, (int64_t[]){c.dst_row, c.dst_step}, src,
+                      (int64_t[]){c.src_row, c.src_step});
+    else if (kn_same_coding(&dst.coding, &src.coding))
+        kn_move()->copy_rows(dst.data, src.data, &c, r.dst_bytes);
+    else
+        recode_rows(&r, dst.data, src.data, c);
 }
 
 void kn_recode_run(kn_coded dst, kn_coded src, int64_t count) {

@@ -35,6 +35,8 @@ void kn_recode_in_parallel(const kn_copy *copy, const kn_run *run, kn_coded dst,
 void kn_recode_nest(kn_coded dst, kn_coded src, kn_nest *nest);
 void kn_recode_box(int rank, const int64_t *sizes, kn_coded dst, const int64_t *dst_strides,
                    kn_coded src, const int64_t *src_strides);
+// The same for two axes, with less to work out first.
+void kn_recode_rows(kn_coded dst, kn_coded src, kn_row_copy rows);
 // Adjacent elements. dst may be src exactly.
 void kn_recode_run(kn_coded dst, kn_coded src, int64_t count);
 

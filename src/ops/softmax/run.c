@@ -61,8 +61,7 @@ static void write_chunk(const kn_softmax_tile *t) {
         const kn_sweep scale = plan->chunks > 1 ? KN_SWEEP_RESCALE : KN_SWEEP_SCALE;
         sweep(t, plan->log ? KN_SWEEP_SHIFT : scale, &panel);
     }
-    if (!t->out.data)
-        kn_tail_store(&plan->tail, t->run, &t->box, t->stage.data, t->stage_strides, t->scratch);
+    kn_softmax_store(t);
 }
 
 static void write_row_gradients(kn_softmax_tile *t) {
@@ -71,9 +70,10 @@ static void write_row_gradients(kn_softmax_tile *t) {
                                   .count = t->count,
                                   .x = t->in,
                                   .y = t->grad,
-                                  .out = t->out,
+                                  .out = t->out.data ? t->out : t->stage,
                                   .totals = t->sums};
     kn_sweep_kernels()->row_gradients(&panel, t->plan->log);
+    kn_softmax_store(t);
 }
 
 static void run_short_lines(const kn_task_range *range, const void *context) {
@@ -83,7 +83,7 @@ static void run_short_lines(const kn_task_range *range, const void *context) {
     for (int64_t index = range->begin; index < range->end; index++) {
         kn_softmax_open_tile(&t, index);
         kn_softmax_open_chunk(&t, 0);
-        if (t.plan->is_backward && t.plan->along_rows && t.out.data) {
+        if (t.plan->is_backward && t.plan->along_rows) {
             write_row_gradients(&t);
             continue;
         }

@@ -5,6 +5,8 @@
 #include "ops/shared/order.h"
 #include "ops/softmax/plan.h"
 
+#define FORWARD_TYPES (KN_FLOATS | KN_BYTES | KN_SCALED)
+
 enum {
     TILE_ELEMENTS = 2048,
     COLUMN_LINES = 64,
@@ -46,7 +48,7 @@ static void cut_lines(kn_softmax_plan *plan, const kilnn_tensor *in) {
     const int64_t run = even_run(plan, in);
     const int64_t pitch = kn_round_up(plan->chunk, KN_SWEEP_GRANULE);
     int64_t limit;
-    if (plan->along_rows && plan->is_backward)
+    if (plan->along_rows && plan->is_backward && kn_is_plain_f32(in))
         limit = kn_max(ROW_CHUNK / pitch, 1);
     else if (plan->along_rows)
         limit = kn_max(TILE_ELEMENTS / pitch,
@@ -116,7 +118,7 @@ static void prepare(kn_softmax_plan *plan) {
 static kilnn_status check_src(const kilnn_softmax_args *args, kilnn_list *shape, int *axis) {
     KN_REQUIRE_POINTER("softmax", args);
     KN_REQUIRE_POINTER("softmax", shape);
-    KN_TRY(kn_check_tensor("softmax", "src", &args->src, KN_F32));
+    KN_TRY(kn_check_tensor("softmax", "src", &args->src, FORWARD_TYPES));
     KN_TRY(kn_check_one_axis("softmax", &args->axis, -1, args->src.rank, axis));
     *shape = kn_shape_of(&args->src);
     return KILNN_OK;
@@ -132,7 +134,7 @@ kilnn_status kilnn_softmax_plan(const kilnn_softmax_args *args, kilnn_plan **pla
     int axis;
     KN_TRY(check_src(args, &shape, &axis));
     KN_REQUIRE_POINTER("softmax", plan);
-    KN_TRY(kn_check_shaped("softmax", "dst", &args->dst, KN_F32, &shape));
+    KN_TRY(kn_check_shaped("softmax", "dst", &args->dst, FORWARD_TYPES, &shape));
     KN_TRY(kn_check_post("softmax", &args->post, &shape));
     kilnn_plan *base;
     KN_TRY(kn_plan_new("softmax", sizeof(kn_softmax_plan), 2 + args->post.count, &base));
@@ -156,11 +158,11 @@ kilnn_status kilnn_softmax_backward_plan(const kilnn_softmax_backward_args *args
     KN_REQUIRE_POINTER(operation, args);
     KN_REQUIRE_POINTER(operation, plan);
     int axis;
-    KN_TRY(kn_check_tensor(operation, "dst", &args->dst, KN_F32));
+    KN_TRY(kn_check_tensor(operation, "dst", &args->dst, KN_FLOATS));
     KN_TRY(kn_check_one_axis(operation, &args->axis, -1, args->dst.rank, &axis));
     const kilnn_list shape = kn_shape_of(&args->dst);
-    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_F32, &shape));
-    KN_TRY(kn_check_shaped(operation, "src_grad", &args->src_grad, KN_F32, &shape));
+    KN_TRY(kn_check_shaped(operation, "dst_grad", &args->dst_grad, KN_FLOATS, &shape));
+    KN_TRY(kn_check_shaped(operation, "src_grad", &args->src_grad, KN_FLOATS, &shape));
     kilnn_plan *base;
     KN_TRY(kn_plan_new(operation, sizeof(kn_softmax_plan), 3, &base));
     kn_softmax_plan *made = (kn_softmax_plan *)base;

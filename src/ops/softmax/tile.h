@@ -10,6 +10,7 @@ typedef struct kn_softmax_tile {
     const kn_softmax_plan *plan;
     const kn_run *run;
     char *scratch;
+    kn_coded operands[KN_SOFTMAX_GRAD + 1];
     int rank;
     kn_box box;
     int64_t index, lines, count;
@@ -24,5 +25,6 @@ void kn_softmax_start(kn_softmax_tile *t, const kn_task_range *range);
 void kn_softmax_open_tile(kn_softmax_tile *t, int64_t index);
 void kn_softmax_open_chunk(kn_softmax_tile *t, int64_t index); // sets out
 void kn_softmax_load(kn_softmax_tile *t);                      // sets in and grad
+void kn_softmax_store(const kn_softmax_tile *t); // from the stage, unless there is an out
 
 #endif
