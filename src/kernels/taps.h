@@ -118,15 +118,19 @@ typedef struct kn_tap_codings {
     kn_coding src, dst;
 } kn_tap_codings;
 
-typedef void kn_narrow_kernel(const kn_tap_block *block, const kn_tap_codings *codings);
-
-// Vectors along the channels, for a src and a dst of one type. A pixel's channels are a whole
-// number of 4-byte words. Each array goes by that type, and is null where there is no kernel.
-typedef struct kn_tap_narrow_table {
+typedef enum kn_narrow_method {
     // These move elements as they are, and so need equal codings. With one tap, they copy.
-    kn_narrow_kernel *largest[KILNN_S32 + 1], *place[KILNN_S32 + 1];
-    // These take scales for bytes alone, and short sums; but up to KN_MOST_BYTE_TAPS in an average.
-    kn_narrow_kernel *average[KILNN_S32 + 1], *weighted[KILNN_S32 + 1];
+    KN_LARGEST,
+    KN_LOCATED, // the largest, and its place
+    // These take scales for bytes alone, and short sums; but KN_MOST_BYTE_TAPS in an average.
+    KN_AVERAGE,
+    KN_WEIGHTED
+} kn_narrow_method;
+
+// Vectors along the channels, for a src and a dst of one type that is not f32.
+typedef struct kn_tap_narrow_table {
+    bool (*takes)(kn_narrow_method method, kilnn_type type, int64_t channels);
+    void (*run)(kn_narrow_method method, const kn_tap_block *block, const kn_tap_codings *codings);
 } kn_tap_narrow_table;
 
 KN_DECLARE_KERNELS(kn_tap_narrow)

@@ -2,7 +2,7 @@
 #include "ops/taps/plan.h"
 
 enum {
-    CHANNEL_GRANULE = 256
+    CHANNEL_GRANULE = 64
 };
 
 typedef struct job {
@@ -28,23 +28,24 @@ static bool only_copies(const kn_tap_plan *plan) {
 void kn_choose_narrow_kernel(kn_tap_plan *plan) {
     const kilnn_type type = kn_plan_tensor(&plan->base, KN_TAP_FROM)->type;
     const kn_tap_kind kind = plan->block.kind;
-    const int64_t bytes = plan->sizes[KN_CHANNEL] * kn_type_bytes(type);
+
     if (type == KILNN_F32 || type != kn_plan_tensor(&plan->base, KN_TAP_TO)->type ||
         plan->tail.count || kind == KN_TAP_ROUTE)
         return;
     // s32 would not be exact otherwise, and is taken one channel at a time if need be.
-    if (type != KILNN_S32 && (!has_adjacent_channels(plan) || bytes % 4 != 0 || bytes < 16))
+    if (type != KILNN_S32 && !has_adjacent_channels(plan))
         return;
-    const kn_tap_narrow_table *kernels = kn_tap_narrow();
-    const bool divides = plan->block.divides, copies = only_copies(plan);
+    const kn_narrow_method method = kind == KN_TAP_ARGMAX                     ? KN_LOCATED
+                                    : kind == KN_TAP_MAX || only_copies(plan) ? KN_LARGEST
+                                    : plan->block.divides                     ? KN_AVERAGE
+                                                                              : KN_WEIGHTED;
     const int64_t most_taps =
-        kn_is_in(type, KN_BYTES) && divides ? KN_MOST_BYTE_TAPS : KN_SHORT_SUM;
-    plan->needs_equal_codings = kind == KN_TAP_MAX || kind == KN_TAP_ARGMAX || copies;
-    if (plan->needs_equal_codings)
-        plan->narrow_kernel = (kind == KN_TAP_ARGMAX ? kernels->place : kernels->largest)[type];
-    else if (kn_volume(KN_TAP_AXES, plan->most_taps) <= most_taps)
-        plan->narrow_kernel = (divides ? kernels->average : kernels->weighted)[type];
-    if (plan->narrow_kernel)
+        kn_is_in(type, KN_BYTES) && method == KN_AVERAGE ? KN_MOST_BYTE_TAPS : KN_SHORT_SUM;
+    plan->narrow_method = method;
+    plan->has_narrow_kernel =
+        kn_tap_narrow()->takes(method, type, plan->sizes[KN_CHANNEL]) &&
+        (method <= KN_LOCATED || kn_volume(KN_TAP_AXES, plan->most_taps) <= most_taps);
+    if (plan->has_narrow_kernel)
         plan->base.kernel = "taps_narrow";
 }
 
@@ -82,7 +83,7 @@ static void task(const kn_task_range *range, const void *context) {
             if (b.kind == KN_TAP_ARGMAX)
                 b.indices =
                     place(run, KN_TAP_INDICES, plan->indices.strides, &box, &b.index_strides);
-            plan->narrow_kernel(&b, work->codings);
+            kn_tap_narrow()->run(plan->narrow_method, &b, work->codings);
         }
     }
 }
@@ -92,12 +93,13 @@ bool kn_try_narrow_kernel(const kn_run *run, const kn_tap_codings *codings) {
     const bool is_scaled = codings->src.is_scaled || codings->dst.is_scaled;
     if (is_scaled && kn_is_in(codings->src.type, KN_FLOATS))
         return false;
-    if (plan->needs_equal_codings && !kn_same_coding(&codings->src, &codings->dst))
+    if (plan->narrow_method <= KN_LOCATED && !kn_same_coding(&codings->src, &codings->dst))
         return false;
     job work = {.codings = codings};
+    const int64_t channels = plan->sizes[KN_CHANNEL];
+    const int64_t granule = channels % CHANNEL_GRANULE ? channels : CHANNEL_GRANULE;
     for (int a = 0; a < KN_IMAGE_AXES; a++)
-        kn_tiling_add(&work.tiling, plan->sizes[a],
-                      a == KN_CHANNEL ? kn_min(CHANNEL_GRANULE, plan->sizes[a]) : 1);
+        kn_tiling_add(&work.tiling, plan->sizes[a], a == KN_CHANNEL ? granule : 1);
     kn_tiling_balance(&work.tiling, 1, run->threads);
     kn_parallel(run, kn_tiling_count(&work.tiling), task, &work);
     return true;

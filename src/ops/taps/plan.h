@@ -49,9 +49,10 @@ typedef struct kn_tap_plan {
         kn_tap_copy copy;
         int64_t tile_at, sizes[KN_IMAGE_AXES], strides[KN_IMAGE_AXES]; // of the tensor
     } source;
-    // If a run's codings allow it, this takes the tensors as they are, and no tile is staged.
-    kn_narrow_kernel *narrow_kernel;
-    bool needs_equal_codings;
+    // If a run's codings allow it, this kernel takes the tensors as they are, and no tile is
+    // staged.
+    bool has_narrow_kernel;
+    kn_narrow_method narrow_method;
     kn_tail tail;
 
     kn_tap_method method;

@@ -218,7 +218,7 @@ static kn_tap_codings codings_of(const kn_run *run) {
 void kn_taps_run(const kn_run *run) {
     const kn_tap_plan *plan = (const kn_tap_plan *)run->plan;
     job work = {plan->tiling, codings_of(run)};
-    if (plan->narrow_kernel && kn_try_narrow_kernel(run, &work.codings))
+    if (plan->has_narrow_kernel && kn_try_narrow_kernel(run, &work.codings))
         return;
     kn_tiling_balance(&work.tiling, (double)plan->strips, run->threads);
     kn_parallel(run, kn_tiling_count(&work.tiling) * plan->strips, task, &work);
