@@ -1,25 +1,13 @@
 #include "kernels/correlate.h"
 
-#include "simd/types.h"
+#include "kernels/correlate_terms.h"
 
 enum {
     SUM_VECTORS = 4,
     SUM_RUN = 16,
     MOST_DOT_ROWS = 9,
-    MOST_DOT_COLUMNS = 4,
-    MOST_TAP_COLUMNS = 8,
-    MOST_TAP_VECTORS = 2
+    MOST_DOT_COLUMNS = 4
 };
-
-KN_INLINE vec add_as(kilnn_type type, vec a, vec b) {
-    return kn_is_in(type, KN_FLOATS) ? a + b : (vec)((uvec)a + (uvec)b);
-}
-
-KN_INLINE vec load_term(kilnn_type type, const void *data, int64_t at, int lanes) {
-    const void *from = kn_element_at(data, type, at);
-    return kn_is_in(type, KN_FLOATS) ? vec_load_as(type, from, lanes)
-                                     : (vec)vec_load_integers(type, from, lanes);
-}
 
 // Rows are added in short runs, which keeps the sums accurate and the additions independent.
 KN_INLINE void sum_columns(const kn_product *p, int64_t column, int vectors, int lanes,
@@ -50,7 +38,9 @@ KN_INLINE void sum_columns(const kn_product *p, int64_t column, int vectors, int
 
 KN_INLINE void sum_rows_of(const kn_product *p, kilnn_type type) {
     int64_t column = 0;
-    for (; column + SUM_VECTORS * VEC_LANES <= p->columns; column += SUM_VECTORS * VEC_LANES)
+    const bool is_common = type == KILNN_F32 || type == KILNN_BF16;
+    for (; is_common && column + SUM_VECTORS * VEC_LANES <= p->columns;
+         column += SUM_VECTORS * VEC_LANES)
         sum_columns(p, column, SUM_VECTORS, VEC_LANES, type);
     for (; column < p->columns; column += VEC_LANES)
         sum_columns(p, column, 1, (int)kn_min(p->columns - column, VEC_LANES), type);
@@ -61,6 +51,8 @@ static void sum_rows(const kn_product *p, kilnn_type type) {
         sum_rows_of(p, KILNN_F32);
     else if (type == KILNN_BF16)
         sum_rows_of(p, KILNN_BF16);
+    else if (type == KILNN_F16)
+        sum_rows_of(p, KILNN_F16);
     else if (type == KILNN_S16)
         sum_rows_of(p, KILNN_S16);
     else
@@ -174,150 +166,4 @@ static void dot_rows(const kn_product *p) {
     }
 }
 
-// Depthwise taps
-
-// All but `part` are constants where a body is inlined.
-typedef struct tap_tile {
-    int rows, columns, shift, vectors;
-    bool prefetches, partial;
-    vec_part part;
-} tap_tile;
-
-typedef vec tap_vectors[KN_MOST_TAP_ROWS][MOST_TAP_COLUMNS];
-
-// A row in the padding is zeros with a step of 0.
-typedef struct fine_rows {
-    const float *data[KN_MOST_TAP_ROWS];
-    int64_t origin[KN_MOST_TAP_ROWS], step[KN_MOST_TAP_ROWS];
-} fine_rows;
-
-KN_INLINE void load_column(tap_vectors window, int t, int v, tap_tile tile, const fine_rows *fine,
-                           int64_t column, int64_t end_column) {
-    if (__builtin_expect((uint64_t)column < (uint64_t)end_column, true)) {
-        FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
-            window[r][t] = vec_load_if(tile.partial,
-                                       fine->data[r] + (fine->origin[r] + column * fine->step[r]) +
-                                           v * VEC_LANES,
-                                       tile.part);
-    } else {
-        FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
-            window[r][t] = vec_zero();
-    }
-}
-
-KN_INLINE void prefetch_next(kn_tap_block *b, int vectors) {
-    FOR_EACH (v, vectors) {
-        vec_prefetch_l2(b->next_coarse += sizeof(vec));
-        for (int i = 0; i < b->fine_pace; i++)
-            vec_prefetch_l2(b->next_fine += sizeof(vec));
-    }
-}
-
-// `totals` are of the coarse pixels alone.
-KN_INLINE void add_line(tap_vectors *sums, vec *totals, tap_tile tile, kn_tap_block *b,
-                        const kn_line *line, int64_t channel) {
-    static const float zeros[MOST_TAP_VECTORS * VEC_LANES];
-    fine_rows fine;
-    FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS) {
-        const bool exists = line->fine[r] != KN_NO_ROW;
-        fine.data[r] = exists ? b->fine + channel : zeros;
-        fine.origin[r] = exists ? line->fine[r] : 0;
-        fine.step[r] = exists ? b->fine_step : 0;
-    }
-    const int kept = tile.columns - tile.shift;
-    tap_vectors window[MOST_TAP_VECTORS];
-    vec total[MOST_TAP_VECTORS] = {0};
-    int64_t column = b->first_column, at = line->coarse + channel;
-    FOR_UP_TO (t, kept, MOST_TAP_COLUMNS)
-        FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS)
-            load_column(window[v], t + tile.shift, v, tile, &fine, column + t * b->dilation,
-                        b->end_column);
-    for (int64_t left = b->pixels; left > 0; left--, column += b->stride, at += b->coarse_step) {
-        if (tile.prefetches)
-            prefetch_next(b, tile.vectors);
-        vec coarse[MOST_TAP_VECTORS];
-        FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS) {
-            coarse[v] =
-                vec_held(vec_load_if(tile.partial, b->coarse + at + v * VEC_LANES, tile.part));
-            total[v] += coarse[v];
-        }
-        FOR_UP_TO (t, tile.columns, MOST_TAP_COLUMNS) {
-            FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS) {
-                if (t >= kept)
-                    load_column(window[v], t, v, tile, &fine, column + t * b->dilation,
-                                b->end_column);
-                else
-                    FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
-                        window[v][r][t] = window[v][r][t + tile.shift];
-                FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
-                    sums[v][r][t] = vec_fma(window[v][r][t], coarse[v], sums[v][r][t]);
-            }
-        }
-    }
-    FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS)
-        totals[v] += total[v];
-}
-
-KN_INLINE void store_sum(float *to, vec sum, bool adds, tap_tile tile) {
-    vec_store_if(tile.partial, to, adds ? sum + vec_load_if(tile.partial, to, tile.part) : sum,
-                 tile.part);
-}
-
-KN_INLINE void add_tap_vector(kn_tap_block *b, tap_tile tile, int64_t channel) {
-    tap_vectors sums[MOST_TAP_VECTORS];
-    FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS)
-        FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
-            FOR_UP_TO (t, tile.columns, MOST_TAP_COLUMNS)
-                sums[v][r][t] = vec_zero();
-    vec total[MOST_TAP_VECTORS] = {0};
-    for (const kn_line *line = b->lines; line < b->lines + b->line_count; line++)
-        add_line(sums, total, tile, b, line, channel);
-    FOR_UP_TO (v, tile.vectors, MOST_TAP_VECTORS) {
-        if (b->coarse_sums)
-            store_sum(b->coarse_sums + channel + v * VEC_LANES, total[v], b->adds, tile);
-        FOR_UP_TO (r, tile.rows, KN_MOST_TAP_ROWS)
-            FOR_UP_TO (t, tile.columns, MOST_TAP_COLUMNS)
-                if (r < b->rows && t < b->columns)
-                    store_sum(b->sums + r * b->sum_steps[0] + t * b->sum_steps[1] + channel +
-                                  v * VEC_LANES,
-                              sums[v][r][t], b->adds, tile);
-    }
-}
-
-KN_INLINE void add_whole_vectors(kn_tap_block *b, tap_tile tile, int64_t *channel) {
-    for (; *channel + tile.vectors * VEC_LANES <= b->channels; *channel += tile.vectors * VEC_LANES)
-        add_tap_vector(b, tile, *channel);
-}
-
-KN_INLINE void add_taps(const kn_tap_block *given, int rows, int columns, int shift) {
-    kn_tap_block block = *given;
-    // Two vectors at a time halve the cost of starting a line, where the registers hold them.
-    const bool pairs = shift < columns && 2 * rows * (2 * columns - shift) + 6 <= VEC_REGISTERS;
-    const vec_part none = vec_first(0);
-    int64_t channel = 0;
-    if (block.fine_pace)
-        add_whole_vectors(&block, (tap_tile){rows, columns, shift, 1 + pairs, true, false, none},
-                          &channel);
-    else if (pairs || !VEC_PARTS_ARE_FREE)
-        add_whole_vectors(&block, (tap_tile){rows, columns, shift, 1 + pairs, false, false, none},
-                          &channel);
-    for (; channel < block.channels; channel += VEC_LANES) {
-        const vec_part part = vec_first((int)kn_min(block.channels - channel, VEC_LANES));
-        add_tap_vector(&block, (tap_tile){rows, columns, shift, 1, false, true, part}, channel);
-    }
-}
-
-#if VEC_REGISTERS >= 32
-#define FOR_TAP_SHAPES(X) X(3, 3, 3) X(3, 3, 1) X(3, 3, 2) X(2, 5, 1) X(2, 5, 2) X(1, 8, 1)
-#else
-#define FOR_TAP_SHAPES(X) X(3, 3, 3) X(1, 3, 1) X(1, 3, 2) X(1, 5, 1) X(1, 5, 2) X(1, 7, 1)
-#endif
-#define DEFINE_SHAPE(rows, columns, shift)                                    \
-    static void add_##rows##_##columns##_##shift(const kn_tap_block *block) { \
-        add_taps(block, rows, columns, shift);                                \
-    }
-#define NAME_SHAPE(rows, columns, shift) {rows, columns, shift, add_##rows##_##columns##_##shift},
-
-FOR_TAP_SHAPES(DEFINE_SHAPE)
-
-KN_KERNELS(kn_correlate) = {sum_rows, pair_terms, dot_rows, {FOR_TAP_SHAPES(NAME_SHAPE)}};
+KN_KERNELS(kn_correlate) = {sum_rows, pair_terms, dot_rows};

@@ -128,7 +128,8 @@ static void wrap_to_s32(ref_array *sums) {
 }
 
 static void check_narrow_weights(const conv_problem *p, kilnn_conv_args forward) {
-    const kilnn_type both = one_in(4) ? KILNN_S16 : one_in(2) ? KILNN_BF16 : KILNN_NO_TYPE;
+    const kilnn_type both = (kilnn_type[]){KILNN_S16, KILNN_BF16, KILNN_BF16, KILNN_F16,
+                                           KILNN_NO_TYPE}[random_int(0, 4)];
     kilnn_tensor *images[] = {&forward.src, &forward.dst};
     for (int i = 0; i < COUNT_OF(images); i++) {
         *images[i] = converted(images[i], both ? both : random_float_type(), p->src);
@@ -244,6 +245,21 @@ static void depthwise_problem(void) {
 
 static void random_depthwise(void) {
     for_each_seed(150, depthwise_problem);
+    assert_reached("depthwise");
+}
+
+// The commonest layers, whose narrow floats are read in place.
+static void depthwise_3x3_problem(void) {
+    conv_problem p = {.batch = 2, .size = random_list(2, 3, 20), .kernel = KILNN_LIST(3, 3)};
+    p.stride = random_list(2, 1, 2);
+    p.padding = random_list(4, 0, 1);
+    completed(&p, one_in(2) ? 8 * random_int(1, 9) : random_int(8, 70), 1, 1);
+    p.src = CHANNELS_LAST;
+    check_narrow_weights(&p, make_forward(&p));
+}
+
+static void random_narrow_depthwise(void) {
+    for_each_seed(50, depthwise_3x3_problem);
     assert_reached("depthwise");
 }
 
@@ -487,6 +503,7 @@ int main(void) {
         TEST(random_wide_channels),
         TEST(random_narrow_groups),
         TEST(random_depthwise),
+        TEST(random_narrow_depthwise),
         TEST(random_winograd),
         TEST(outliers_stay_in_their_sums),
         TEST(known_hard_cases),

@@ -1,4 +1,5 @@
-// The bias gradient by itself, for when the weight gradient's method does not sum it.
+// The bias gradient by itself, for when the weight gradient's method does not sum it. Floats take
+// a reduction, and s16 a walk of its own, whose sums wrap.
 #include "kernels/correlate.h"
 #include "ops/conv_backward/gradient.h"
 #include "ops/shared/recode.h"
@@ -13,15 +14,16 @@ enum {
 void kn_bias_sum_prepare(kn_bias_sum *sum, kilnn_plan *plan, int slot) {
     const kilnn_tensor *image = kn_plan_tensor(plan, slot);
     sum->slot = slot;
-    if (image->type == KILNN_F32) {
+    if (image->type != KILNN_S16) {
         kn_reduction_prepare(&sum->reduction, plan, KILNN_REDUCE_SUM, image, ~KN_AXIS(1),
                              (int64_t[KILNN_MAX_RANK]){[1] = 1});
+        sum->reduction.dst_type = KILNN_F32;
     } else if (kn_element_count(image) > 0) {
         for (int axis = 0; axis < image->rank; axis++)
             kn_tiling_add(&sum->tiling, axis == 1 ? 1 : image->shape[axis], 1);
         kn_tiling_limit(&sum->tiling, BLOCK_PIXELS, NULL);
-        sum->pixels_at = kn_reserve(&plan->thread_bytes, BLOCK_PIXELS,
-                                    BLOCK_CHANNELS * kn_type_bytes(KILNN_F32));
+        sum->pixels_at =
+            kn_reserve(&plan->thread_bytes, BLOCK_PIXELS, BLOCK_CHANNELS * sizeof(int32_t));
         plan->cycles += KN_TRANSPOSE_CYCLES * (double)kn_element_count(image);
     }
 }
@@ -33,7 +35,6 @@ typedef struct bias_job {
 
 static void add_box(const kn_task_range *range, const bias_job *job, const kn_box *box) {
     const kilnn_tensor *image = kn_plan_tensor(range->run->plan, job->sum->slot);
-    const kilnn_type type = image->type == KILNN_S16 ? KILNN_S32 : KILNN_F32;
     const int64_t channels = box->size[1];
     int64_t strides[KN_IMAGE_AXES] = {[1] = 1}, pixels = 1, offset = 0;
     for (int axis = image->rank - 1; axis >= 0; axis--) {
@@ -44,10 +45,10 @@ static void add_box(const kn_task_range *range, const bias_job *job, const kn_bo
         }
     }
     float *staged = (float *)(range->scratch + job->sum->pixels_at);
-    kn_recode_box(image->rank, box->size, kn_plain(staged, type), strides,
+    kn_recode_box(image->rank, box->size, kn_plain(staged, KILNN_S32), strides,
                   kn_coded_at(kn_coded_operand(range->run, job->sum->slot), offset),
                   image->strides);
-    kn_add_rows(type, job->sums + box->start[1], staged, channels, pixels, channels);
+    kn_add_rows(KILNN_S32, job->sums + box->start[1], staged, channels, pixels, channels);
 }
 
 static void sum_channels(const kn_task_range *range, const void *context) {
@@ -66,7 +67,7 @@ static void sum_channels(const kn_task_range *range, const void *context) {
 
 void kn_bias_sum_run(const kn_bias_sum *sum, const kn_run *run, float *sums) {
     const kilnn_tensor *image = kn_plan_tensor(run->plan, sum->slot);
-    if (image->type == KILNN_F32) {
+    if (image->type != KILNN_S16) {
         kn_reduction_run(&sum->reduction, run, sums, run->data[sum->slot]);
         return;
     }

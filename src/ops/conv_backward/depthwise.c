@@ -1,6 +1,6 @@
 // The weight gradient of a depthwise convolution, with vectors along the channels. The kernel is
 // cut into blocks of taps whose sums fit in registers, and each block makes a pass over the box.
-#include "kernels/correlate.h"
+#include "kernels/correlate_taps.h"
 #include "kernels/gemm.h"
 #include "ops/conv_backward/gradient.h"
 #include "ops/shared/copy.h"
@@ -25,10 +25,11 @@ static double shape_cycles(const kn_geometry *g, const kn_tap_shape *shape) {
     return passes * (0.4 * shape->rows * (shape->columns + shape->shift) + 0.5);
 }
 
-static const kn_tap_shape *best_shape(const kn_geometry *g) {
-    const kn_tap_shape *shapes = kn_correlate()->shapes, *best = shapes;
+static const kn_tap_shape *best_shape(const kn_geometry *g, kilnn_type type) {
+    const kn_tap_shape *shapes = kn_correlate_taps()->shapes, *best = shapes;
     for (int i = 1; i < KN_TAP_SHAPES; i++)
-        if (shape_cycles(g, &shapes[i]) < shape_cycles(g, best))
+        if ((type != KILNN_S16 || kn_is_in(type, shapes[i].types)) &&
+            shape_cycles(g, &shapes[i]) < shape_cycles(g, best))
             best = &shapes[i];
     return best;
 }
@@ -64,25 +65,29 @@ static void list_lines(const kn_gradient_work *work, const kn_pixels *fine, cons
 }
 
 // Of both images, for each coarse pixel.
-static double pixel_bytes(const kn_geometry *g) {
-    return (1 + kn_input_pixels(g) / kn_output_pixels(g)) * (double)g->groups * sizeof(float);
+static double pixel_bytes(const kn_gradient_plan *plan) {
+    const kn_geometry *g = &plan->geometry;
+    return (1 + kn_input_pixels(g) / kn_output_pixels(g)) *
+           (double)(g->groups * kn_type_bytes(plan->pixel_type));
 }
 
 // Whether the images are too large for the caches. The hardware does not prefetch a walk over one
 // vector of each pixel, but in dense images the next box follows this one.
-static bool streams(const kn_geometry *g) {
+static bool streams(const kn_gradient_plan *plan) {
+    const kn_geometry *g = &plan->geometry;
     return g->src_strides[KN_WIDTH] == g->groups && g->dst_strides[KN_WIDTH] == g->groups &&
-           kn_output_pixels(g) * pixel_bytes(g) > (double)(8 * kn_process.cpu.l2_bytes);
+           kn_output_pixels(g) * pixel_bytes(plan) > (double)(8 * kn_process.cpu.l2_bytes);
 }
 
 // `limits` are the image's sizes, for a box that may reach into the padding.
-static uintptr_t end_of(const kn_pixels *image, const kn_box *box, const kn_axis *limits) {
+static uintptr_t end_of(const kn_pixels *image, kilnn_type type, const kn_box *box,
+                        const kn_axis *limits) {
     int64_t offset = image->strides[KN_WIDTH];
     for (int a = 0; a < KN_PLACE_AXES; a++) {
         int64_t end = box->start[a] + box->size[a];
         offset += ((limits ? kn_clamp(end, 1, limits[a].input) : end) - 1) * image->strides[a];
     }
-    return (uintptr_t)image->data + (uintptr_t)offset * sizeof(float);
+    return (uintptr_t)image->elements + (uintptr_t)(offset * kn_type_bytes(type));
 }
 
 // The first pass alone prefetches and sums the bias.
@@ -90,7 +95,7 @@ static void make_passes(const kn_gradient_work *work, const kn_pixels *fine,
                         const kn_pixels *coarse, kn_tap_block block) {
     const kn_geometry *g = &work->plan->geometry;
     const kn_axis *height = &g->axes[KN_HEIGHT], *width = &g->axes[KN_WIDTH];
-    const kn_tap_shape *shape = best_shape(g);
+    const kn_tap_shape *shape = best_shape(g, block.type);
     const int64_t first_column = block.first_column;
     float *sums = block.sums;
     for (int64_t d = 0; d < g->axes[KN_DEPTH].kernel; d++) {
@@ -117,8 +122,9 @@ static void add_channels(const kn_gradient_work *work, int64_t channel, int64_t 
     kn_box region;
     kn_window_region(g, &work->box, &region);
     kn_tap_block block = {
-        .fine = fine.data,
-        .coarse = coarse.data,
+        .type = work->plan->pixel_type,
+        .fine = fine.elements,
+        .coarse = coarse.elements,
         .channels = count,
         .pixels = work->box.size[KN_WIDTH],
         .fine_step = fine.strides[KN_WIDTH],
@@ -131,9 +137,9 @@ static void add_channels(const kn_gradient_work *work, int64_t channel, int64_t 
         .sum_steps = {width->kernel * g->groups, g->groups},
         .adds = work->adds};
     if (count == g->groups && !work->plan->stages_fine && !work->plan->stages_coarse &&
-        streams(g)) {
-        block.next_coarse = end_of(&coarse, &work->box, NULL);
-        block.next_fine = end_of(&fine, &region, g->axes);
+        streams(work->plan)) {
+        block.next_coarse = end_of(&coarse, block.type, &work->box, NULL);
+        block.next_fine = end_of(&fine, block.type, &region, g->axes);
         block.fine_pace = (int)kn_min(g->axes[KN_HEIGHT].stride * width->stride, 4);
     }
     // The kernel sums the bias if it sees every line, and they are too short to lose accuracy.
@@ -153,23 +159,36 @@ static void add_box(kn_gradient_work *work) {
         add_channels(work, channel, kn_min(step, end - channel));
 }
 
-double kn_depthwise_gradient_cycles(const kn_geometry *g) {
+double kn_depthwise_gradient_cycles(const kn_geometry *g, kilnn_type type) {
     if (g->in_channels != 1 || g->out_channels != 1)
         return INFINITY;
     double vectors = (double)kn_ceil_div(g->groups, kn_gemm()->lanes);
     double reading = 1.2 * (kn_input_pixels(g) + kn_output_pixels(g));
-    return vectors * (kn_output_pixels(g) * shape_cycles(g, best_shape(g)) + reading) +
+    return vectors * (kn_output_pixels(g) * shape_cycles(g, best_shape(g, type)) + reading) +
            kn_staging_cycles(g);
+}
+
+// Floats that must be transposed are better converted on the way.
+static bool reads_as_it_is(const kn_gradient_plan *plan, kilnn_type type) {
+    const kn_geometry *g = &plan->geometry;
+    return type == KILNN_S16 ||
+           (type == kn_plan_tensor(&plan->base, KN_SLOT_COARSE)->type &&
+            kn_is_in(type, best_shape(g, type)->types) &&
+            g->groups % kn_correlate_taps()->narrow_channels == 0 &&
+            kn_is_channels_last(g->src_strides) && kn_is_channels_last(g->dst_strides));
 }
 
 void kn_depthwise_gradient_plan(kn_gradient_plan *plan) {
     const kn_geometry *g = &plan->geometry;
+    const kilnn_type type = kn_plan_tensor(&plan->base, KN_SLOT_FINE)->type;
+    if (reads_as_it_is(plan, type))
+        plan->pixel_type = type;
     plan->units = kn_ceil_div(g->groups, UNIT_CHANNELS);
     // When streaming, this box and the next share the second cache.
-    const int64_t fitting = (int64_t)((double)kn_process.cpu.l2_bytes / 3 / pixel_bytes(g));
+    const int64_t fitting = (int64_t)((double)kn_process.cpu.l2_bytes / 3 / pixel_bytes(plan));
     if (kn_is_channels_last(g->src_strides))
         kn_tile_pixels(&plan->tiling, g,
-                       streams(g) ? kn_clamp(fitting, LEAST_PIXELS, MOST_PIXELS) : MOST_PIXELS);
+                       streams(plan) ? kn_clamp(fitting, LEAST_PIXELS, MOST_PIXELS) : MOST_PIXELS);
     else
         kn_tile_pixels_with_halo(&plan->tiling, g, MOST_PIXELS / 2);
     int64_t sizes[KN_PLACE_AXES];

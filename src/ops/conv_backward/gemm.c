@@ -8,6 +8,8 @@
 #include "ops/conv_backward/gradient.h"
 #include "ops/shared/copy.h"
 
+#include <math.h>
+
 enum {
     FEW_CHANNELS = 32,
     MOST_JOINED_ROWS = 4096,
@@ -201,6 +203,17 @@ static bool can_join(const kn_geometry *g, kn_sums_order order, const kn_word_ge
     return kn_padded_pixels(g, sizes) <= MOST_PADDED_FLOATS / g->in_channels;
 }
 
+// Roughly, of all the taps of all the pixels.
+static double inside_share(const kn_geometry *g) {
+    double share = 1;
+    for (const kn_axis *axis = g->axes; axis < g->axes + KN_PLACE_AXES; axis++) {
+        const double outside =
+            (double)(axis->before / axis->stride) * (double)(axis->before / axis->dilation + 1);
+        share *= fmax(1 - outside / (double)axis->kernel / (double)axis->output, 0.5);
+    }
+    return share;
+}
+
 double kn_gemm_gradient_cycles(const kn_geometry *g, kn_sums_order order,
                                const kn_word_gemm *words) {
     const bool coarse_last = order == KN_COARSE_LAST, joins = can_join(g, order, words);
@@ -212,6 +225,8 @@ double kn_gemm_gradient_cycles(const kn_geometry *g, kn_sums_order order,
     double per_pixel = rows * (vectors > 1 ? 0.5 * vectors : 0.62), least = 4 + vectors;
     per_pixel = per_pixel > least ? per_pixel : least;
     if (words) {
+        if (!joins)
+            per_pixel *= inside_share(g);
         const double runs = joins ? taps / (double)g->axes[KN_WIDTH].kernel : 1;
         per_pixel = per_pixel * words->cycles / words->depth +
                     PAIRING_CYCLES * (rows / kn_gemm()->lanes + 3 * runs + vectors + 3);

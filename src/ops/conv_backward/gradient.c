@@ -56,7 +56,7 @@ void kn_add_to_bias(const kn_gradient_work *work, const kn_pixels *coarse, int64
     rows.finish.addend = work->adds ? sums : NULL;
     kn_walk walk = kn_coarse_walk(coarse, &work->box);
     kn_list_rows(work, work->box.size, &walk, &walk, &rows);
-    kn_correlate()->sum_rows(&rows, kn_pixel_type(work->plan));
+    kn_correlate()->sum_rows(&rows, work->plan->pixel_type);
 }
 
 static float *shared_floats(const kn_run *run, int64_t at) {

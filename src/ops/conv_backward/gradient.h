@@ -9,7 +9,7 @@
 // channels within them.
 //
 // Sums are f32, or s32 for s16 images, and are typed as floats either way. Narrow floats are
-// converted as they are staged, unless the GEMM takes them in words.
+// converted as they are staged, unless the method has kernels for them.
 #ifndef KN_OPS_CONV_BACKWARD_GRADIENT_H
 #define KN_OPS_CONV_BACKWARD_GRADIENT_H
 
@@ -41,9 +41,9 @@ typedef struct kn_gradient_plan {
     kilnn_plan base;
     kn_geometry geometry; // from the fine image to the coarse one
     kn_sums_order order;
-    kilnn_type sums_type;
-    const kn_word_gemm *words; // optional
-    bool sums_bias;            // the coarse image's channels are summed too; a method may decline
+    kilnn_type pixel_type, sums_type; // the first is that in which the method reads both images
+    const kn_word_gemm *words;        // optional
+    bool sums_bias; // the coarse image's channels are summed too; a method may decline
 
     kn_gradient_step *add_box;
     kn_gradient_step *end_part; // optional
@@ -74,7 +74,7 @@ struct kn_gradient_work {
 typedef struct kn_pixels {
     union {
         const float *data;
-        const void *elements; // for words
+        const void *elements; // of the plan's pixel_type
     };
     int64_t origin, strides[KN_IMAGE_AXES];
 } kn_pixels;
@@ -86,7 +86,7 @@ double kn_gemm_gradient_cycles(const kn_geometry *geometry, kn_sums_order order,
 void kn_gemm_gradient_plan(kn_gradient_plan *plan);
 double kn_winograd_gradient_cycles(const kn_geometry *geometry);
 void kn_winograd_gradient_plan(kn_gradient_plan *plan);
-double kn_depthwise_gradient_cycles(const kn_geometry *geometry);
+double kn_depthwise_gradient_cycles(const kn_geometry *geometry, kilnn_type type);
 void kn_depthwise_gradient_plan(kn_gradient_plan *plan);
 double kn_planar_gradient_cycles(const kn_geometry *geometry);
 void kn_planar_gradient_plan(kn_gradient_plan *plan);
@@ -101,7 +101,7 @@ void kn_multiply_in_words(const kn_gradient_work *work, const kn_product *produc
 // The sums of each channel of an operand (bias.c).
 typedef struct kn_bias_sum {
     int slot;
-    kn_reduction reduction; // for f32
+    kn_reduction reduction; // for floats
     kn_tiling tiling;
     int64_t pixels_at;
 } kn_bias_sum;
@@ -132,13 +132,8 @@ void kn_add_to_bias(const kn_gradient_work *work, const kn_pixels *coarse, int64
 void kn_add_rows(kilnn_type type, float *sums, const float *rows, int64_t step, int64_t count,
                  int64_t columns);
 
-// The type in which the method reads both images.
-static inline kilnn_type kn_pixel_type(const kn_gradient_plan *plan) {
-    return plan->words ? plan->words->a_type : KILNN_F32;
-}
-
 static inline bool kn_converts(const kn_gradient_plan *plan, int slot) {
-    return kn_plan_tensor(&plan->base, slot)->type != kn_pixel_type(plan);
+    return kn_plan_tensor(&plan->base, slot)->type != plan->pixel_type;
 }
 
 // Reading the images (pixels.c). The result starts at `channel`.

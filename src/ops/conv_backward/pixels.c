@@ -57,7 +57,7 @@ kn_pixels kn_stage_region(const kn_gradient_work *work, int slot, const kn_box *
         from.strides[a] *= sizes[a] > 1 ? step : 0;
         to_offset += skipped * strides[a];
     }
-    const kilnn_type type = kn_pixel_type(work->plan);
+    const kilnn_type type = work->plan->pixel_type;
     const kn_coded image = kn_plain(from.elements, kn_plan_tensor(&work->plan->base, slot)->type);
     if (has_padding)
         memset(to, 0, (size_t)(room * kn_type_bytes(type)));
@@ -101,8 +101,8 @@ void kn_reserve_pixels(kn_gradient_plan *plan, int slot, const int64_t *sizes, i
         pixels = kn_padded_pixels(g, sizes);
     const int64_t most_pitch = channels < 256 ? channels : channels + 16;
     *(is_fine ? &plan->stages_fine : &plan->stages_coarse) = true;
-    *(is_fine ? &plan->at.fine : &plan->at.coarse) = kn_reserve(
-        &plan->base.thread_bytes, pixels, most_pitch * kn_type_bytes(kn_pixel_type(plan)));
+    *(is_fine ? &plan->at.fine : &plan->at.coarse) =
+        kn_reserve(&plan->base.thread_bytes, pixels, most_pitch * kn_type_bytes(plan->pixel_type));
 }
 
 void kn_reserve_channels_last(kn_gradient_plan *plan, const int64_t *sizes, int64_t fine_channels,

@@ -66,13 +66,15 @@ static method choose_method(const kn_geometry *g, const kilnn_conv_backward_weig
         gemm_method(g, KN_COARSE_LAST, NULL),
         gemm_method(g, KN_FINE_LAST, NULL),
         {kn_winograd_gradient_plan, KN_COARSE_LAST, 1.15 * winograd, NULL},
-        {kn_depthwise_gradient_plan, KN_COARSE_LAST, kn_depthwise_gradient_cycles(g), NULL},
+        {kn_depthwise_gradient_plan, KN_COARSE_LAST,
+         kn_depthwise_gradient_cycles(g, args->src.type), NULL},
         {kn_planar_gradient_plan, KN_COARSE_LAST, kn_planar_gradient_cycles(g), NULL},
         words ? gemm_method(g, KN_COARSE_LAST, words) : (method){.cycles = INFINITY},
         words ? gemm_method(g, KN_FINE_LAST, words) : (method){.cycles = INFINITY}};
     method *best = methods;
     for (method *m = methods; m < methods + KN_COUNT_OF(methods); m++) {
-        m->cycles += m->words ? 0 : converting;
+        if (!m->words && m->plan != kn_depthwise_gradient_plan)
+            m->cycles += converting;
         if (weights_grad && m->cycles < INFINITY && !has_order(weights_grad, m->order))
             m->cycles += REORDER_CYCLES * (double)kn_weight_count(g);
         if (m->cycles < best->cycles)
@@ -131,6 +133,7 @@ static void plan_weights(weights_plan *plan, const kilnn_conv_backward_weights_a
     const method chosen = choose_method(&gradient->geometry, args, weights);
     gradient->order = chosen.order;
     gradient->words = chosen.words;
+    gradient->pixel_type = chosen.words ? chosen.words->a_type : KILNN_F32;
     gradient->base.cycles = chosen.cycles;
     gradient->sums_bias = kn_is_given(&args->bias_grad) && !args->transposed;
     chosen.plan(gradient);
