@@ -193,6 +193,13 @@ void kn_recode_run(kn_coded dst, kn_coded src, int64_t count) {
         kn_move()->copy_rows(dst.data, src.data, &(kn_row_copy){1, count, 0, 1, 0, 1}, r.dst_bytes);
 }
 
+void kn_recode_line(int64_t count, kn_coded dst, int64_t dst_step, kn_coded src, int64_t src_step) {
+    if (count == 1 || (dst_step == 1 && src_step == 1))
+        kn_recode_run(dst, src, count);
+    else
+        kn_recode_box(1, &count, dst, &dst_step, src, &src_step);
+}
+
 static float value_of(const kn_run *run, const kilnn_tensor *parameter, int slot, float otherwise) {
     if (!parameter || kn_varies(parameter))
         return otherwise;

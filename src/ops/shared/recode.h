@@ -37,6 +37,7 @@ void kn_recode_box(int rank, const int64_t *sizes, kn_coded dst, const int64_t *
                    kn_coded src, const int64_t *src_strides);
 // The same for two axes, with less to work out first.
 void kn_recode_rows(kn_coded dst, kn_coded src, kn_row_copy rows);
+void kn_recode_line(int64_t count, kn_coded dst, int64_t dst_step, kn_coded src, int64_t src_step);
 // Adjacent elements. dst may be src exactly.
 void kn_recode_run(kn_coded dst, kn_coded src, int64_t count);
 
