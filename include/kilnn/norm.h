@@ -8,7 +8,8 @@
 // values are NaN.
 //
 // Every tensor is a float. The forward src and dst may also be bytes, and may each have one scale
-// and one zero point; the statistics are those of the values that src stands for.
+// and one zero point; the statistics are those of the values that src stands for. A denormal result
+// in bf16 may be stored as zero.
 #ifndef KILNN_NORM_H
 #define KILNN_NORM_H
 

@@ -17,7 +17,7 @@ enum {
 // A square of keys is transposed in registers, so that no sum has to cross lanes.
 KN_INLINE void score_square(const kn_row_scoring *s, int64_t key, int keys, int64_t at, int depth) {
     vec square[VEC_LANES];
-    const float *row = s->key + key * s->key_pitch + at;
+    const float *row = (const float *)s->key + key * s->key_pitch + at;
     uintptr_t value = (uintptr_t)s->value + (uintptr_t)(key * s->value_pitch + at) * sizeof(float);
     KN_UNROLL
     for (int i = 0; i < VEC_LANES; i++) {

@@ -2,13 +2,14 @@
 #ifndef KN_KERNELS_ATTENTION_H
 #define KN_KERNELS_ATTENTION_H
 
-#include "kernels/table.h"
+#include "kernels/product.h"
 
 // Adds the dot products of a few queries with the keys to their rows of scores. Those rows and the
 // queries' are padded to whole vectors, the latter with zeros.
 typedef struct kn_row_scoring {
     int64_t queries, keys, depth;
-    const float *query, *key;
+    const float *query;
+    const void *key;
     float *scores;
     int64_t query_pitch, key_pitch, score_pitch;
     // Rows that are needed next. They are fetched along with the keys.
@@ -41,5 +42,18 @@ typedef struct kn_attention_table {
 } kn_attention_table;
 
 KN_DECLARE_KERNELS(kn_attention)
+
+typedef struct kn_attention_bf16_table {
+    // Queries and keys are words of two terms. The depth and the queries' pitch count words, and
+    // the pitches of key and value count bytes.
+    void (*score_rows)(const kn_row_scoring *scoring, float scale);
+    // scores = scores * scale + the addend, or the bias of their row
+    void (*finish_scores)(float *scores, int64_t rows, int64_t pitch, float scale,
+                          const kn_finish *mask);
+    // c += a @ b, for a few rows of f32 and a b of bf16 as it lies. c's rows are whole vectors.
+    void (*add_products)(const kn_product *product);
+} kn_attention_bf16_table;
+
+KN_DECLARE_BF16_KERNELS(kn_attention_bf16)
 
 #endif

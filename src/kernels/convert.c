@@ -50,6 +50,8 @@ static void decode(const kn_conversion *c) {
 static void encode(const kn_conversion *c) {
     if (c->to.is_scaled)
         WITH_TYPE(c->to.type, convert_rows, c, true, true);
+    else if (c->to.type == KILNN_BF16 && kn_convert_bf16())
+        kn_convert_bf16()->convert(c);
     else
         WITH_TYPE(c->to.type, convert_rows, c, true, false);
 }

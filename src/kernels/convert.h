@@ -22,4 +22,8 @@ typedef struct kn_convert_table {
 
 KN_DECLARE_KERNELS(kn_convert)
 
+// From f32 to bf16 alone, without scales. kn_convert calls it.
+typedef kn_convert_table kn_convert_bf16_table;
+KN_DECLARE_BF16_KERNELS(kn_convert_bf16)
+
 #endif

@@ -8,9 +8,9 @@
 #define KN_NORM_CHANNELS 1024
 #define KN_NORM_ROWS 512
 
-// Rows of adjacent values, `step` floats apart.
+// Rows of adjacent values, `step` elements apart. They have the type of the kernel.
 typedef struct kn_sheet {
-    float *data;
+    void *data;
     int64_t step;
 } kn_sheet;
 
@@ -33,7 +33,7 @@ typedef struct kn_norm_channels {
     float *gain, *offset, *slope;
 } kn_norm_channels;
 
-typedef struct kn_norm_kernels_table {
+typedef struct kn_norm_tiles {
     // Takes the tile into each channel's mean and sum of squared deviations, which so far are those
     // of `seen` values. If not `centred`, the mean is held at 0.
     void (*add_moments)(const kn_norm_tile *tile, bool centred, int64_t seen, double *mean,
@@ -49,6 +49,12 @@ typedef struct kn_norm_kernels_table {
     void (*backpropagate)(const kn_norm_tile *tile);
     // out = x <= 0 ? 0 : grad
     void (*gate)(const kn_norm_tile *tile);
+} kn_norm_tiles;
+
+typedef kn_norm_tiles kn_norm_bf16_table;
+
+typedef struct kn_norm_kernels_table {
+    kn_norm_tiles tiles; // of f32
 
     // From the moments of `values` values: centre, variance, and as offset what the centre lacks.
     void (*settle_moments)(const kn_norm_channels *channels, int64_t values);
@@ -60,5 +66,6 @@ typedef struct kn_norm_kernels_table {
 } kn_norm_kernels_table;
 
 KN_DECLARE_KERNELS(kn_norm_kernels)
+KN_DECLARE_BF16_KERNELS(kn_norm_bf16)
 
 #endif

@@ -106,7 +106,7 @@ KN_INLINE int elements_per_lane(body k) {
     return k.type == KILNN_U8 ? 4 : k.type == KILNN_BF16 ? 2 : 1;
 }
 
-KN_INLINE void take_term(body k, const meaning *m, uvec word, float weight, uvec *parts) {
+KN_INLINE void take_term(body k, const meaning *m, uvec word, vec weight, uvec *parts) {
     if (k.method == KN_AVERAGE && k.type == KILNN_U8) {
         parts[0] += (word ^ m->flip) & 0x00ff00ff;
         parts[1] += (uvec)((vec_u16)(word ^ m->flip) >> 8);
@@ -114,8 +114,7 @@ KN_INLINE void take_term(body k, const meaning *m, uvec word, float weight, uvec
     }
     FOR_UP_TO (i, elements_per_lane(k), 4) {
         const vec term = element_of(k, m, word, i), sum = (vec)parts[i];
-        parts[i] =
-            (uvec)(k.method == KN_AVERAGE ? sum + term : vec_fma(term, vec_splat(weight), sum));
+        parts[i] = (uvec)(k.method == KN_AVERAGE ? sum + term : vec_fma(term, weight, sum));
     }
 }
 
@@ -126,9 +125,16 @@ KN_INLINE uvec largest_half(const meaning *m, const uvec *parts) {
                            number);
 }
 
+// Rounds to even, for sums of bf16. A NaN among those has no bits set in its low half.
+KN_INLINE uvec rounded_pairs(uvec even, uvec odd) {
+    const vec_u16 high = (vec_u16)(even >> 16 | (odd & 0xffff0000)),
+                  low = (vec_u16)((even & 0xffff) | odd << 16);
+    return (uvec)(high - (vec_u16)((low | (high & 1)) > 0x8000));
+}
+
 KN_INLINE uvec finish_sums(body k, const meaning *m, const uvec *parts, int64_t terms,
                            float divisor) {
-    uvec word = {0};
+    uvec word = {0}, sums[4];
     FOR_UP_TO (i, elements_per_lane(k), 4) {
         vec sum = (vec)parts[i];
         if (k.method == KN_AVERAGE && k.type == KILNN_U8)
@@ -141,13 +147,12 @@ KN_INLINE uvec finish_sums(body k, const meaning *m, const uvec *parts, int64_t 
                   m->codings.dst.zero_point;
             sum = vec_clamp(sum, vec_splat(m->lowest), vec_splat(m->lowest + 255));
             word |= ((uvec)vec_to_ints(sum) & 255) << 8 * i;
-        } else if (k.type == KILNN_BF16) {
-            word |= i ? vec_round_to_bf16(sum) & 0xffff0000 : vec_round_to_bf16(sum) >> 16;
-        } else {
-            word = (uvec)sum;
         }
+        sums[i] = (uvec)sum;
     }
-    return word;
+    return k.type == KILNN_U8     ? word
+           : k.type == KILNN_BF16 ? rounded_pairs(sums[0], sums[1])
+                                  : sums[0];
 }
 
 // Taps are taken last first, as take_larger needs them.
@@ -174,9 +179,11 @@ KN_INLINE void take_taps(body k, const kn_tap_block *b, const stretch *s, const 
                                                         : 0,
                                  results[i].parts);
                 else
-                    take_term(k, m, value,
-                              row->weight * p->taps[i]->weights[t * width->weight_step],
-                              results[i].parts);
+                    take_term(
+                        k, m, value,
+                        (k.method == KN_WEIGHTED ? vec_held(vec_splat(row->weight)) : vec_zero()) *
+                            p->taps[i]->weights[t * width->weight_step],
+                        results[i].parts);
             }
         }
     }

@@ -1,8 +1,8 @@
-// The larger or smaller of each pair of lanes, for lanes narrower than a float.
+// Lanes narrower than a float.
 #ifndef KN_SIMD_NARROW_H
 #define KN_SIMD_NARROW_H
 
-#include "simd/vec.h"
+#include "simd/types.h"
 
 typedef uint8_t vec_u8 __attribute__((vector_size(sizeof(vec))));
 typedef uint16_t vec_u16 __attribute__((vector_size(sizeof(vec))));
@@ -34,5 +34,21 @@ KN_INLINE uvec vec_max_s16(uvec a, uvec b) {
 KN_INLINE uvec vec_min_s16(uvec a, uvec b) {
     return VEC_PICK(a, b, min_epi16, vec_s16, <);
 }
+
+#ifdef VEC_HAS_BF16
+// Stores both as bf16, unless that would flush a denormal number.
+KN_INLINE bool vec_try_store_bf16(void *to, vec first, vec second) {
+    enum {
+        DENORMAL = 0x20
+    };
+    if (!_kortestz_mask16_u8(_mm512_fpclass_ps_mask(first, DENORMAL),
+                             _mm512_fpclass_ps_mask(second, DENORMAL)))
+        return false;
+    vec halves;
+    __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(halves) : "v"(first), "v"(second));
+    vec_store_words(to, halves, VEC_LANES);
+    return true;
+}
+#endif
 
 #endif

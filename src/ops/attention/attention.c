@@ -1,4 +1,5 @@
 // Attention's checks and block sizes.
+#include "kernels/attention.h"
 #include "kernels/gemm.h"
 #include "ops/attention/plan.h"
 
@@ -123,6 +124,18 @@ static void choose_blocks(kn_attention_plan *plan) {
                         (double)(plan->depth + plan->value_depth + 16) / (2.0 * gemm->lanes);
 }
 
+static bool has_bf16_rows(const kn_attention_plan *plan, int operand) {
+    const kilnn_tensor *tensor = kn_plan_tensor(&plan->base, operand);
+    return kn_attention_bf16() && tensor->type == KILNN_BF16 &&
+           tensor->strides[plan->outer_rank + 1] == 1;
+}
+
+static void choose_bf16_kernels(kn_attention_plan *plan) {
+    plan->has_word_scores = has_bf16_rows(plan, KN_QUERY) && has_bf16_rows(plan, KN_KEY) &&
+                            plan->depth > 0 && plan->depth % 2 == 0;
+    plan->reads_bf16_values = plan->has_rows && has_bf16_rows(plan, KN_VALUE);
+}
+
 // A matrix with `size` values for each of `queries`, in rows of whole vectors.
 static int64_t reserve_matrix(kn_attention_plan *plan, int64_t queries, int64_t size,
                               int64_t bytes) {
@@ -146,6 +159,10 @@ static void reserve_scratch(kn_attention_plan *plan) {
     plan->at.sums = reserve_matrix(plan, queries, plan->value_depth, sizeof(float));
     if (plan->keys > KN_KEY_RUN)
         plan->at.earlier_sums = reserve_matrix(plan, queries, plan->value_depth, sizeof(float));
+    // The word kernel cannot scale its sums before it adds a mask.
+    plan->at.mask = plan->at.scores;
+    if (plan->has_word_scores && !plan->has_rows && plan->mask.type != KILNN_NO_TYPE)
+        plan->at.mask = reserve_matrix(plan, queries, plan->key_block, sizeof(float));
     if (plan->mask.type == KILNN_BOOL)
         plan->at.bools = reserve_matrix(plan, queries, plan->key_block, 1);
     plan->at.bias = kn_reserve(&plan->base.thread_bytes, plan->key_block, sizeof(float));
@@ -175,6 +192,7 @@ kilnn_status kilnn_attention_plan(const kilnn_attention_args *args, kilnn_plan *
         attention->mask = mask;
         describe(attention, args);
         choose_blocks(attention);
+        choose_bf16_kernels(attention);
         reserve_scratch(attention);
         base->flushes_denormals = true;
         base->run = kn_run_attention;

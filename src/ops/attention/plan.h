@@ -3,7 +3,8 @@
 // The queries are the columns of every matrix in scratch space. The softmax then needs no sums
 // across lanes, and key and value are only ever broadcast, so the GEMM kernel reads them in place
 // with any strides. A few queries would leave most lanes empty: those are rows instead.
-// Key and value of other types than f32 are converted a block at a time.
+// Key and value of other types than f32 are converted a block at a time, unless the CPU's bf16
+// kernels take them.
 #ifndef KN_OPS_ATTENTION_PLAN_H
 #define KN_OPS_ATTENTION_PLAN_H
 
@@ -31,14 +32,16 @@ typedef struct kn_attention_plan {
     int outer_rank; // the axes before the last two; the last of them is the heads
     int64_t queries, keys, depth, value_depth;
     float scale;
-    int64_t reach;     // query i sees keys below i + reach
-    kilnn_tensor mask; // broadcast
-    bool has_rows;     // a query is a row
+    int64_t reach;          // query i sees keys below i + reach
+    kilnn_tensor mask;      // broadcast
+    bool has_word_scores;   // query and key are multiplied as words of two bf16
+    bool reads_bf16_values; // in place
+    bool has_rows;          // a query is a row
     // A block is some of the queries of one head, or all those of several that share their keys.
     int64_t sharing_heads, head_block, head_blocks, query_blocks, key_block;
     int64_t blocks;
     struct {
-        int64_t queries, scores, sums, earlier_sums, bools, bias, staged;
+        int64_t queries, scores, sums, earlier_sums, mask, bools, bias, staged;
     } at; // in a thread's scratch space
 } kn_attention_plan;
 

@@ -2,8 +2,8 @@
 #include "kernels/attention.h"
 #include "kernels/dot.h"
 #include "kernels/gemm.h"
-#include "ops/attention/plan.h"
-#include "ops/shared/recode.h"
+#include "kernels/gemm_words.h"
+#include "ops/attention/block.h"
 
 #include <float.h>
 #include <math.h>
@@ -14,81 +14,10 @@ enum {
     MOST_ROWS_FOR_DOTS = 2
 };
 
-// An operand, from the block's first head and query or from key 0 on. Null if it is empty.
-typedef struct view {
-    char *data;
-    int64_t head_step, row_step, step;
-    kilnn_type type;
-} view;
-
-typedef struct block {
-    const kn_attention_plan *plan;
-    char *scratch;
-    int64_t heads, first_query, queries;
-    int64_t count, width; // of all the heads' queries; and that in whole vectors
-    view views[KN_ATTENTION_OPERANDS];
-    _Alignas(KN_CACHE_LINE) float max[KN_MAX_QUERY_BLOCK];
-    float sum[KN_MAX_QUERY_BLOCK], factor[KN_MAX_QUERY_BLOCK], seen[KN_MAX_QUERY_BLOCK];
-    float earlier_max[KN_MAX_QUERY_BLOCK], earlier_sum[KN_MAX_QUERY_BLOCK]; // before this run
-} block;
-
-// A matrix in scratch space, with `size` values for each query.
-typedef struct matrix {
-    float *data;
-    int64_t size, rows, pitch;
-} matrix;
-
-static matrix matrix_at(const block *b, int64_t offset, int64_t size) {
-    float *data = (float *)(b->scratch + offset);
-    return b->plan->has_rows ? (matrix){data, size, b->count, kn_round_up(size, kn_gemm()->lanes)}
-                             : (matrix){data, size, size, b->width};
-}
-
-// Copies a matrix out to a view, or in from element `first` of the view's rows on.
-static void transfer(const block *b, matrix m, const view *v, int64_t first, bool out) {
-    const int64_t query_step = b->plan->has_rows ? m.pitch : 1;
-    const int64_t sizes[] = {m.size, b->queries, b->heads};
-    const int64_t ours[] = {b->plan->has_rows ? 1 : m.pitch, query_step, b->queries * query_step};
-    const int64_t theirs[] = {v->step, v->row_step, v->head_step};
-    if (!v->data)
-        return;
-    kn_nest nest;
-    kn_nest_clear(&nest);
-    for (int i = 0; i < 3; i++)
-        kn_nest_add(&nest,
-                    (kn_loop){sizes[i], {(out ? theirs : ours)[i], (out ? ours : theirs)[i]}});
-    const kn_coded outside = kn_coded_at(kn_plain(v->data, v->type), first * v->step);
-    const kn_coded inside = kn_plain(m.data, v->type == KILNN_BOOL ? KILNN_BOOL : KILNN_F32);
-    kn_recode_nest(out ? outside : inside, out ? inside : outside, &nest);
-}
-
-static void clear(matrix m, size_t bytes) {
-    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): scratch space is never null
-    memset(m.data, 0, (size_t)(m.rows * m.pitch) * bytes);
-}
-
 static void scale_by_factors(const block *b, matrix m) {
     const kn_attention_table *kernels = kn_attention();
     (b->plan->has_rows ? kernels->scale_rows : kernels->scale_columns)(m.data, m.rows, m.pitch,
                                                                        b->factor);
-}
-
-// Lanes past the matrix's end are zeroed, since the kernels compute them too.
-static void load(const block *b, matrix m, int operand, int64_t first, int bytes) {
-    if (m.pitch > (b->plan->has_rows ? m.size : b->count))
-        clear(m, (size_t)bytes);
-    transfer(b, m, &b->views[operand], first, false);
-}
-
-static void load_mask(const block *b, matrix mask, int64_t first_key) {
-    if (b->plan->mask.type != KILNN_BOOL) {
-        load(b, mask, KN_MASK, first_key, sizeof(float));
-        return;
-    }
-    matrix bools = mask;
-    bools.data = (float *)(b->scratch + b->plan->at.bools);
-    load(b, bools, KN_MASK, first_key, 1);
-    kn_attention()->mask_from_bools(mask.data, (const uint8_t *)bools.data, mask.rows * mask.pitch);
 }
 
 // The product that makes the scores adds the mask. One that hides padding is the same for every
@@ -98,8 +27,9 @@ static kn_finish add_mask(const block *b, matrix scores, int64_t first_key) {
     if (!mask->data)
         return (kn_finish){0};
     if (b->plan->has_rows || mask->row_step != 0 || (b->heads > 1 && mask->head_step != 0)) {
-        load_mask(b, scores, first_key);
-        return (kn_finish){.addend = scores.data};
+        const matrix addend = matrix_at(b, b->plan->at.mask, scores.size);
+        load_mask(b, addend, first_key);
+        return (kn_finish){.addend = addend.data};
     }
     float *bias = (float *)(b->scratch + b->plan->at.bias);
     const kn_coded first = kn_coded_at(kn_plain(mask->data, mask->type), first_key * mask->step);
@@ -109,34 +39,6 @@ static kn_finish add_mask(const block *b, matrix scores, int64_t first_key) {
     for (int64_t key = 0; mask->type == KILNN_BOOL && key < scores.size; key++)
         bias[key] = ((const char *)first.data)[key * mask->step] ? 0 : -INFINITY;
     return (kn_finish){.bias = bias, .is_per_row = true};
-}
-
-// The rows of key or value from `first` on.
-static view rows_of(const block *b, int operand, int64_t first) {
-    view v = b->views[operand];
-    v.data = v.data ? kn_element_at(v.data, v.type, first * v.row_step) : b->scratch;
-    return v;
-}
-
-static view transposed(view v) {
-    return (view){v.data, v.head_step, v.step, v.row_step, v.type};
-}
-
-// An f32 copy of some rows, if the kernels need one. Against queries in rows they load vectors.
-static view readable(const block *b, view v, int64_t rows, int64_t columns) {
-    if (columns == 0 ||
-        (v.type == KILNN_F32 && (!b->plan->has_rows || v.step == 1 || columns == 1)))
-        return v;
-    view staged = {b->scratch + b->plan->at.staged, 0, kn_round_up(columns, kn_gemm()->lanes), 1,
-                   KILNN_F32};
-    kn_recode_box(2, (int64_t[]){rows, columns}, kn_plain(staged.data, KILNN_F32),
-                  (int64_t[]){staged.row_step, 1}, kn_plain(v.data, v.type),
-                  (int64_t[]){v.row_step, v.step});
-    return staged;
-}
-
-static view as_view(matrix m) {
-    return (view){(char *)m.data, 0, m.pitch, 1, KILNN_F32};
 }
 
 // result = left @ right, and then `finish`. The dot kernel takes `right` transposed.
@@ -159,26 +61,49 @@ static void multiply(const block *b, void (*kernel)(const kn_product *), matrix 
 }
 
 static void score_rows(const block *b, matrix queries, matrix scores, view keys, view values) {
-    const kn_row_scoring scoring = {.queries = b->count,
-                                    .keys = scores.size,
-                                    .depth = queries.size,
-                                    .query = queries.data,
-                                    .key = (const float *)keys.data,
-                                    .scores = scores.data,
-                                    .query_pitch = queries.pitch,
-                                    .key_pitch = keys.row_step,
-                                    .score_pitch = scores.pitch,
-                                    .value = values.data,
-                                    .value_pitch =
-                                        values.row_step / (values.type == KILNN_F32 ? 1 : 2)};
-    kn_attention()->score_rows(&scoring);
+    kn_row_scoring scoring = {.queries = b->count,
+                              .keys = scores.size,
+                              .depth = queries.size,
+                              .query = queries.data,
+                              .key = keys.data,
+                              .scores = scores.data,
+                              .query_pitch = queries.pitch,
+                              .key_pitch = keys.row_step,
+                              .score_pitch = scores.pitch,
+                              .value = values.data,
+                              .value_pitch = values.row_step / (values.type == KILNN_F32 ? 1 : 2)};
+    if (!b->plan->has_word_scores) {
+        kn_attention()->score_rows(&scoring);
+        return;
+    }
+    scoring.key_pitch = keys.row_step * kn_type_bytes(keys.type);
+    scoring.value_pitch = values.row_step * kn_type_bytes(values.type);
+    kn_attention_bf16()->score_rows(&scoring, b->plan->scale);
+}
+
+static void score_words(const block *b, matrix queries, matrix scores, int64_t first_key,
+                        kn_finish mask) {
+    view keys = rows_of(b, KN_KEY, first_key);
+    if (b->plan->has_rows) {
+        if (!mask.addend)
+            clear(scores, sizeof(float));
+        score_rows(b, queries, scores, keys, rows_of(b, KN_VALUE, first_key));
+        return;
+    }
+    keys.step = 2;
+    multiply(b, kn_gemm_bf16()->multiply, scores, keys, as_view(queries), queries.size,
+             (kn_finish){0});
+    kn_attention_bf16()->finish_scores(scores.data, scores.rows, scores.pitch, b->plan->scale,
+                                       &mask);
 }
 
 static void score(const block *b, matrix queries, matrix scores, int64_t first_key) {
     const kn_finish mask = add_mask(b, scores, first_key);
     const view keys = rows_of(b, KN_KEY, first_key), ours = as_view(queries);
     const int64_t depth = queries.size;
-    if (!b->plan->has_rows) {
+    if (b->plan->has_word_scores) {
+        score_words(b, queries, scores, first_key, mask);
+    } else if (!b->plan->has_rows) {
         multiply(b, kn_gemm()->multiply, scores, readable(b, keys, scores.size, depth), ours, depth,
                  mask);
     } else if (keys.row_step == 1 && keys.type == KILNN_F32) {
@@ -206,12 +131,19 @@ static void weigh(block *b, matrix scores, int64_t first_key) {
 }
 
 static void add_values(const block *b, matrix weights, matrix sums, int64_t first_key) {
-    const view values = readable(b, rows_of(b, KN_VALUE, first_key), weights.size, sums.size);
+    view values = rows_of(b, KN_VALUE, first_key);
     const view ours = as_view(weights);
     const kn_finish earlier = {.addend = first_key % KN_KEY_RUN > 0 ? sums.data : NULL};
     const int64_t keys = weights.size;
     if (earlier.addend)
         scale_by_factors(b, sums);
+    if (b->plan->reads_bf16_values) {
+        if (!earlier.addend)
+            clear(sums, sizeof(float));
+        multiply(b, kn_attention_bf16()->add_products, sums, ours, values, keys, earlier);
+        return;
+    }
+    values = readable(b, values, keys, sums.size);
     if (b->plan->has_rows)
         multiply(b, kn_gemm()->multiply, sums, ours, values, keys, earlier);
     else
@@ -264,7 +196,8 @@ static void store_results(block *b, matrix sums) {
 
 static void attend(block *b) {
     const kn_attention_plan *plan = b->plan;
-    const matrix queries = matrix_at(b, plan->at.queries, plan->depth);
+    const matrix queries =
+        matrix_at(b, plan->at.queries, plan->depth / (plan->has_word_scores ? 2 : 1));
     const matrix sums = matrix_at(b, plan->at.sums, plan->value_depth);
     const int64_t keys = kn_clamp(b->first_query + b->queries - 1 + plan->reach, 0, plan->keys);
     for (int64_t i = 0; i < b->width; i++) {
@@ -272,8 +205,12 @@ static void attend(block *b) {
         b->sum[i] = b->seen[i] = 0;
         b->factor[i] = plan->scale;
     }
-    load(b, queries, KN_QUERY, 0, sizeof(float));
-    scale_by_factors(b, queries);
+    if (plan->has_word_scores) {
+        load_query_words(b, queries);
+    } else {
+        load(b, queries, KN_QUERY, 0, sizeof(float));
+        scale_by_factors(b, queries);
+    }
     if (keys == 0 || plan->has_rows)
         clear(sums, sizeof(float));
     for (int64_t first = 0; first < keys; first += KN_KEY_RUN) {

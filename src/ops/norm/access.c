@@ -55,7 +55,7 @@ static void convert_rows(const kn_norm_walk *walk, kn_norm_slot slot, const kn_n
                writes = walk->plan->base.operands[slot].use == KN_OUTPUT;
     const kn_sheet own = own_sheet(walk, slot, at), to = writes ? own : copy,
                    from = writes ? copy : own;
-    const kn_coding plain = kn_plain_coding(KILNN_F32);
+    const kn_coding plain = kn_plain_coding(walk->plan->type);
     kn_convert()->convert(&(kn_conversion){.rows = by_row ? at->channels : at->positions,
                                            .count = by_row ? at->positions : at->channels,
                                            .dst = to.data,
@@ -89,13 +89,14 @@ static void move_tile(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm
         for (int64_t p = 0, positions; p < at->positions; p += positions) {
             positions = take_run(&plan->positions, tensor->shape, at->position + p,
                                  at->positions - p, position_step, &box, strides);
-            move_box(walk, slot, &box, sheet.data + c * channel_step + p * position_step, strides);
+            move_box(walk, slot, &box, (float *)sheet.data + c * channel_step + p * position_step,
+                     strides);
         }
     }
 }
 
 kn_sheet kn_norm_spare_sheet(const kn_norm_walk *walk, int64_t offset, const kn_norm_place *at) {
-    return (kn_sheet){(float *)(walk->scratch + offset),
+    return (kn_sheet){walk->scratch + offset,
                       walk->plan->channels_are_rows ? at->positions : at->channels};
 }
 

@@ -34,13 +34,15 @@ static kn_norm_tile read_tile(kn_norm_walk *walk, const kn_norm_place *at) {
         kn_norm_tile relu = tile;
         relu.x = kn_norm_read(walk, KN_NORM_DST, at);
         relu.out = tile.grad = kn_norm_spare_sheet(walk, walk->plan->gated_offset, at);
-        kn_norm_kernels()->gate(&relu);
+        walk->plan->tiles->gate(&relu);
     } else if (walk->run->data[KN_NORM_ADDEND_GRAD]) {
         // src_grad may overwrite dst_grad before addend_grad is written.
+        const kilnn_type type = walk->plan->type;
         kn_sheet copy = kn_norm_spare_sheet(walk, walk->plan->gated_offset, at);
         for (int64_t row = 0; row < tile.rows; row++)
-            memcpy(copy.data + row * copy.step, tile.grad.data + row * tile.grad.step,
-                   (size_t)tile.columns * sizeof(float));
+            memcpy(kn_element_at(copy.data, type, row * copy.step),
+                   kn_element_at(tile.grad.data, type, row * tile.grad.step),
+                   (size_t)(tile.columns * kn_type_bytes(type)));
         tile.grad = copy;
     }
     return tile;
@@ -51,7 +53,7 @@ static void add_channel_sums(kn_norm_walk *walk, const kn_norm_place *at, int64_
     const int64_t c = at->channel - walk->channel;
     kn_norm_tile tile = read_tile(walk, at);
     kn_norm_expect(walk, KN_NORM_SRC_GRAD, at, &tile);
-    kn_norm_kernels()->add_channel_sums(&tile, walk->ch.first + c, walk->ch.second + c);
+    walk->plan->tiles->add_channel_sums(&tile, walk->ch.first + c, walk->ch.second + c);
 }
 
 static void join_parts(const kn_norm_walk *walk) {
@@ -131,7 +133,7 @@ static void add_position_totals(backward_walk *walk, const kn_norm_place *at,
     walk->recent_terms += kn_ceil_div(at->channels, 8);
     walk->recent_position = at->position;
     walk->recent_positions = at->positions;
-    kn_norm_kernels()->add_position_sums(tile, tile->gain, walk->recent, walk->recent + block);
+    walk->base.plan->tiles->add_position_sums(tile, tile->gain, walk->recent, walk->recent + block);
 }
 
 static void write_src_grad(const kn_norm_walk *walk, const kn_norm_place *at, kn_norm_tile *tile) {
@@ -140,9 +142,9 @@ static void write_src_grad(const kn_norm_walk *walk, const kn_norm_place *at, kn
         // The gradient is only scaled, even where src is not finite. The slope is zero.
         tile->x = tile->grad;
         tile->centre = tile->offset = tile->slope;
-        kn_norm_kernels()->normalize(tile);
+        walk->plan->tiles->normalize(tile);
     } else {
-        kn_norm_kernels()->backpropagate(tile);
+        walk->plan->tiles->backpropagate(tile);
     }
     kn_norm_write(walk, KN_NORM_SRC_GRAD, at, tile->out);
 }
@@ -247,7 +249,7 @@ static void plan_totals(kn_norm_plan *plan) {
 
 static void plan_work(kn_norm_plan *plan, const kn_norm_problem *problem) {
     const bool gates = kn_norm_has(plan, KN_NORM_DST) || kn_norm_has(plan, KN_NORM_ADDEND_GRAD);
-    kn_norm_choose_blocks(plan, problem, gates);
+    kn_norm_choose_blocks(plan, problem, gates, true);
     if (gates)
         plan->gated_offset = kn_norm_reserve_tile(plan);
     plan->runs = plan->slabs;

@@ -69,7 +69,9 @@ static bool choose_order(kn_norm_plan *plan, const kn_norm_problem *p, const kil
 }
 
 // Returns whether every large operand is used where it lies.
-static bool choose_access(kn_norm_plan *plan) {
+static bool choose_access(kn_norm_plan *plan, kilnn_type type) {
+    plan->type = type;
+    plan->tiles = type == KILNN_BF16 ? kn_norm_bf16() : &kn_norm_kernels()->tiles;
     const kn_norm_axis *inner = plan->channels_are_rows ? &plan->positions : &plan->channels;
     bool all_direct = true;
     for (int slot = 0; slot < KN_NORM_LARGE_SLOTS; slot++) {
@@ -79,10 +81,13 @@ static bool choose_access(kn_norm_plan *plan) {
         const bool has_rows = has_one_stride(&plan->channels, tensor) &&
                               has_one_stride(&plan->positions, tensor) &&
                               (inner->size == 1 || last_stride(inner, tensor) == 1);
-        plan->access[slot] = (kn_norm_access){
-            has_rows && kn_is_plain_f32(tensor),   has_rows,
-            last_stride(&plan->samples, tensor),   last_stride(&plan->channels, tensor),
-            last_stride(&plan->positions, tensor), 0};
+        plan->access[slot] =
+            (kn_norm_access){has_rows && tensor->type == type && !kn_is_scaled(tensor),
+                             has_rows,
+                             last_stride(&plan->samples, tensor),
+                             last_stride(&plan->channels, tensor),
+                             last_stride(&plan->positions, tensor),
+                             0};
         all_direct &= plan->access[slot].is_direct;
     }
     return all_direct;
@@ -141,10 +146,13 @@ int64_t kn_norm_reserve_tile(kn_norm_plan *plan) {
                       sizeof(float));
 }
 
-void kn_norm_choose_blocks(kn_norm_plan *plan, const kn_norm_problem *p, bool has_long_tail) {
+void kn_norm_choose_blocks(kn_norm_plan *plan, const kn_norm_problem *p, bool has_long_tail,
+                           bool allows_bf16) {
     kilnn_plan *base = &plan->base;
     const kilnn_tensor *src = kn_plan_tensor(base, KN_NORM_SRC);
-    const bool src_order = choose_order(plan, p, src), all_direct = choose_access(plan);
+    const bool src_order = choose_order(plan, p, src);
+    const bool all_direct = (allows_bf16 && kn_norm_bf16() && choose_access(plan, KILNN_BF16)) ||
+                            choose_access(plan, KILNN_F32);
     plan->group = p->groups ? plan->channels.size / p->groups : 1;
     plan->slab_samples = p->kind == KILNN_NORM_BATCH ? plan->samples.size : 1;
     choose_tile(plan, src_order, !all_direct || has_long_tail);

@@ -64,6 +64,8 @@ typedef struct kn_norm_plan {
     float epsilon, momentum;
     bool uses_given_statistics, reads_statistics, scales_positions, channels_are_rows;
     bool prefetches_output;
+    const kn_norm_tiles *tiles;
+    kilnn_type type; // of their sheets; unless it is f32, no large operand is copied
     kn_norm_axis samples, channels, positions;
     int64_t group;        // channels that share their statistics
     int64_t slab_samples; // samples that do
@@ -90,7 +92,8 @@ kilnn_status kn_norm_check_operands(const kn_norm_problem *problem);
 kilnn_status kn_norm_new(const kn_norm_problem *problem, int more_operands, kn_norm_plan **result);
 
 // blocking.c: for a src that is not empty.
-void kn_norm_choose_blocks(kn_norm_plan *plan, const kn_norm_problem *problem, bool has_long_tail);
+void kn_norm_choose_blocks(kn_norm_plan *plan, const kn_norm_problem *problem, bool has_long_tail,
+                           bool allows_bf16);
 int64_t kn_norm_reserve_tile(kn_norm_plan *plan);
 
 // The part of a tensor that one call of a kernel takes.

@@ -8,7 +8,7 @@ static void add_moments(kn_norm_walk *walk, const kn_norm_place *at, int64_t see
     const int64_t c = at->channel - walk->channel;
     kn_norm_tile tile = kn_norm_tile_at(walk, at);
     kn_norm_expect(walk, KN_NORM_DST, at, &tile);
-    kn_norm_kernels()->add_moments(&tile, plan->kind != KILNN_NORM_RMS, seen, walk->ch.first + c,
+    walk->plan->tiles->add_moments(&tile, plan->kind != KILNN_NORM_RMS, seen, walk->ch.first + c,
                                    walk->ch.second + c);
 }
 
@@ -101,11 +101,13 @@ static void normalize(kn_norm_walk *walk, const kn_norm_place *at, int64_t seen)
     const kn_tail *tail = &walk->plan->tail;
     kn_norm_tile tile = kn_norm_tile_at(walk, at);
     tile.out = kn_norm_sheet(walk, KN_NORM_DST, at);
-    const float *dst = walk->run->data[KN_NORM_DST];
+    const char *dst = walk->run->data[KN_NORM_DST];
     if (tail->fused_count)
-        tile.finish =
-            kn_tail_finish(tail, walk->run, tail->writes_dst ? tile.out.data - dst : 0, 0);
-    kn_norm_kernels()->normalize(&tile);
+        tile.finish = kn_tail_finish(
+            tail, walk->run,
+            tail->writes_dst ? ((char *)tile.out.data - dst) / kn_type_bytes(walk->plan->type) : 0,
+            0);
+    walk->plan->tiles->normalize(&tile);
     if (!tail->writes_dst)
         kn_norm_write(walk, KN_NORM_DST, at, tile.out);
 }
@@ -184,8 +186,10 @@ static kilnn_status check_running(const kilnn_norm_args *args) {
 
 static void plan_work(kn_norm_plan *plan, const kn_norm_problem *problem) {
     kn_tail if_direct = plan->tail;
+    if_direct.stores = KN_STORES_FLOATS;
     kn_tail_fuse(&if_direct, &plan->base, -1, true);
-    kn_norm_choose_blocks(plan, problem, !if_direct.writes_dst);
+    kn_norm_choose_blocks(plan, problem, !if_direct.writes_dst, if_direct.writes_dst);
+    plan->tail.stores = plan->type == KILNN_BF16 ? KN_STORES_FLOATS : KN_STORES_F32;
     kn_norm_access *dst = &plan->access[KN_NORM_DST];
     kn_tail_fuse(&plan->tail, &plan->base, -1, dst->is_direct);
     if (dst->is_direct && !plan->tail.writes_dst)

@@ -5,11 +5,15 @@ enum {
     LARGE_WINDOW = 1024
 };
 
+static bool is_plain_float(const kilnn_tensor *tensor) {
+    return kn_is_in(tensor->type, KN_FLOATS) && !kn_is_scaled(tensor);
+}
+
 // A reduction can share one large window between threads.
 static bool suits_reduction(const kilnn_pool_args *args, const kn_pool_windows *windows) {
     return kn_pool_is_global(windows) && !args->divisor && !args->post.count &&
-           !kn_is_given(&args->indices) && kn_is_plain_f32(&args->src) &&
-           kn_is_plain_f32(&args->dst) &&
+           !kn_is_given(&args->indices) && is_plain_float(&args->src) &&
+           is_plain_float(&args->dst) &&
            kn_volume(args->src.rank - 2, args->src.shape + 2) >= LARGE_WINDOW;
 }
 

@@ -26,6 +26,7 @@ kilnn_status kn_pool_reduction_plan(const kilnn_pool_args *args, kilnn_plan **re
     kn_reduction_prepare(
         reduction, plan, args->kind == KILNN_POOL_MAX ? KILNN_REDUCE_MAX : KILNN_REDUCE_MEAN,
         kn_plan_tensor(plan, SRC), ~(KN_AXIS(0) | KN_AXIS(1)), kn_plan_tensor(plan, DST)->strides);
+    reduction->dst_type = args->dst.type;
     plan->kernel = kn_reduction_name(reduction);
     plan->run = run_reduction;
     return kn_plan_finish(plan, result);
