@@ -45,11 +45,12 @@ check_symbol_exists(__x86_64__ "" KILNN_X86_64)
 check_symbol_exists(__aarch64__ "" KILNN_AARCH64)
 kilnn_add_kernels(portable ${compact})
 if(KILNN_X86_64)
-  # By default gcc parks spare integers in vector registers, and fetching them takes the very
-  # ports that the multiply-adds need.
+  # By default gcc parks spare integers in vector and mask registers, and fetching them takes the
+  # very ports that the multiply-adds need. With Zen 3's costs it leaves the masks alone.
   add_compile_options($<$<C_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec>)
   kilnn_add_kernels(avx2 -mavx2 -mfma -mf16c)
-  kilnn_add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+  kilnn_add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
+                    $<$<C_COMPILER_ID:GNU>:-mtune=znver3>)
 elseif(KILNN_AARCH64)
   kilnn_add_kernels(neon)
 endif()
