@@ -45,7 +45,7 @@ typedef struct kilnn_conv_args {
     kilnn_tensor dst;  // (batch, out channels, spatial...)
     kilnn_list stride; // default 1
     // Default 0. One value per axis, for both of its ends; or two per axis in ONNX's order: all
-    // the beginnings, then all the ends.
+    // the beginnings, then all the ends. For "same" padding see names.h.
     kilnn_list padding;
     kilnn_list dilation; // default 1, which is a dense kernel
     int64_t groups;      // default 1; as many as there are in channels makes it depthwise

@@ -19,6 +19,7 @@
 #include "linear.h"
 #include "lrn.h"
 #include "matmul.h"
+#include "names.h"
 #include "norm.h"
 #include "plan.h"
 #include "pool.h"

@@ -101,8 +101,10 @@ typedef struct kilnn_rnn_args {
 } kilnn_rnn_args;
 
 KILNN_API kilnn_status kilnn_rnn(const kilnn_rnn_args *args);
-// These two look at the network and src alone. The first gives dst's shape with 3 axes.
+// These four look at the network and src alone. The first gives dst's shape with 3 axes.
 KILNN_API kilnn_status kilnn_rnn_shape(const kilnn_rnn_args *args, kilnn_list *shape);
+KILNN_API kilnn_status kilnn_rnn_state_shape(const kilnn_rnn_args *args, kilnn_list *shape);
+KILNN_API kilnn_status kilnn_rnn_cell_shape(const kilnn_rnn_args *args, kilnn_list *shape);
 KILNN_API kilnn_status kilnn_rnn_workspace_shape(const kilnn_rnn_args *args, kilnn_list *shape);
 KILNN_API kilnn_status kilnn_rnn_plan(const kilnn_rnn_args *args, kilnn_plan **plan);
 

@@ -149,6 +149,12 @@ static kilnn_tensor check_forward(const problem *p, const ref_rnn_results *expec
     kilnn_list shape;
     assert_ok(kilnn_rnn_shape(&args, &shape));
     assert_list_equal(shape, expected->outputs[0].shape);
+    kilnn_list state, cell;
+    assert_ok(kilnn_rnn_state_shape(&args, &state));
+    assert_ok(kilnn_rnn_cell_shape(&args, &cell));
+    assert_list_equal(state, p->output_shapes[1]);
+    if (p->network.cell == KILNN_LSTM)
+        assert_list_equal(cell, p->output_shapes[2]);
     if (p->network.direction == KILNN_RNN_BOTH_CONCAT && one_in(2))
         shape = KILNN_LIST(shape.values[0], shape.values[1], 2, shape.values[2] / 2);
     kilnn_tensor *fields[] = {&args.dst, &args.final_state, &args.final_cell}, outputs[3];

@@ -258,6 +258,22 @@ kilnn_status kilnn_rnn_shape(const kilnn_rnn_args *args, kilnn_list *shape) {
     return KILNN_OK;
 }
 
+kilnn_status kilnn_rnn_state_shape(const kilnn_rnn_args *args, kilnn_list *shape) {
+    KN_REQUIRE_POINTER("rnn", shape);
+    kn_rnn rnn;
+    KN_TRY(check(args, &rnn));
+    *shape = KILNN_LIST(rnn.tracks, rnn.batch, rnn.outputs);
+    return KILNN_OK;
+}
+
+kilnn_status kilnn_rnn_cell_shape(const kilnn_rnn_args *args, kilnn_list *shape) {
+    KN_REQUIRE_POINTER("rnn", shape);
+    kn_rnn rnn;
+    KN_TRY(check(args, &rnn));
+    *shape = KILNN_LIST(rnn.tracks, rnn.batch, rnn.cell.units);
+    return KILNN_OK;
+}
+
 kilnn_status kilnn_rnn_workspace_shape(const kilnn_rnn_args *args, kilnn_list *shape) {
     KN_REQUIRE_POINTER("rnn", shape);
     kn_rnn rnn;

@@ -1,5 +1,7 @@
 #include "ops/shared/geometry.h"
 
+#include "kilnn/names.h"
+
 #include <inttypes.h>
 
 #define LIST_LIMIT INT32_MAX
@@ -78,12 +80,28 @@ static kilnn_status size_transposed(kn_axis *axis, const char *operation, int in
     return KILNN_OK;
 }
 
+static bool is_same(const kilnn_list *padding) {
+    return padding && padding->count == 1 && padding->values[0] <= KILNN_SAME_LOWER;
+}
+
+// A transposed kernel shorter than its stride needs less than no padding: the output grows at the
+// end, as with output_padding.
+static void pad_to_same(kn_axis *axis, const kn_window_lists *lists, int64_t extra) {
+    const int64_t total = lists->transposed
+                              ? kn_reach(axis) + extra - axis->stride
+                              : kn_max(kn_reach(axis) - 1 - (axis->input - 1) % axis->stride, 0);
+    const bool is_lower = lists->padding->values[0] == KILNN_SAME_LOWER;
+    axis->before = kn_max((total + is_lower) / 2, 0);
+    axis->after = total - axis->before;
+}
+
 kilnn_status kn_geometry_init(kn_geometry *geometry, const char *operation, const kilnn_tensor *src,
                               const kn_window_lists *lists) {
     const int rank = src->rank - 2;
     KN_TRY(check_values(operation, "the kernel", rank, lists->kernel, 1));
     KN_TRY(check_list(operation, "stride", lists->stride, 1, lists, rank));
-    KN_TRY(check_list(operation, "padding", lists->padding, 0, lists, rank));
+    if (!is_same(lists->padding))
+        KN_TRY(check_list(operation, "padding", lists->padding, 0, lists, rank));
     KN_TRY(check_list(operation, "dilation", lists->dilation, 1, lists, rank));
     KN_TRY(check_list(operation, "output_padding", lists->output_padding, 0, lists, rank));
 
@@ -102,8 +120,11 @@ kilnn_status kn_geometry_init(kn_geometry *geometry, const char *operation, cons
             .dilation = value_or(lists->dilation, i, 1),
             .before = value_or(lists->padding, i, 0),
             .after = value_or(lists->padding, rank + i, 0)};
+        const int64_t extra = value_or(lists->output_padding, i, 0);
+        if (is_same(lists->padding))
+            pad_to_same(axis, lists, extra);
         if (axis->input > 0 && lists->transposed)
-            KN_TRY(size_transposed(axis, operation, i, value_or(lists->output_padding, i, 0)));
+            KN_TRY(size_transposed(axis, operation, i, extra));
         else if (axis->input > 0)
             KN_TRY(size_forward(axis, operation, i, lists->round_up));
     }
