@@ -1,0 +1,70 @@
+from typing import Any, Protocol, TypeVar, final
+
+import numpy as np
+
+from kilnn._runtime import Info
+from kilnn._types import Array, Sizes
+
+@final
+class Packed:
+    """A copy of weights in the form that one operation reads fastest."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def nbytes(self) -> int: ...
+
+_Result_co = TypeVar("_Result_co", covariant=True)
+
+class _Operation(Protocol[_Result_co]):
+    def __call__(self, host: object = ..., /, **fields: object) -> _Result_co: ...
+
+def info() -> Info: ...
+def set_threads(threads: int, /) -> None: ...
+def as_array(tensor: object, /) -> Array: ...
+def dtype_of(operand: object, /) -> np.dtype[Any]: ...
+def empty(shape: Sizes, like: object, dtype: np.dtype[Any] | None, /) -> Array: ...
+def host(exchange: object, parallel_for: int, get_threads: int, /) -> object: ...
+
+binary: _Operation[Array]
+concat: _Operation[Array]
+conv: _Operation[Array]
+conv_backward_src: _Operation[Array]
+fill: _Operation[Array]
+gather: _Operation[Array]
+linear: _Operation[Array]
+lrn: _Operation[Array]
+lrn_backward: _Operation[Array]
+matmul: _Operation[Array]
+pad: _Operation[Array]
+pool_backward: _Operation[Array]
+prelu: _Operation[Array]
+reduce: _Operation[Array]
+reorder: _Operation[Array]
+resample: _Operation[Array]
+resample_backward: _Operation[Array]
+select: _Operation[Array]
+sequence_mask: _Operation[Array]
+shuffle: _Operation[Array]
+shuffle_backward: _Operation[Array]
+softmax: _Operation[Array]
+softmax_backward: _Operation[Array]
+sum: _Operation[Array]
+unary: _Operation[Array]
+unary_backward: _Operation[Array]
+attention: _Operation[Any]
+conv_backward_weights: _Operation[Any]
+linear_backward: _Operation[Any]
+norm: _Operation[Any]
+norm_backward: _Operation[Any]
+pool: _Operation[Any]
+prelu_backward: _Operation[Any]
+rnn: _Operation[Any]
+rnn_backward: _Operation[Any]
+conv_packed: _Operation[Packed]
+conv_backward_src_packed: _Operation[Packed]
+linear_packed: _Operation[Packed]
+matmul_packed: _Operation[Packed]
+rnn_matrix_packed: _Operation[Packed]
