@@ -14,10 +14,11 @@ KILNN_BEGIN_C
 // dst must not overlap src, weights or bias. Denormal numbers may be taken as zero.
 //
 // Types, scales and zero points are as for kilnn_conv. The scales of src and the weights may vary
-// along any axis but k, and the weights' zero point along n.
+// along any axis but k, without groups, and the weights' zero point along n.
 //
 // src may also be floats when the weights are bytes, s4 or u4. Those are expanded inside the
-// kernel, and their scale and zero point may vary along every axis, with groups along k.
+// kernel, and their scale and zero point may vary along every axis, with groups along k. The
+// zero point may then be any value, of a 4-bit type or a float too. Packed weights are fastest.
 typedef struct kilnn_matmul_args {
     kilnn_tensor src;     // (..., m, k)
     kilnn_tensor weights; // (..., k, n); plain or packed
@@ -31,8 +32,8 @@ KILNN_API kilnn_status kilnn_matmul_shape(const kilnn_matmul_args *args, kilnn_l
 KILNN_API kilnn_status kilnn_matmul_plan(const kilnn_matmul_args *args, kilnn_plan **plan);
 
 // Describes the packed form of args->weights. Of the other fields it reads only src's type, which
-// is f32 if src is left out. It is used as kilnn_conv_packed is. With packed weights a row gives
-// the same bits alone as among others.
+// is f32 if src is left out. It is used as kilnn_conv_packed is, but weights packed for f32 serve
+// any float src. With packed weights a row gives the same bits alone as among others.
 KILNN_API kilnn_status kilnn_matmul_packed(const kilnn_matmul_args *args, kilnn_tensor *packed);
 
 KILNN_END_C

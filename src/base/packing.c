@@ -73,5 +73,5 @@ kn_packed_shape kn_packed_shape_of(const kilnn_tensor *weights, kn_packing p) {
 int64_t kn_packed_bytes(const kilnn_tensor *packed) {
     const kn_packing p = kn_packing_of(packed);
     const kn_packed_shape s = kn_packed_shape_of(packed, p);
-    return kn_min(kn_saturating_mul(s.matrices, s.matrix_bytes), INT64_MAX / 4);
+    return kn_round_up(kn_min(kn_saturating_mul(s.matrices, s.matrix_bytes), INT64_MAX / 4), 4);
 }

@@ -20,7 +20,8 @@ typedef enum kn_packed_form {
 // With a depth above 1, a panel holds *words* for the dot-product instructions: that many terms of
 // one column side by side. Its terms come in runs, each padded with zeros to whole words, and its
 // columns are padded to whole vectors. Bytes are stored as s8, u8 less 128, and their panel ends
-// with each run's column sums in s32, from which src's zero point is taken out.
+// with each run's column sums in s32, from which src's zero point is taken out. Words of 4-bit
+// elements hold 8 terms, the first one lowest.
 typedef struct kn_packing {
     kn_packed_form form;
     bool transposed;

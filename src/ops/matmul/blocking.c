@@ -1,7 +1,7 @@
 // How a matrix product is cut up, and which operands are copied on the way.
+#include "kernels/expand.h"
 #include "kernels/gemm.h"
 #include "ops/matmul/plan.h"
-#include "ops/shared/packed.h"
 
 enum {
     C = KN_MATMUL_C,
@@ -11,67 +11,57 @@ enum {
 enum {
     LEAST_ROWS = 64,
     MOST_ROWS = 512,
-    FEW_ROWS = 12,       // so few that the time goes into reading b
-    COPYING_ROWS = 128,  // up to these, b is read where it is: a copy would not be repaid
-    NEARBY_FLOATS = 8192 // an operand within this span stays in cache, whatever its strides
+    FEW_ROWS = KN_MATMUL_FEW_ROWS,
+    COPYING_ROWS = 128,    // up to these, b is read where it is: a copy would not be repaid
+    NEARBY_BYTES = 32768,  // an operand within this span stays in cache, whatever its strides
+    GATHERED_BYTES = 1024, // of a row of a that is gathered, so that its copy stays in cache
+    // With few rows, a wide b is read in a few long runs, which the hardware's prefetchers follow.
+    STREAMED_TERMS = 16,
+    STREAMED_BYTES = 2048
 };
 
-bool kn_matmul_is_narrow(int64_t columns, int64_t terms) {
-    return columns <= kn_gemm()->lanes / 4 && terms >= 2 * kn_gemm()->lanes * columns;
-}
-
-static void swap_operands(kn_matmul_axis *axis) {
-    int64_t a = axis->strides[A];
-    axis->strides[A] = axis->strides[B];
-    axis->strides[B] = a;
-}
-
-// Vectors run along m if src is contiguous that way, and n is short or dst is transposed too.
-static void choose_columns(kn_matmul_plan *plan, kn_matmul_axis *axes, int count, bool is_packed) {
-    kn_matmul_axis *m = &axes[count - 2], *n = &axes[count - 1];
-    bool n_is_short = n->size < kn_gemm()->lanes && m->size > n->size;
-    if (!is_packed && m->strides[A] == 1 && (n_is_short || m->strides[C] == 1)) {
-        for (int i = 0; i < count; i++)
-            swap_operands(&axes[i]);
-        swap_operands(&plan->terms);
-        int slot = plan->slots[A];
-        plan->slots[A] = plan->slots[B];
-        plan->slots[B] = slot;
-        kn_matmul_axis rows = *n;
-        *n = *m;
-        *m = rows;
-    }
-    plan->columns = *n;
-}
-
-// Returns the number of rows in one product.
-static int64_t sort_axes(kn_matmul_plan *plan, const kn_matmul_axis *axes, int count) {
-    int64_t rows = 1;
-    for (int is_row = 0; is_row < 2; is_row++) {
-        plan->first_row_axis = plan->tiling.rank;
-        for (int i = 0; i < count; i++) {
-            if (axes[i].size == 1 || (axes[i].strides[B] == 0) != is_row)
-                continue;
-            plan->axes[plan->tiling.rank] = axes[i];
-            kn_tiling_add(&plan->tiling, axes[i].size, 1);
-            rows *= is_row ? axes[i].size : 1;
-        }
-    }
-    return rows;
+static int64_t bits_of(const kn_matmul_plan *plan, int operand) {
+    return kilnn_type_bits((operand == A ? plan->a : plan->b).given);
 }
 
 static bool is_spread_out(const kn_matmul_plan *plan, int operand) {
-    return kn_abs(plan->terms.strides[operand]) * (plan->terms.size - 1) > NEARBY_FLOATS;
+    return kn_abs(plan->terms.strides[operand]) * (plan->terms.size - 1) >
+           8 * NEARBY_BYTES / bits_of(plan, operand);
 }
 
-static void block_dots(kn_matmul_plan *plan, bool is_packed) {
-    if (is_packed) {
+// Whether the rows of one panel of a plain b lie far apart.
+static bool b_is_wide(const kn_matmul_plan *plan) {
+    return plan->b_source != KN_B_PACKED && is_spread_out(plan, B) &&
+           kn_abs(plan->terms.strides[B]) > plan->width;
+}
+
+static bool has_adjacent_terms(const kn_matmul_plan *plan, int operand) {
+    return plan->terms.strides[operand] == 1 || plan->terms.size <= 1;
+}
+
+static void set_blocks(kn_matmul_plan *plan, int64_t columns, int64_t most_terms) {
+    const int64_t terms = plan->terms.size, multiple = plan->method == KN_BY_GEMM ? 1 : 64;
+    plan->unit_columns = columns;
+    plan->chunk = terms;
+    if (terms > most_terms)
+        plan->chunk = kn_round_up(kn_ceil_div(terms, kn_ceil_div(terms, most_terms)),
+                                  kn_min(multiple, most_terms));
+}
+
+// The terms of a panel of b that fill a quarter of the second cache.
+static int64_t cached_terms(const kn_matmul_plan *plan) {
+    return 2 * kn_process.cpu.l2_bytes / (plan->width * kilnn_type_bits(plan->b.staged));
+}
+
+static void block_dots(kn_matmul_plan *plan) {
+    if (plan->b_source == KN_B_PACKED) {
         plan->terms.strides[B] = 1;
         plan->columns.strides[B] = plan->terms.size;
     }
-    plan->b_source = plan->terms.strides[B] == 1 ? KN_B_IN_PLACE : KN_B_COPIED;
-    plan->copies_a = plan->terms.strides[A] != 1;
-    plan->unit_columns = kn_gemm()->panel_columns;
+    const bool is_ready = has_adjacent_terms(plan, B) && plan->b.given == plan->b.staged;
+    plan->b_source = is_ready ? KN_B_IN_PLACE : KN_B_COPIED;
+    plan->copies_a |= !has_adjacent_terms(plan, A);
+    plan->unit_columns = plan->width * (plan->method == KN_BY_DOTS ? 1 : 4);
     plan->chunk = plan->terms.size;
 }
 
@@ -82,78 +72,139 @@ static bool suits_tiles(const kn_matmul_plan *plan, int64_t rows) {
            plan->terms.strides[A] % 512 != 0;
 }
 
-// Whether the rows of one panel of b lie far apart.
-static bool b_is_wide(const kn_matmul_plan *plan) {
-    return is_spread_out(plan, B) && kn_abs(plan->terms.strides[B]) > kn_gemm()->panel_columns;
-}
-
 static kn_b_source source_of_plain_b(const kn_matmul_plan *plan, int64_t rows) {
     const int64_t terms = plan->terms.size;
     const bool is_row_major =
         plan->columns.strides[B] == 1 || plan->columns.size == 1 || terms == 0;
     // Narrow panels take one line from each row, which is slow unless the lines are near at hand.
     const bool is_far =
-        kn_gemm()->panel_columns < 64 && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
+        plan->width < 64 && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
     const bool repays_copy =
         b_is_wide(plan) && rows > (plan->copies_a || is_far ? FEW_ROWS : COPYING_ROWS);
-    return is_row_major && !repays_copy ? KN_B_IN_PLACE : KN_B_COPIED;
+    return is_row_major && !repays_copy && plan->b.given == KILNN_F32 ? KN_B_IN_PLACE : KN_B_COPIED;
 }
 
-static void set_blocks(kn_matmul_plan *plan, int64_t columns, int64_t most_terms) {
-    const int64_t terms = plan->terms.size;
-    plan->unit_columns = columns;
-    plan->chunk = terms ? kn_ceil_div(terms, kn_ceil_div(terms, most_terms)) : 0;
+// Blocks for a panel of b that is packed or copied.
+static void set_cached_blocks(kn_matmul_plan *plan, int64_t rows, int64_t most_terms) {
+    const bool is_wide = plan->copies_a || rows == 1 || !is_spread_out(plan, B);
+    if (plan->copies_a && !has_adjacent_terms(plan, A))
+        most_terms = kn_min(most_terms, GATHERED_BYTES / kn_type_bytes(plan->a.staged));
+    set_blocks(plan, plan->width * (is_wide ? 4 : 1), most_terms);
 }
 
-static void block_gemm(kn_matmul_plan *plan, bool is_packed, int64_t rows) {
+static void set_streamed_blocks(kn_matmul_plan *plan, int64_t terms) {
+    set_blocks(plan, kn_min(8 * STREAMED_BYTES / bits_of(plan, B), 1024), terms);
+}
+
+static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
     enum {
-        COPIED_TERMS = 256, // of a, so that its copy stays in cache
-        WIDE_TERMS = 512,   // of a wide b in place, each of which is on a page of its own
-        // With few rows, a wide b is read in a few long runs, which the hardware's prefetchers
-        // follow.
-        STREAMED_TERMS = 16,
-        STREAMED_COLUMNS = 512
+        WIDE_TERMS = 512 // of a wide b in place, each of which is on a page of its own
     };
-    const int64_t width = kn_gemm()->panel_columns;
-    plan->copies_a =
+    plan->copies_a |=
         kn_abs(plan->terms.strides[A]) > 1 && is_spread_out(plan, A) && !suits_tiles(plan, rows);
-    plan->b_source = is_packed ? KN_B_PACKED : source_of_plain_b(plan, rows);
-    const int64_t columns =
-        plan->copies_a || rows == 1 || !is_spread_out(plan, B) ? 4 * width : width;
-    const int64_t terms = plan->copies_a
-                              ? COPIED_TERMS
-                              : kn_process.cpu.l2_bytes / 4 / (width * (int64_t)sizeof(float));
+    if (plan->b_source != KN_B_PACKED)
+        plan->b_source = source_of_plain_b(plan, rows);
     if (plan->b_source != KN_B_IN_PLACE || !b_is_wide(plan))
-        set_blocks(plan, columns, terms);
+        set_cached_blocks(plan, rows, cached_terms(plan));
     else if (rows > FEW_ROWS)
-        set_blocks(plan, columns, kn_min(terms, WIDE_TERMS));
+        set_cached_blocks(plan, rows, kn_min(cached_terms(plan), WIDE_TERMS));
     else
-        set_blocks(plan, STREAMED_COLUMNS, STREAMED_TERMS);
+        set_streamed_blocks(plan, STREAMED_TERMS);
+}
+
+static void block_words(kn_matmul_plan *plan, int64_t rows) {
+    plan->copies_a |= !has_adjacent_terms(plan, A) || plan->terms.size % plan->depth != 0;
+    if (plan->b_source != KN_B_PACKED)
+        plan->b_source = KN_B_COPIED;
+    if (b_is_wide(plan) && rows <= FEW_ROWS)
+        set_streamed_blocks(plan, 2 * STREAMED_TERMS);
+    else
+        set_cached_blocks(plan, rows, cached_terms(plan));
+}
+
+static void block_expanding(kn_matmul_plan *plan, int64_t rows) {
+    enum {
+        MOST_GROUPS = 128, // in a chunk
+        NEAR_ROWS = 32,    // up to these, the expanded panel is kept in the first cache
+        NEAR_BYTES = 16384,
+        FAR_BYTES = 131072
+    };
+    const bool is_in_registers = rows <= kn_expand()->most_rows;
+    plan->width = kn_expand()->panel_columns;
+    plan->copies_a |= !has_adjacent_terms(plan, A) || plan->tiling.rank - plan->first_row_axis > 1;
+    if (plan->b_source != KN_B_PACKED &&
+        (plan->columns.strides[B] != 1 || kn_is_in(plan->b.given, KN_NIBBLES)))
+        plan->b_source = KN_B_COPIED;
+    const int64_t expanded_terms =
+        (rows <= NEAR_ROWS ? NEAR_BYTES : FAR_BYTES) / (plan->width * (int64_t)sizeof(float));
+    if (b_is_wide(plan) && is_in_registers)
+        set_streamed_blocks(plan, STREAMED_TERMS * (plan->b_source == KN_B_COPIED ? 4 : 1));
+    else
+        set_blocks(plan, 4 * plan->width,
+                   kn_min(is_in_registers ? cached_terms(plan) : expanded_terms,
+                          MOST_GROUPS * plan->group_terms));
+}
+
+// Short rows lie side by side, so that one run can copy them all.
+static int64_t staged_pitch(const kn_matmul_plan *plan) {
+    const int64_t terms = kn_round_up(plan->chunk, plan->depth),
+                  per_float = (int64_t)sizeof(float) / kn_type_bytes(plan->a.staged);
+    return terms <= 64 * per_float ? terms
+                                   : kn_odd_pitch(kn_ceil_div(terms, per_float)) * per_float;
 }
 
 static int64_t rows_per_tile(const kn_matmul_plan *plan) {
-    int64_t fitting =
-        kn_process.cpu.l2_bytes / 3 / (int64_t)sizeof(float) / kn_max(plan->terms.size, 1);
-    if (plan->uses_dots)
+    const int64_t room = kn_process.cpu.l2_bytes / 3 / kn_type_bytes(plan->a.staged),
+                  fitting = room / kn_max(plan->terms.size, 1);
+    if (kn_matmul_uses_dots(plan))
         return kn_clamp(fitting, plan->copies_a ? 4 : LEAST_ROWS, MOST_ROWS);
-    if (plan->copies_a)
+    if (plan->copies_a && !has_adjacent_terms(plan, A))
         return MOST_ROWS / 2;
-    return plan->b_source == KN_B_COPIED ? MOST_ROWS : kn_clamp(fitting, LEAST_ROWS, MOST_ROWS);
+    const bool prepares_b = plan->b_source == KN_B_COPIED || plan->method == KN_BY_EXPANDING;
+    if (plan->copies_a)
+        return kn_clamp(room / plan->chunk, prepares_b ? 2 * LEAST_ROWS : LEAST_ROWS, MOST_ROWS);
+    return prepares_b ? MOST_ROWS : kn_clamp(fitting, LEAST_ROWS, MOST_ROWS);
+}
+
+static void reserve_for_b(kn_matmul_plan *plan) {
+    int64_t *bytes = &plan->base.thread_bytes;
+    const int64_t columns = kn_min(plan->sums_pitch, plan->width);
+    // The room beyond the terms is for their padding, and the column sums of bytes.
+    const int64_t column_bytes =
+        (kn_odd_pitch(plan->chunk) * kilnn_type_bits(plan->b.staged)) / 8 + 4;
+    if (plan->b_source == KN_B_COPIED)
+        plan->at.b = kn_reserve(bytes, kn_matmul_uses_dots(plan) ? plan->unit_columns : columns,
+                                column_bytes);
+    if (plan->method == KN_BY_WORDS && plan->b_source == KN_B_COPIED &&
+        plan->columns.strides[B] != 1 && plan->terms.strides[B] != 1)
+        plan->at.b_rows = kn_reserve(bytes, columns, column_bytes);
+    if (plan->method != KN_BY_EXPANDING)
+        return;
+    plan->at.expanded = kn_reserve(bytes, plan->chunk * plan->width, sizeof(float));
+    const int64_t groups = kn_ceil_div(plan->chunk, plan->group_terms) + 1;
+    if (plan->expands_scales)
+        plan->at.parameters[0] = kn_reserve(bytes, groups * plan->sums_pitch, sizeof(float));
+    if (plan->expands_zero_points) {
+        plan->at.parameters[1] = kn_reserve(bytes, groups * plan->sums_pitch, sizeof(float));
+        plan->at.spare_parameters = kn_reserve(
+            bytes, kn_round_up(groups, kn_gemm()->lanes) * plan->sums_pitch, sizeof(float));
+    }
 }
 
 static void reserve_scratch(kn_matmul_plan *plan) {
     int64_t sizes[KILNN_MAX_RANK], *bytes = &plan->base.thread_bytes;
     const int64_t rows = kn_tiling_largest(&plan->tiling, sizes), tile = rows * plan->unit_columns;
-    const int64_t pitch = kn_odd_pitch(plan->chunk);
     if (plan->tiling.rank - plan->first_row_axis > 1)
         plan->at.rows = kn_reserve(bytes, 2 * rows, sizeof(int64_t));
     if (plan->copies_a)
-        plan->at.a = kn_reserve(bytes, rows, pitch * (int64_t)sizeof(float));
-    if (plan->b_source == KN_B_COPIED)
-        plan->at.b = kn_reserve(bytes, kn_min(plan->unit_columns, kn_gemm()->panel_columns),
-                                pitch * (int64_t)sizeof(float));
-    if (plan->chunk < plan->terms.size)
-        plan->at.sums = kn_reserve(bytes, tile, sizeof(float));
+        plan->at.a = kn_reserve(bytes, rows, plan->a_pitch * kn_type_bytes(plan->a.staged));
+    reserve_for_b(plan);
+    if (plan->chunk < plan->terms.size || plan->method == KN_BY_EXPANDING)
+        plan->at.sums = kn_reserve(bytes, rows * plan->sums_pitch, sizeof(float));
+    if (plan->method == KN_BY_WORDS && kn_is_in(plan->b.given, KN_BYTES))
+        plan->at.starts = kn_reserve(
+            bytes, kn_max(plan->lists_zero_points ? rows * plan->width : 0, plan->sums_pitch),
+            sizeof(int32_t));
     if (!plan->tail.writes_dst) {
         plan->at.tile = kn_reserve(bytes, tile, sizeof(float));
         kn_tail_reserve(&plan->tail, &plan->base, tile);
@@ -164,37 +215,58 @@ static double estimate_cycles(const kn_matmul_plan *plan, int64_t rows) {
     const kilnn_tensor *dst = kn_plan_tensor(&plan->base, plan->slots[C]);
     const int64_t lanes = kn_gemm()->lanes, columns = plan->columns.size;
     double all_rows = (double)kn_element_count(dst) / (double)columns,
-           terms = (double)plan->terms.size;
-    double vectors =
-        plan->uses_dots ? (double)columns / (double)lanes : (double)kn_ceil_div(columns, lanes);
+           terms = (double)plan->terms.size * (plan->words ? plan->words->cycles / plan->depth : 1);
+    double vectors = kn_matmul_uses_dots(plan) ? (double)columns / (double)lanes
+                                               : (double)kn_ceil_div(columns, lanes);
     // With few rows or columns the time goes into reading the other operand.
     return all_rows * (terms * (vectors * (0.5 + 2.0 / (double)rows) + 0.1) + 8);
 }
 
-void kn_matmul_block(kn_matmul_plan *plan, kn_matmul_axis *axes, int count) {
-    const kilnn_tensor *weights = kn_plan_tensor(&plan->base, plan->slots[B]);
-    const bool is_packed = weights->packing != 0;
-    // Without terms the operands are empty, and their strides lead nowhere.
-    for (int i = 0; i < count && plan->terms.size == 0; i++)
-        axes[i].strides[A] = axes[i].strides[B] = 0;
-    choose_columns(plan, axes, count, is_packed);
-    const int64_t rows = sort_axes(plan, axes, count - 1), terms = plan->terms.size;
-    const bool is_transposed = plan->terms.strides[B] == 1 && plan->columns.strides[B] != 1;
-    plan->uses_dots = is_packed ? kn_packing_of(weights).width == 1
-                                : kn_matmul_is_narrow(plan->columns.size, terms) ||
-                                      (is_transposed && rows <= FEW_ROWS && terms >= 8 * rows + 16);
-    if (plan->uses_dots)
-        block_dots(plan, is_packed);
-    else
-        block_gemm(plan, is_packed && terms > 0, rows);
-    plan->unit_columns = kn_min(plan->unit_columns, plan->columns.size);
-    kn_tiling_limit(&plan->tiling, rows_per_tile(plan), NULL);
-
+static void fuse_tail(kn_matmul_plan *plan) {
+    const bool has_integer_sums = !kn_is_in(plan->a.given, KN_FLOATS);
+    if (plan->method == KN_BY_NARROW_DOTS) {
+        plan->tail.stores = has_integer_sums ? KN_STORES_SUMS : KN_STORES_F32;
+        return;
+    }
+    if (plan->method == KN_BY_WORDS)
+        plan->tail.stores = !has_integer_sums            ? KN_STORES_FLOATS
+                            : plan->b.given == KILNN_S16 ? KN_STORES_SUMS
+                                                         : KN_STORES_BYTES;
     kn_tail_fuse(&plan->tail, &plan->base, plan->columns.dst_axis,
                  plan->columns.strides[C] == 1 || plan->columns.size == 1);
+}
+
+static const char *kernel_name(const kn_matmul_plan *plan) {
+    if (plan->method == KN_BY_WORDS)
+        return plan->b.given == KILNN_BF16  ? "gemm_bf16"
+               : plan->b.given == KILNN_S16 ? "gemm_int16"
+                                            : "gemm_int8";
+    return plan->method == KN_BY_GEMM          ? "gemm"
+           : plan->method == KN_BY_DOTS        ? "dot"
+           : plan->method == KN_BY_NARROW_DOTS ? "narrow_dot"
+                                               : "expand";
+}
+
+void kn_matmul_block(kn_matmul_plan *plan, int64_t rows) {
+    plan->width = kn_gemm()->panel_columns;
+    plan->copies_a = plan->a.given != plan->a.staged;
+    if (kn_matmul_uses_dots(plan))
+        block_dots(plan);
+    else if (plan->method == KN_BY_WORDS)
+        block_words(plan, rows);
+    else if (plan->method == KN_BY_EXPANDING)
+        block_expanding(plan, rows);
+    else
+        block_gemm(plan, rows);
+    plan->unit_columns = kn_min(plan->unit_columns, plan->columns.size);
+    plan->a_pitch = staged_pitch(plan);
+    plan->sums_pitch = kn_round_up(plan->unit_columns, kn_gemm()->lanes);
+    kn_tiling_limit(&plan->tiling, rows_per_tile(plan), NULL);
+
+    fuse_tail(plan);
     plan->base.cycles = estimate_cycles(plan, rows);
     reserve_scratch(plan);
-    plan->base.kernel = plan->uses_dots ? "dot" : "gemm";
+    plan->base.kernel = kernel_name(plan);
     plan->base.flushes_denormals = true;
     plan->base.run = kn_matmul_run;
 }

@@ -6,24 +6,41 @@
 #ifndef KN_OPS_MATMUL_PLAN_H
 #define KN_OPS_MATMUL_PLAN_H
 
+#include "base/packing.h"
 #include "ops/shared/tail.h"
+#include "ops/shared/word_product.h"
 
 enum {
     KN_MATMUL_C,
     KN_MATMUL_A,
-    KN_MATMUL_B
+    KN_MATMUL_B,
+    // Counts the weights' matrices, if they are packed or have scales or zero points of their own.
+    KN_MATMUL_MATRIX
 };
 
 typedef struct kn_matmul_axis {
     int dst_axis; // -1 if dst lacks it
-    int64_t size, strides[3];
+    int64_t size, strides[4];
 } kn_matmul_axis;
+
+typedef enum kn_matmul_method {
+    KN_BY_GEMM,
+    KN_BY_DOTS,
+    KN_BY_NARROW_DOTS,
+    KN_BY_WORDS,
+    KN_BY_EXPANDING // narrow b to f32
+} kn_matmul_method;
 
 typedef enum kn_b_source {
     KN_B_IN_PLACE,
     KN_B_PACKED,
     KN_B_COPIED // into scratch space, a panel at a time
 } kn_b_source;
+
+// An operand's own type, and the one that the kernels read.
+typedef struct kn_matmul_types {
+    kilnn_type given, staged;
+} kn_matmul_types;
 
 typedef struct kn_matmul_plan {
     kilnn_plan base;
@@ -35,19 +52,47 @@ typedef struct kn_matmul_plan {
     int first_row_axis;
     kn_tiling tiling;
 
-    bool uses_dots, copies_a;
+    kn_matmul_method method;
+    kn_matmul_types a, b;
+    const kn_word_gemm *words;
+    int depth; // the terms in a word of a
+    bool copies_a;
+    bool streams_a; // of narrow dots
     kn_b_source b_source;
+    kn_packed_shape packed;
+    int64_t width;               // of a panel of b
     int64_t unit_columns, chunk; // the columns and terms that are done at a time
+    int64_t a_pitch, sums_pitch; // of the rows in scratch space
+
+    // Of weights that are expanded, with floats as src: what is applied to each term.
+    bool expands_scales, expands_zero_points;
+    int64_t group_terms;
+    // Of a product of bytes.
+    bool lists_zero_points;
+    int64_t zero_points_at; // in shared scratch space
+
     struct {
-        int64_t rows, a, b, sums, tile;
+        int64_t rows, a, b, b_rows, expanded, sums, starts, tile;
+        int64_t parameters[2], spare_parameters;
     } at; // offsets in a thread's scratch space
 } kn_matmul_plan;
 
-// Chooses the kernel and the blocks, given the batch axes, m and n with src as a.
-void kn_matmul_block(kn_matmul_plan *plan, kn_matmul_axis *axes, int count);
+static inline bool kn_matmul_uses_dots(const kn_matmul_plan *plan) {
+    return plan->method == KN_BY_DOTS || plan->method == KN_BY_NARROW_DOTS;
+}
+
+// Given the batch axes, m and n with src as a: lays out the axes, and chooses the method and the
+// types. Returns the number of rows in one product.
+int64_t kn_matmul_choose(kn_matmul_plan *plan, kn_matmul_axis *axes, int count);
+// Then this chooses the blocks, and finishes the plan.
+void kn_matmul_block(kn_matmul_plan *plan, int64_t rows);
 void kn_matmul_run(const kn_run *run);
 
-// Whether so few columns are better done as dot products.
-bool kn_matmul_is_narrow(int64_t columns, int64_t terms);
+// The packing of a matrix of this size, for a supported pair of types.
+kn_packing kn_matmul_packing(kilnn_type src, kilnn_type weights, int64_t terms, int64_t columns);
+
+enum {
+    KN_MATMUL_FEW_ROWS = 12 // so few that the time goes into reading b
+};
 
 #endif

@@ -1,45 +1,55 @@
 // The loops of a matrix product.
-#include "kernels/dot.h"
-#include "kernels/gemm.h"
-#include "ops/matmul/plan.h"
-#include "ops/shared/copy.h"
+#include "ops/matmul/work.h"
+
+#include <string.h>
 
 enum {
     C = KN_MATMUL_C,
     A = KN_MATMUL_A,
-    B = KN_MATMUL_B
+    B = KN_MATMUL_B,
+    MATRIX = KN_MATMUL_MATRIX
 };
 
-// One thread's place in the work.
-typedef struct work {
-    const kn_matmul_plan *plan;
-    const kn_run *run;
-    char *scratch;
-    kn_box box;
-    int64_t c_strides[KILNN_MAX_RANK]; // in dst or in the tile, by tiled axis
-    kn_nest products, rows;
-    kn_product block; // the rows of one product, without data
-    int64_t column, columns;
-    // The copy of a panel of b, which is prepared again only when its size changes.
-    kn_copy b_copy;
-    int64_t b_copy_terms, b_copy_columns;
-} work;
-
-static float *scratch_at(const work *w, int64_t offset) {
-    return (float *)(w->scratch + offset);
-}
-
-static const float *operand_at(const work *w, int operand, int64_t offset) {
-    const float *data = w->run->data[w->plan->slots[operand]];
-    return data ? data + offset : scratch_at(w, 0);
-}
+typedef kn_matmul_work work;
 
 static kn_rows list_rows(const work *w, int operand) {
     if (w->rows.loops[1].size == 1)
         return (kn_rows){NULL, w->rows.loops[0].stride[operand]};
-    int64_t *offsets = (int64_t *)(w->scratch + w->plan->at.rows) + operand * w->block.rows;
-    kn_nest_offsets(&w->rows, operand, 0, w->block.rows, offsets);
+    int64_t *offsets = (int64_t *)kn_work_scratch(w, w->plan->at.rows) + operand * w->product.rows;
+    kn_nest_offsets(&w->rows, operand, 0, w->product.rows, offsets);
     return (kn_rows){offsets, 0};
+}
+
+// Fills the last word of each staged row with what stands for zero.
+static void pad_a(const work *w, int64_t rows, int64_t terms) {
+    const kn_matmul_plan *plan = w->plan;
+    const int64_t size = kn_type_bytes(plan->a.staged);
+    char *word = (char *)kn_work_scratch(w, plan->at.a) + (terms - terms % plan->depth) * size;
+    for (int64_t row = 0; row < rows; row++)
+        memset(word + row * plan->a_pitch * size, (int)w->staged_a.zero_point, sizeof(int32_t));
+}
+
+// Stages the rows of one product, or of all the tile's.
+static void copy_a(const work *w, int64_t offset, int64_t terms, const kn_nest *products) {
+    const kn_matmul_plan *plan = w->plan;
+    kn_nest nest;
+    kn_nest_clear(&nest);
+    kn_nest_add(&nest, (kn_loop){terms, {1, plan->terms.strides[A]}});
+    int64_t rows = 1;
+    for (int i = 0; i < w->rows.count + (products ? products->count : 0); i++) {
+        const kn_loop *loop =
+            i < w->rows.count ? &w->rows.loops[i] : &products->loops[i - w->rows.count];
+        kn_nest_add(&nest, (kn_loop){loop->size, {rows * plan->a_pitch, loop->stride[A]}});
+        rows *= loop->size;
+    }
+    if (terms % plan->depth)
+        pad_a(w, rows, terms);
+    kn_recode_nest((kn_coded){kn_work_scratch(w, plan->at.a), w->staged_a},
+                   kn_coded_at(w->a, offset), &nest);
+}
+
+static bool stages_whole_tiles(const kn_matmul_plan *plan) {
+    return plan->copies_a && plan->chunk >= plan->terms.size;
 }
 
 static void start_tile(work *w, const kn_tiling *tiling, int64_t tile) {
@@ -52,123 +62,104 @@ static void start_tile(work *w, const kn_tiling *tiling, int64_t tile) {
         const int64_t *strides = plan->axes[i].strides, start = w->box.start[i];
         w->c_strides[i] = plan->tail.writes_dst ? strides[C] : tile_stride;
         tile_stride *= w->box.size[i];
-        kn_nest_add(i < plan->first_row_axis ? &w->products : &w->rows,
-                    (kn_loop){w->box.size[i], {w->c_strides[i], strides[A], strides[B]}});
-        w->products.offset[C] += plan->tail.writes_dst ? start * strides[C] : 0;
-        w->products.offset[A] += start * strides[A];
-        w->products.offset[B] += start * strides[B];
+        kn_nest_add(
+            i < plan->first_row_axis ? &w->products : &w->rows,
+            (kn_loop){w->box.size[i], {w->c_strides[i], strides[A], strides[B], strides[MATRIX]}});
+        for (int operand = plan->tail.writes_dst ? C : A; operand <= MATRIX; operand++)
+            w->products.offset[operand] += start * strides[operand];
     }
     kn_nest_simplify(&w->rows);
     for (int operand = C; operand <= A; operand++) {
         w->products.offset[operand] += w->rows.offset[operand];
         w->rows.offset[operand] = 0;
     }
-    w->block = (kn_product){.rows = kn_nest_volume(&w->rows, 0),
-                            .a_step = plan->copies_a ? 1 : plan->terms.strides[A],
-                            .segment_count = 1,
-                            .partial_step = plan->unit_columns};
-    w->block.c_rows = list_rows(w, C);
-    w->block.a_rows = plan->copies_a ? (kn_rows){NULL, kn_odd_pitch(plan->chunk)} : list_rows(w, A);
+    w->product = (kn_product){.rows = kn_nest_volume(&w->rows, 0),
+                              .a_step = plan->copies_a || plan->depth > 1 ? plan->depth
+                                                                          : plan->terms.strides[A],
+                              .segments = &w->segment,
+                              .segment_count = 1,
+                              .finish = w->finish};
+    w->c_rows = list_rows(w, C);
+    w->product.a_rows = plan->copies_a ? (kn_rows){NULL, plan->a_pitch} : list_rows(w, A);
+    if (stages_whole_tiles(plan))
+        copy_a(w, w->products.offset[A], plan->terms.size, &w->products);
 }
 
-static const float *copy_a(const work *w, const float *a, int64_t terms) {
-    kn_nest nest;
-    kn_nest_clear(&nest);
-    kn_nest_add(&nest, (kn_loop){terms, {1, w->plan->terms.strides[A]}});
-    int64_t stride = w->block.a_rows.step;
-    for (int i = 0; i < w->rows.count; stride *= w->rows.loops[i++].size)
-        kn_nest_add(&nest, (kn_loop){w->rows.loops[i].size, {stride, w->rows.loops[i].stride[A]}});
-    kn_copy_nest(scratch_at(w, w->plan->at.a), a, &nest);
-    return scratch_at(w, w->plan->at.a);
-}
-
-static void copy_b(work *w, kn_product *product, int64_t terms) {
+static const void *find_a(const work *w, int64_t product) {
     const kn_matmul_plan *plan = w->plan;
-    product->b_step = plan->uses_dots ? kn_odd_pitch(terms) : product->columns;
-    if (terms != w->b_copy_terms || product->columns != w->b_copy_columns) {
-        kn_nest nest;
-        kn_nest_clear(&nest);
-        kn_nest_add(
-            &nest,
-            (kn_loop){terms, {plan->uses_dots ? 1 : product->b_step, plan->terms.strides[B]}});
-        kn_nest_add(&nest,
-                    (kn_loop){product->columns,
-                              {plan->uses_dots ? product->b_step : 1, plan->columns.strides[B]}});
-        kn_copy_prepare(&w->b_copy, &nest, sizeof(float));
-        w->b_copy_terms = terms;
-        w->b_copy_columns = product->columns;
+    const int64_t offset = w->offsets[A] + w->term * plan->terms.strides[A];
+    if (!plan->copies_a)
+        return w->a.data ? kn_element_at(w->a.data, plan->a.given, offset) : w->scratch;
+    if (!stages_whole_tiles(plan)) {
+        copy_a(w, offset, w->terms, NULL);
+        product = 0;
     }
-    kn_copy_blocks(&w->b_copy, scratch_at(w, plan->at.b), product->b, 0, w->b_copy.blocks);
-    product->b = scratch_at(w, plan->at.b);
+    return kn_element_at(kn_work_scratch(w, plan->at.a), plan->a.staged,
+                         product * w->product.rows * plan->a_pitch);
 }
 
-// Points the product at terms [term, term + terms) of b from `column` on.
-static void find_b(work *w, kn_product *product, int64_t matrix, int64_t column, int64_t term,
-                   int64_t terms) {
-    const kn_matmul_plan *plan = w->plan;
-    if (plan->b_source == KN_B_PACKED) {
-        int64_t width = kn_min(product->columns, kn_gemm()->panel_columns);
-        int64_t at = column * plan->terms.size + term * width;
-        int64_t floats = terms * width, total = plan->terms.size * plan->columns.size;
-        product->b = operand_at(w, B, matrix + at);
-        product->b_step = width;
-        product->b_panel_step = width * plan->terms.size;
-        if (product->rows > kn_gemm()->tile_rows &&
-            total * (int64_t)sizeof(float) > kn_process.cpu.l2_bytes / 4) {
-            product->prefetch = operand_at(w, B, matrix + (at + floats) % total);
-            product->prefetch_bytes = floats * (int64_t)sizeof(float);
-        }
-        return;
-    }
-    product->b = operand_at(
-        w, B, matrix + column * plan->columns.strides[B] + term * plan->terms.strides[B]);
-    product->b_step = plan->uses_dots ? plan->columns.strides[B] : plan->terms.strides[B];
-    if (plan->b_source == KN_B_COPIED)
-        copy_b(w, product, terms);
+// Points the fused steps at the piece.
+static void move_finish(kn_finish *finish, const kn_finish *first, int64_t offset, int64_t column) {
+    *finish = *first;
+    if (first->scales)
+        finish->scales += column;
+    if (first->bias)
+        finish->bias += column;
+    if (first->addend)
+        finish->addend_data = kn_element_at(first->addend_data, first->addend_coding.type, offset);
 }
 
-static void find_c(const work *w, kn_product *product, int64_t matrix, int64_t column,
-                   bool is_first, bool is_last) {
+static void find_c(work *w) {
     const kn_matmul_plan *plan = w->plan;
-    float *sums = is_first && is_last ? NULL : scratch_at(w, plan->at.sums) + column - w->column;
-    product->partial = is_first ? NULL : sums;
-    if (!is_last) {
+    kn_product *product = &w->product;
+    const int64_t offset = w->offsets[C] + w->column;
+    float *sums = (float *)kn_work_scratch(w, plan->at.sums) + (w->column - w->unit_column);
+    product->partial = w->term == 0 ? NULL : sums;
+    product->partial_step = plan->sums_pitch;
+    if (w->term + w->terms < plan->terms.size) {
         product->c = sums;
-        product->c_rows = (kn_rows){NULL, plan->unit_columns};
+        product->c_rows = (kn_rows){NULL, plan->sums_pitch};
         product->finish = kn_no_finish();
         return;
     }
-    product->c = plan->tail.writes_dst ? (float *)w->run->data[plan->slots[C]] + matrix + column
-                                       : scratch_at(w, plan->at.tile) + matrix + column - w->column;
-    product->c_rows = w->block.c_rows;
-    product->finish = kn_tail_finish(&plan->tail, w->run, matrix + column, column);
+    product->c_data = plan->tail.writes_dst
+                          ? kn_element_at(w->run->data[plan->slots[C]],
+                                          kn_plan_tensor(&plan->base, plan->slots[C])->type, offset)
+                          : (float *)kn_work_scratch(w, plan->at.tile) + (offset - w->unit_column);
+    product->c_rows = w->c_rows;
+    move_finish(&product->finish, &w->finish, offset, w->column);
 }
 
-static int64_t columns_at_once(const work *w, int64_t left) {
-    const int64_t width = kn_gemm()->panel_columns;
-    if (w->plan->b_source == KN_B_IN_PLACE || left <= width)
-        return left;
-    return w->plan->b_source == KN_B_PACKED && w->block.rows == 1 ? left - left % width : width;
-}
-
-static void multiply_one(work *w, kn_product *product, kn_segment *segment,
-                         const int64_t *offsets) {
+static int64_t columns_at_once(const work *w) {
     const kn_matmul_plan *plan = w->plan;
-    const int64_t all_terms = plan->terms.size, end = w->column + w->columns;
-    int64_t term = 0;
+    const int64_t left = w->unit_end - w->column, rows = w->product.rows;
+    if (left <= plan->width || kn_matmul_uses_dots(plan) ||
+        (plan->method == KN_BY_GEMM && plan->b_source == KN_B_IN_PLACE))
+        return left;
+    const bool takes_many =
+        plan->method == KN_BY_EXPANDING ? rows <= kn_expand()->most_rows : rows == 1;
+    return takes_many && plan->b_source != KN_B_COPIED ? left & -plan->width : plan->width;
+}
+
+static void multiply_one(work *w, int64_t product) {
+    static void (*const by_method[])(work *) = {[KN_BY_GEMM] = kn_multiply_floats,
+                                                [KN_BY_DOTS] = kn_multiply_floats,
+                                                [KN_BY_NARROW_DOTS] = kn_multiply_narrow_dots,
+                                                [KN_BY_WORDS] = kn_multiply_words,
+                                                [KN_BY_EXPANDING] = kn_multiply_expanded};
+    const kn_matmul_plan *plan = w->plan;
+    w->term = 0;
     do {
-        segment->count = kn_min(plan->chunk, all_terms - term);
-        product->a = operand_at(w, A, offsets[A] + term * plan->terms.strides[A]);
-        if (plan->copies_a)
-            product->a = copy_a(w, product->a, segment->count);
-        for (int64_t column = w->column; column < end; column += product->columns) {
-            product->columns = columns_at_once(w, end - column);
-            find_b(w, product, offsets[B], column, term, segment->count);
-            find_c(w, product, offsets[C], column, term == 0, term + segment->count == all_terms);
-            (plan->uses_dots ? kn_dot()->multiply : kn_gemm()->multiply)(product);
+        w->terms = kn_min(plan->chunk, plan->terms.size - w->term);
+        w->segment.count = (w->terms + plan->depth - 1) >> __builtin_ctz((unsigned)plan->depth);
+        w->product.a_data = find_a(w, product);
+        for (w->column = w->unit_column; w->column < w->unit_end; w->column += w->product.columns) {
+            w->product.columns = columns_at_once(w);
+            find_c(w);
+            by_method[plan->method](w);
         }
-        term += segment->count;
-    } while (term < all_terms);
+        w->term += w->terms;
+    } while (w->term < plan->terms.size);
 }
 
 static void store_tile(const work *w) {
@@ -177,8 +168,8 @@ static void store_tile(const work *w) {
     int64_t strides[KILNN_MAX_RANK];
     for (int axis = 0; axis < KILNN_MAX_RANK; axis++) {
         bool is_columns = axis == plan->columns.dst_axis;
-        box.start[axis] = is_columns ? w->column : 0;
-        box.size[axis] = is_columns ? w->columns : 1;
+        box.start[axis] = is_columns ? w->unit_column : 0;
+        box.size[axis] = is_columns ? w->unit_end - w->unit_column : 1;
         strides[axis] = 1;
     }
     for (int i = 0; i < plan->tiling.rank; i++) {
@@ -187,20 +178,21 @@ static void store_tile(const work *w) {
         box.size[axis] = w->box.size[i];
         strides[axis] = w->c_strides[i];
     }
-    kn_tail_store(&plan->tail, w->run, &box, scratch_at(w, plan->at.tile), strides, w->scratch);
+    kn_tail_store(&plan->tail, w->run, &box, kn_work_scratch(w, plan->at.tile), strides,
+                  w->scratch);
 }
 
 static void do_unit(work *w, int64_t unit) {
-    w->column = unit * w->plan->unit_columns;
-    w->columns = kn_min(w->plan->unit_columns, w->plan->columns.size - w->column);
-    kn_segment segment = {0, 0, 0};
-    kn_product product = w->block;
-    product.segments = &segment;
+    w->unit_column = unit * w->plan->unit_columns;
+    w->unit_end = kn_min(w->unit_column + w->plan->unit_columns, w->plan->columns.size);
     kn_cursor at;
     kn_cursor_seek(&at, &w->products, 0, 0);
+    w->offsets = at.offset;
+    int64_t product = 0;
     do
-        multiply_one(w, &product, &segment, at.offset);
+        multiply_one(w, product++);
     while (kn_cursor_next(&at, &w->products, 0));
+    w->offsets = NULL;
     if (!w->plan->tail.writes_dst)
         store_tile(w);
 }
@@ -209,24 +201,40 @@ static int64_t unit_count(const kn_matmul_plan *plan) {
     return kn_ceil_div(plan->columns.size, plan->unit_columns);
 }
 
-static void matmul_task(const kn_task_range *range, const void *tiling) {
+typedef struct job {
+    kn_tiling tiling;
+    const int32_t *zero_points;
+} job;
+
+static void matmul_task(const kn_task_range *range, const void *context) {
+    const job *shared = context;
+    const kn_matmul_plan *plan = (const kn_matmul_plan *)range->run->plan;
     work w;
-    w.plan = (const kn_matmul_plan *)range->run->plan;
+    w.plan = plan;
     w.run = range->run;
     w.scratch = range->scratch;
+    w.a = kn_unscaled_source(w.run, plan->slots[A]);
+    w.staged_a = kn_staged_coding(&w.a.coding, plan->a.staged);
+    w.zero_points = shared->zero_points;
+    w.finish = kn_tail_finish(&plan->tail, w.run, 0, 0);
+    w.segment = (kn_segment){0, 0, 0};
     w.b_copy_terms = w.b_copy_columns = 0;
-    const int64_t units = unit_count(w.plan);
+    const int64_t units = unit_count(plan);
     for (int64_t item = range->begin; item < range->end; item++) {
         if (item == range->begin || item % units == 0)
-            start_tile(&w, tiling, item / units);
+            start_tile(&w, &shared->tiling, item / units);
         do_unit(&w, item % units);
     }
 }
 
 void kn_matmul_run(const kn_run *run) {
     const kn_matmul_plan *plan = (const kn_matmul_plan *)run->plan;
-    kn_tiling tiling = plan->tiling;
-    kn_tiling_balance(&tiling, (double)plan->columns.size / (double)plan->unit_columns,
+    job shared = {plan->tiling, NULL};
+    kn_tail_start(&plan->tail, run);
+    if (plan->lists_zero_points)
+        shared.zero_points =
+            kn_list_zero_points(run, plan->slots[B], &plan->tail.channels, plan->zero_points_at);
+    kn_tiling_balance(&shared.tiling, (double)plan->columns.size / (double)plan->unit_columns,
                       run->threads);
-    kn_parallel(run, kn_tiling_count(&tiling) * unit_count(plan), matmul_task, &tiling);
+    kn_parallel(run, kn_tiling_count(&shared.tiling) * unit_count(plan), matmul_task, &shared);
 }

@@ -133,7 +133,12 @@ kilnn_status kilnn_reorder_plan(const kilnn_reorder_args *args, kilnn_plan **pla
     kilnn_plan *base;
     KN_TRY(kn_plan_new("reorder", sizeof(reorder_plan), OPERANDS, &base));
     kn_plan_add(base, "src", &args->src, KN_INPUT_IN_PLACE);
-    kn_plan_add(base, "dst", &args->dst, KN_OUTPUT);
+    kilnn_tensor dst = args->dst;
+    // No output takes a float zero point, but one that is only handed on is never applied.
+    if (dst.zero_point && kn_is_in(dst.zero_point->type, KN_FLOATS) &&
+        (dst.packing || args->src.packing) && keeps_elements(args))
+        dst.zero_point = NULL;
+    kn_plan_add(base, "dst", &dst, KN_OUTPUT);
     if (!kn_plan_is_empty(base))
         prepare((reorder_plan *)base, args);
     return kn_plan_finish(base, plan);

@@ -1,7 +1,9 @@
 #include "ops/shared/packed.h"
 
+#include "kernels/expand.h"
 #include "kernels/gemm.h"
 #include "kernels/gemm_words.h"
+#include "kernels/panels.h"
 #include "kernels/winograd.h"
 #include "kernels/words.h"
 
@@ -27,10 +29,24 @@ static bool has_possible_elements(kilnn_type type, kn_packing p) {
     return !p.stored && type == KILNN_F32;
 }
 
+// Matrices may also keep narrow elements as they are: by column, or in panels that are expanded.
+static bool is_narrow_matrix(kilnn_type type, kn_packing p) {
+    if (type == KILNN_F32 || p.stored || p.joins_taps || p.winograd_tile)
+        return false;
+    const bool is_expanded = p.width == kn_expand()->panel_columns && type != KILNN_S16;
+    if (kn_is_in(type, KN_NIBBLES))
+        return is_expanded && p.depth == KN_NIBBLES_IN_WORD && p.lanes == kn_gemm()->lanes;
+    return kn_is_in(type, KN_FLOATS | KN_BYTES | KN_TYPE(KILNN_S16)) && p.depth == 1 &&
+           p.lanes == 1 && (is_expanded || p.width == 1);
+}
+
 static bool is_possible(const kilnn_tensor *tensor) {
     kn_packing p = kn_packing_of(tensor);
     bool has_panels = p.width == kn_gemm()->panel_columns;
-    if (!has_possible_elements(tensor->type, p))
+    if ((p.form == KN_PACKED_MATRIX || p.form == KN_PACKED_LINEAR) &&
+        is_narrow_matrix(tensor->type, p))
+        has_panels = true;
+    else if (!has_possible_elements(tensor->type, p))
         return false;
     if (p.form == KN_PACKED_MATRIX)
         return tensor->rank >= 1 && (has_panels || p.width == 1);
@@ -134,11 +150,23 @@ static void add_copy(kn_repack *repack, const packed_order *order, int64_t first
                       unpacks ? repack->stored : repack->type);
 }
 
-static void prepare_by_panel(kn_repack *repack, kilnn_plan *plan, const packed_order *order) {
+static void list_matrices(kn_repack *repack, const packed_order *order) {
     kn_nest_clear(&repack->matrices);
     for (int i = order->inner_count; i < order->count; i++)
         kn_nest_add(&repack->matrices, (kn_loop){order->size[i], {order->stride[i]}});
     repack->column_stride = order->column_stride;
+}
+
+static void prepare_nibbles(kn_repack *repack, const packed_order *order) {
+    list_matrices(repack, order);
+    repack->copies->method = KN_COPY_TRANSPOSE;
+    kn_nest_clear(&repack->terms);
+    for (int i = 0; i < order->inner_count; i++)
+        kn_nest_add(&repack->terms, (kn_loop){order->size[i], {order->stride[i]}});
+}
+
+static void prepare_by_panel(kn_repack *repack, kilnn_plan *plan, const packed_order *order) {
+    list_matrices(repack, order);
     const int64_t terms = repack->shape.runs * repack->shape.run_terms;
     repack->row_stride =
         order->column_stride == 1 && order->size[0] == terms ? order->stride[0] : 0;
@@ -160,6 +188,10 @@ void kn_repack_prepare(kn_repack *repack, kilnn_plan *plan, const kilnn_tensor *
     repack->depth = packing.depth;
     repack->shape = kn_packed_shape_of(plain, packing);
     repack->count = 0;
+    if (kn_is_in(plain->type, KN_NIBBLES)) {
+        prepare_nibbles(repack, &order);
+        return;
+    }
     if (panels)
         add_copy(repack, &order, 0, panels, order.width);
     if (rest)
@@ -189,14 +221,44 @@ static void join_or_part(const kn_repack *repack, char *panel, void *rows, int64
     }
 }
 
+static void move_nibbles(const kn_repack *repack, uint32_t *words, kn_nibbles plain) {
+    enum {
+        PIECE = 512
+    };
+    const int64_t terms = repack->shape.run_terms;
+    int64_t offsets[PIECE];
+    for (int64_t term = 0; term < terms; term += PIECE) {
+        plain.rows = kn_min(terms - term, PIECE);
+        if (repack->terms.count == 1) {
+            plain.row_offsets.step = repack->terms.loops[0].stride[0];
+            plain.offset += term ? PIECE * plain.row_offsets.step : 0;
+        } else {
+            kn_nest_offsets(&repack->terms, 0, term, plain.rows, offsets);
+            plain.row_offsets.offsets = offsets;
+        }
+        uint32_t *piece =
+            words + term / KN_NIBBLES_IN_WORD * kn_round_up(plain.columns, kn_gemm()->lanes);
+        if (repack->kind == KN_UNPACKS)
+            kn_panels()->part_nibbles(&plain, piece);
+        else
+            kn_panels()->join_nibbles(piece, &plain);
+    }
+}
+
 static void move_panel(const kn_repack *repack, void *packed, void *plain, int64_t matrix,
                        int64_t panel, char *scratch) {
     const int64_t first = panel * repack->width,
                   columns = kn_min(repack->width, repack->shape.columns - first);
-    const kn_copy *copy = &repack->copies[columns < repack->width ? repack->count - 1 : 0];
     kn_cursor at;
     kn_cursor_seek(&at, &repack->matrices, 0, matrix);
-    plain = kn_element_at(plain, repack->type, at.offset[0] + first * repack->column_stride);
+    const int64_t offset = at.offset[0] + first * repack->column_stride;
+    if (kn_is_in(repack->type, KN_NIBBLES)) {
+        move_nibbles(repack, packed,
+                     (kn_nibbles){plain, offset, 0, columns, {0}, repack->column_stride});
+        return;
+    }
+    const kn_copy *copy = &repack->copies[columns < repack->width ? repack->count - 1 : 0];
+    plain = kn_element_at(plain, repack->type, offset);
     if (repack->depth <= 1) {
         kn_recode_blocks(copy, kn_plain(packed, repack->stored), kn_plain(plain, repack->type), 0,
                          copy->blocks);
@@ -240,7 +302,10 @@ void kn_repack_run(const kn_repack *repack, const kn_run *run, void *dst, const 
     if (goes_by_panel(repack)) {
         const repack_job job = {repack, unpacks ? (void *)src : dst, unpacks ? dst : (void *)src,
                                 kn_ceil_div(repack->shape.columns, repack->width)};
-        kn_parallel(run, repack->shape.matrices * job.panels, repack_task, &job);
+        // Plain 4-bit elements of two panels may share a byte.
+        kn_run own = *run;
+        own.threads = unpacks && kn_is_in(repack->type, KN_NIBBLES) ? 1 : run->threads;
+        kn_parallel(&own, repack->shape.matrices * job.panels, repack_task, &job);
         return;
     }
     for (int i = 0; i < repack->count; i++)

@@ -29,6 +29,7 @@ typedef struct kn_repack {
     kn_nest matrices;
     int64_t column_stride, row_stride; // the second is 0 unless they can be read in place
     int64_t rows_at;
+    kn_nest terms; // of 4-bit elements
 } kn_repack;
 
 // `plain` is not empty. This may reserve some of the plan's thread_bytes.

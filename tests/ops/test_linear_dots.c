@@ -1,5 +1,6 @@
 #include "reference/linear.h"
 #include "reference/matmul.h"
+#include "support/factors.h"
 #include "support/testing.h"
 
 static kilnn_status call_forward(const void *args) {
@@ -45,11 +46,36 @@ static kilnn_tensor maybe_packed(const kilnn_linear_args *args) {
     return one_in(3) ? pack_weights(&args->weights, packed) : args->weights;
 }
 
+static factors factors_like(const kilnn_linear_args *args, factor_family family, bool are_scaled) {
+    const factor_shapes shapes = {.src = shape_of(&args->src),
+                                  .weights = shape_of(&args->weights),
+                                  .src_order = ANY_OUTPUT,
+                                  .weights_order = ANY_INPUT,
+                                  .src_rows = (1U << (args->dst.rank - 1)) - 1,
+                                  .weights_columns = 1,
+                                  .weights_groups = args->weights.rank == 2 ? 2 : 0};
+    const factors f = random_factors(family, &shapes, are_scaled);
+    note_tensor("typed src", &f.src);
+    note_tensor("typed weights", &f.weights);
+    return f;
+}
+
 static void forward_problem(void) {
     kilnn_linear_args args = random_problem(random_int(0, 1));
-    ref_array src = values_of(&args.src), weights = values_of(&args.weights), bias = {0};
+    ref_array weights = values_of(&args.weights);
+    const bool is_f32 = one_in(3);
+    if (!is_f32) {
+        const factors f =
+            factors_like(&args, (factor_family)random_int(FLOAT_FACTORS, QUANTISED_WEIGHTS), true);
+        args.src = f.src;
+        args.weights = f.weights;
+        args.dst = new_result(shape_of(&args.dst), ANY_OUTPUT, 8);
+        weights = values_of(&f.readable);
+    }
+    ref_array src = values_of(&args.src), bias = {0};
     if (one_in(2)) {
-        args.bias = random_f32(KILNN_LIST(args.weights.shape[0]), ANY_INPUT, false);
+        const kilnn_list outputs = KILNN_LIST(args.weights.shape[0]);
+        args.bias = is_f32 ? random_f32(outputs, ANY_INPUT, false) : random_bias(outputs);
         bias = values_of(&args.bias);
     }
     if (one_in(2))
@@ -68,7 +94,7 @@ static void forward_problem(void) {
 }
 
 static void random_forward_problems(void) {
-    for_each_seed(400, forward_problem);
+    for_each_seed(700, forward_problem);
 }
 
 static void backward_problem(void) {
@@ -76,17 +102,29 @@ static void backward_problem(void) {
     kilnn_linear_args forward = random_problem(repeating);
     kilnn_linear_backward_args args = {
         .dst_grad = random_f32(shape_of(&forward.dst), layout_of(2, repeating), false)};
+    const bool is_f32 = one_in(3), is_s16 = !is_f32 && one_in(3);
+    if (!is_f32) {
+        const factors f = factors_like(&forward, is_s16 ? S16_FACTORS : FLOAT_FACTORS, false);
+        forward.src = f.src;
+        forward.weights = f.weights;
+        args.dst_grad = new_tensor(is_s16 || one_in(2) ? f.src.type : random_float_type(),
+                                   shape_of(&forward.dst), ANY_OUTPUT);
+        fill_uniform(&args.dst_grad, is_s16 ? INT16_MIN : -1, is_s16 ? INT16_MAX : 1);
+    }
     ref_array src = values_of(&forward.src), weights = values_of(&forward.weights);
     ref_array dst_grad = values_of(&args.dst_grad);
     ref_linear_grads grads = ref_linear_backward(&src, &weights, &dst_grad);
 
     const int64_t wanted = random_int(1, 7);
-    const ref_array *all[] = {&grads.src, &grads.weights, &grads.bias}, *expected[3];
+    ref_array *all[] = {&grads.src, &grads.weights, &grads.bias}, *expected[3];
     kilnn_tensor *fields[] = {&args.src_grad, &args.weights_grad, &args.bias_grad}, outputs[3];
     int count = 0;
     for (int i = 0; i < 3; i++)
         if (wanted >> i & 1) {
-            outputs[count] = *fields[i] = new_tensor(KILNN_F32, all[i]->shape, ANY_OUTPUT);
+            const kilnn_type type = is_f32 ? KILNN_F32 : is_s16 ? KILNN_S32 : random_float_type();
+            if (is_s16)
+                wrap_to_s32(all[i]);
+            outputs[count] = *fields[i] = new_tensor(type, all[i]->shape, ANY_OUTPUT);
             expected[count++] = all[i];
         }
     if (wanted & 1)
@@ -101,7 +139,7 @@ static void backward_problem(void) {
 }
 
 static void random_backward_problems(void) {
-    for_each_seed(400, backward_problem);
+    for_each_seed(600, backward_problem);
 }
 
 static ref_array random_values(kilnn_list shape) {
@@ -128,10 +166,30 @@ static void the_reference_matches_finite_differences(void) {
         }
 }
 
-static kilnn_tensor padded_matrix(int64_t rows, int64_t columns, bool transposed, int64_t *pitch) {
+static void long_bf16_sums_are_rounded_once(void) {
+    const kilnn_linear_backward_args args = {
+        .src = new_tensor(KILNN_BF16, KILNN_LIST(4096, 2), DENSE),
+        .dst_grad = new_tensor(KILNN_BF16, KILNN_LIST(4096, 1), DENSE),
+        .weights_grad = new_tensor(KILNN_BF16, KILNN_LIST(1, 2), DENSE),
+        .bias_grad = new_tensor(KILNN_BF16, KILNN_LIST(1), DENSE)};
+    fill(&args.src, 1);
+    // After the first half, a rounded sum would no longer feel a part of the second.
+    for (cursor c = first_of(&args.dst_grad); c.index < c.count; advance(&c))
+        store(&c, c.index < 2048 ? 1 : 1.0 / 128);
+    assert_ok(kilnn_linear_backward(&args));
+    assert_values(&args.weights_grad, 2064, 2064);
+    assert_values(&args.bias_grad, 2064);
+}
+
+static kilnn_tensor padded_matrix(kilnn_type type, int64_t rows, int64_t columns, bool transposed,
+                                  int64_t *pitch) {
     *pitch = (transposed ? rows : columns) + random_int(0, 3);
-    kilnn_tensor whole = random_f32(KILNN_LIST(transposed ? columns : rows, *pitch), DENSE, true);
-    return kilnn_strided(whole.data, KILNN_F32, KILNN_LIST(rows, columns),
+    kilnn_tensor whole = new_tensor(type, KILNN_LIST(transposed ? columns : rows, *pitch), DENSE);
+    if (type == KILNN_F32)
+        fill_integers(&whole, -3, 3);
+    else
+        fill_bits(&whole);
+    return kilnn_strided(whole.data, type, KILNN_LIST(rows, columns),
                          transposed ? KILNN_LIST(1, *pitch) : KILNN_LIST(*pitch, 1));
 }
 
@@ -140,9 +198,9 @@ static void sgemm_problem(void) {
     const float alpha = (float)random_int(-1, 2), beta = (float)random_int(-1, 2);
     const bool a_is_transposed = one_in(2), b_is_transposed = one_in(2);
     int64_t lda, ldb, ldc;
-    kilnn_tensor a = padded_matrix(m, k, a_is_transposed, &lda);
-    kilnn_tensor b = padded_matrix(k, n, b_is_transposed, &ldb);
-    kilnn_tensor c = padded_matrix(m, n, false, &ldc);
+    kilnn_tensor a = padded_matrix(KILNN_F32, m, k, a_is_transposed, &lda);
+    kilnn_tensor b = padded_matrix(KILNN_F32, k, n, b_is_transposed, &ldb);
+    kilnn_tensor c = padded_matrix(KILNN_F32, m, n, false, &ldc);
     ref_array left = values_of(&a), right = values_of(&b), old = values_of(&c);
     ref_array expected = ref_matmul(&left, &right, NULL);
     for (int64_t i = 0; i < expected.count; i++)
@@ -159,6 +217,46 @@ static void sgemm_problem(void) {
 
 static void random_sgemm_problems(void) {
     for_each_seed(200, sgemm_problem);
+}
+
+static void integer_gemm_problem(void) {
+    const int64_t m = random_int(0, 20), n = random_int(0, 80), k = random_int(0, 150);
+    const bool is_exact = !one_in(3), a_is_transposed = one_in(2), b_is_transposed = one_in(2);
+    const float alpha = is_exact ? (float)!one_in(8) : (float)random_real(-2, 2),
+                beta = is_exact ? (float)one_in(2) : (float)random_real(-2, 2);
+    const char kind = "FCRfcr"[random_int(0, 5)], ta = "NT"[a_is_transposed],
+               tb = "NT"[b_is_transposed];
+    int64_t lda, ldb, ldc;
+    kilnn_tensor a = padded_matrix(one_in(2) ? KILNN_U8 : KILNN_S8, m, k, a_is_transposed, &lda);
+    kilnn_tensor b = padded_matrix(KILNN_S8, k, n, b_is_transposed, &ldb);
+    const kilnn_tensor c = padded_matrix(KILNN_S32, m, n, false, &ldc);
+    const kilnn_tensor offsets = new_tensor(
+        KILNN_S32, KILNN_LIST(strchr("Cc", kind) ? m : 1, strchr("Rr", kind) ? n : 1), DENSE);
+    fill_integers(&offsets, 0, one_in(3) ? 0 : 1000);
+    const int64_t ao = random_int(0, 255) - (a.type == KILNN_S8 ? 128 : 0),
+                  bo = one_in(2) ? 0 : random_int(-128, 127);
+    a.zero_point = one_value(a.type, (double)ao);
+    b.zero_point = one_value(b.type, (double)bo);
+    ref_array left = values_of(&a), right = values_of(&b), added = values_of(&offsets);
+    ref_array expected = ref_matmul(&left, &right, NULL), old = values_of(&c);
+    for (int64_t i = 0; i < expected.count; i++) {
+        const double product = alpha * expected.values[i], rest = beta * old.values[i];
+        expected.values[i] =
+            product + rest + added.values[ref_broadcast_index(added.shape, expected.shape, i)];
+        expected.errors[i] = 3e-7 * (fabs(product) + fabs(rest) + 1000);
+    }
+    if (is_exact)
+        wrap_to_s32(&expected);
+    assert_ok(a.type == KILNN_U8
+                  ? kilnn_gemm_u8s8s32(ta, tb, kind, m, n, k, alpha, a.data, lda, (uint8_t)ao,
+                                       b.data, ldb, (int8_t)bo, beta, c.data, ldc, offsets.data)
+                  : kilnn_gemm_s8s8s32(ta, tb, kind, m, n, k, alpha, a.data, lda, (int8_t)ao,
+                                       b.data, ldb, (int8_t)bo, beta, c.data, ldc, offsets.data));
+    assert_close(&c, &expected);
+}
+
+static void random_integer_gemm_problems(void) {
+    for_each_seed(200, integer_gemm_problem);
 }
 
 static void bad_arguments_are_named(void) {
@@ -183,6 +281,17 @@ static void bad_arguments_are_named(void) {
     backward.weights = good.weights;
     backward.src = random_f32(KILNN_LIST(2, 3, 2), DENSE, false);
     assert_invalid(kilnn_linear_backward(&backward), "src has shape (2,3,2)", "(3,4)");
+    backward.dst_grad.type = KILNN_S16;
+    assert_unsupported(kilnn_linear_backward(&backward), "src has type f32", "s16");
+    args = good;
+    args.src.type = KILNN_U8;
+    assert_unsupported(kilnn_linear(&args), "linear", "src is u8 and weights are f32", "pairs");
+    args.weights.type = KILNN_S8;
+    args.src.zero_point = one_value(KILNN_S32, 256);
+    assert_invalid(kilnn_linear(&args), "linear", "src.zero_point holds 256");
+    assert_invalid(kilnn_gemm_u8s8s32('N', 'N', 'X', 2, 2, 3, 1, good.src.data, 3, 0,
+                                      good.weights.data, 2, 0, 0, good.dst.data, 2, NULL),
+                   "gemm_u8s8s32", "offset_kind");
     float *a = good.src.data, *c = good.dst.data;
     assert_invalid(kilnn_sgemm('N', 'X', 2, 2, 3, 1, a, 3, a, 2, 0, c, 2), "transpose_b");
     assert_invalid(kilnn_sgemm('N', 'N', 2, 2, 3, 1, a, 2, a, 2, 0, c, 2), "lda is 2", "3");
@@ -195,7 +304,9 @@ int main(void) {
         TEST(random_forward_problems),
         TEST(random_backward_problems),
         TEST(the_reference_matches_finite_differences),
+        TEST(long_bf16_sums_are_rounded_once),
         TEST(random_sgemm_problems),
+        TEST(random_integer_gemm_problems),
         TEST(bad_arguments_are_named),
     };
     return RUN_KERNEL_TESTS(tests);

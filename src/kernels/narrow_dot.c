@@ -1,0 +1,173 @@
+// In the bodies here, `type` is the streamed operand's, and KILNN_U8 stands for a product of bytes.
+#include "kernels/narrow_dot.h"
+
+#include "simd/types.h"
+
+enum {
+    STREAMED = 4,
+    MOST_HELD = VEC_REGISTERS / 8
+};
+
+typedef uint16_t halves __attribute__((vector_size(sizeof(vec))));
+
+// Bytes are taken as u8, whose difference from a zero point fits in s16.
+typedef struct line {
+    const char *data;
+    uint16_t zero_point;
+} line;
+
+// A vector of terms. Bytes fill two: the even ones and the odd ones.
+typedef struct terms {
+    vec even, odd;
+} terms;
+
+KN_INLINE bool is_integer(kilnn_type type) {
+    return type == KILNN_U8 || type == KILNN_S16;
+}
+
+KN_INLINE line line_of(const kn_dot_operand *operand, int64_t index, kilnn_type type) {
+    index = kn_min(index, operand->count - 1);
+    line found = {kn_element_at(operand->data, type, kn_row(operand->rows, index)), 0};
+    if (type == KILNN_U8)
+        found.zero_point =
+            (uint16_t)((operand->zero_points ? operand->zero_points[index] : operand->zero_point) +
+                       128);
+    return found;
+}
+
+KN_INLINE terms load_terms(line from, int64_t at, uint16_t flip, kilnn_type type) {
+    const char *data = kn_element_at(from.data, type, at);
+    if (type != KILNN_U8)
+        return (terms){.even = vec_load_as(type == KILNN_S16 ? KILNN_F32 : type, data, VEC_LANES)};
+    const halves both = (halves)vec_load_words(data, VEC_LANES) ^ flip;
+    return (terms){(vec)((both & 0xff) - from.zero_point), (vec)((both >> 8) - from.zero_point)};
+}
+
+KN_INLINE terms masked(terms all, ivec bytes, kilnn_type type) {
+    if (type != KILNN_U8)
+        return (terms){.even = (vec)((ivec)all.even & bytes)};
+    const halves mask = (halves)bytes;
+    return (terms){(vec)((halves)all.even & -(mask & 1)), (vec)((halves)all.odd & -(mask >> 15))};
+}
+
+KN_INLINE vec add_terms(vec sums, terms a, terms b, kilnn_type type) {
+    if (!is_integer(type))
+        return vec_fma(a.even, b.even, sums);
+    const ivec added = vec_add_pairs((ivec)sums, (ivec)a.even, (ivec)b.even);
+    return (vec)(type == KILNN_U8 ? vec_add_pairs(added, (ivec)a.odd, (ivec)b.odd) : added);
+}
+
+typedef struct tile {
+    line streamed[STREAMED], held[MOST_HELD];
+    uint16_t streamed_flip, held_flip;
+    vec sums[MOST_HELD][STREAMED];
+} tile;
+
+KN_INLINE void add_vector(tile *t, int64_t at, const ivec *mask, int rows, kilnn_type type) {
+    terms held[MOST_HELD];
+    FOR_UP_TO (h, rows, MOST_HELD) {
+        held[h] = load_terms(t->held[h], at, t->held_flip, is_integer(type) ? type : KILNN_F32);
+        if (mask)
+            held[h] = masked(held[h], *mask, type);
+        held[h].even = vec_held(held[h].even);
+    }
+    FOR_EACH (s, STREAMED) {
+        terms streamed = load_terms(t->streamed[s], at, t->streamed_flip, type);
+        if (mask && !is_integer(type))
+            streamed = masked(streamed, *mask, type);
+        FOR_UP_TO (h, rows, MOST_HELD)
+            t->sums[h][s] = add_terms(t->sums[h][s], held[h], streamed, type);
+    }
+}
+
+// Ones in all but the first `bytes` bytes.
+KN_INLINE ivec mask_after(int64_t bytes) {
+    static const int64_t ramp[16] = {[8] = -1, -1, -1, -1, -1, -1, -1, -1};
+    return (ivec)vec_load_words((const char *)&ramp[8] - bytes, VEC_LANES);
+}
+
+KN_INLINE vec add_lanes(vec a, vec b, bool are_integers) {
+    return are_integers ? (vec)((uvec)a + (uvec)b) : a + b;
+}
+
+// Adds each lane to the one `distance` away, and keeps a's result in one and b's in the other.
+KN_INLINE vec fold(vec a, vec b, int distance, bool are_integers) {
+    const ivec lanes = vec_lane_numbers();
+    const vec_mask is_a = vec_eq(vec_from_ints(lanes & distance), vec_zero());
+    return add_lanes(vec_select(is_a, a, b), vec_permute(vec_select(is_a, b, a), lanes ^ distance),
+                     are_integers);
+}
+
+KN_INLINE void store_sums(const kn_narrow_dots *d, int64_t streamed, int64_t held, const vec *sums,
+                          bool are_integers) {
+    vec totals = fold(fold(sums[0], sums[1], 1, are_integers),
+                      fold(sums[2], sums[3], 1, are_integers), 2, are_integers);
+    KN_UNROLL
+    for (int distance = STREAMED; distance < VEC_LANES; distance *= 2)
+        totals =
+            add_lanes(totals, vec_permute(totals, vec_lane_numbers() ^ distance), are_integers);
+    float *to = (float *)d->sums + kn_row(d->held.sums, held), lanes[VEC_LANES];
+    const int64_t count = kn_min(d->streamed.count - streamed, STREAMED);
+    vec_store(lanes, totals);
+    if (count == STREAMED && d->streamed.sums.step == 1) {
+        memcpy(to + streamed, lanes, STREAMED * sizeof *lanes);
+        return;
+    }
+    KN_NO_UNROLL
+    for (int64_t s = 0; s < count; s++)
+        memcpy(to + kn_row(d->streamed.sums, streamed + s), &lanes[s], sizeof *lanes);
+}
+
+// The last vector overlaps the one before it, and the terms that they share are masked.
+KN_INLINE void dot_tile(const kn_narrow_dots *d, tile *t, int64_t streamed, int64_t held, int rows,
+                        kilnn_type type) {
+    const kilnn_type held_type = is_integer(type) ? type : KILNN_F32;
+    const int64_t size = kn_type_bytes(held_type), step = (int64_t)sizeof(vec) / size;
+    const int64_t count = d->terms;
+    FOR_UP_TO (h, rows, MOST_HELD) {
+        t->held[h] = line_of(&d->held, held + h, held_type);
+        FOR_EACH (s, STREAMED)
+            t->sums[h][s] = vec_zero();
+    }
+    int64_t at = 0;
+    for (; at + step <= count; at += step)
+        add_vector(t, at, NULL, rows, type);
+    if (at < count) {
+        const ivec mask = mask_after((at + step - count) * size);
+        add_vector(t, count - step, &mask, rows, type);
+    }
+    FOR_UP_TO (h, rows, MOST_HELD)
+        if (held + h < d->held.count)
+            store_sums(d, streamed, held + h, t->sums[h], is_integer(type));
+}
+
+KN_INLINE void multiply_as(const kn_narrow_dots *d, kilnn_type type) {
+    const int tallest = is_integer(type) ? 2 : MOST_HELD;
+    tile t;
+    t.streamed_flip = d->streamed.type == KILNN_S8 ? 0x8080 : 0;
+    t.held_flip = d->held.type == KILNN_S8 ? 0x8080 : 0;
+    for (int64_t streamed = 0; streamed < d->streamed.count; streamed += STREAMED) {
+        FOR_EACH (s, STREAMED)
+            t.streamed[s] = line_of(&d->streamed, streamed + s, type);
+        int64_t held = 0;
+        for (; VEC_LANES * VEC_REGISTERS > 64 && held + 1 < d->held.count; held += tallest)
+            dot_tile(d, &t, streamed, held, tallest, type);
+        for (; held < d->held.count; held++)
+            dot_tile(d, &t, streamed, held, 1, type);
+    }
+}
+
+static void multiply(const kn_narrow_dots *d) {
+    if (kn_is_in(d->held.type, KN_BYTES))
+        multiply_as(d, KILNN_U8);
+    else if (d->held.type == KILNN_S16)
+        multiply_as(d, KILNN_S16);
+    else if (d->streamed.type == KILNN_BF16)
+        multiply_as(d, KILNN_BF16);
+    else if (d->streamed.type == KILNN_F16)
+        multiply_as(d, KILNN_F16);
+    else
+        multiply_as(d, KILNN_S8);
+}
+
+KN_KERNELS(kn_narrow_dot) = {multiply};

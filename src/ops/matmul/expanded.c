@@ -1,0 +1,179 @@
+// A piece of a product of f32 and narrow weights, with the scales and zero points of its terms.
+#include "kernels/gemm.h"
+#include "kernels/panels.h"
+#include "ops/matmul/work.h"
+
+enum {
+    B = KN_MATMUL_B,
+    AHEAD_BYTES = 4096
+};
+
+// A scale or a zero point, at one of the weights' matrices. Each index serves `span` of its axis.
+typedef struct parameter {
+    void *data;
+    kilnn_type type;
+    int64_t offset;
+    struct parameter_axis {
+        int64_t span, stride;
+    } terms, columns;
+} parameter;
+
+static struct parameter_axis axis_of(const kilnn_tensor *weights, const kilnn_tensor *values,
+                                     int axis) {
+    const int64_t size = axis < weights->rank ? kn_parameter_size(weights, values, axis) : 1;
+    if (size == 1)
+        return (struct parameter_axis){1, 0};
+    return (struct parameter_axis){weights->shape[axis] / size,
+                                   values->strides[axis - weights->rank + values->rank]};
+}
+
+static parameter find_parameter(const kn_matmul_work *w, int slot) {
+    const kilnn_tensor *weights = kn_plan_tensor(&w->plan->base, w->plan->slots[B]),
+                       *values = kn_plan_tensor(&w->plan->base, slot);
+    const int k_axis = (int)kn_max(weights->rank - 2, 0);
+    parameter p = {w->run->data[slot], values->type, 0, axis_of(weights, values, k_axis),
+                   axis_of(weights, values, k_axis + 1)};
+    int64_t matrix = w->offsets[KN_MATMUL_MATRIX];
+    for (int axis = k_axis - 1; axis >= 0; matrix /= weights->shape[axis--]) {
+        const struct parameter_axis along = axis_of(weights, values, axis);
+        p.offset += matrix % weights->shape[axis] / along.span * along.stride;
+    }
+    return p;
+}
+
+// Converts sizes[0] rows of sizes[1] values.
+static void convert_box(const kn_matmul_work *w, float *dst, const parameter *p, int64_t offset,
+                        const int64_t *sizes) {
+    const int64_t dst_strides[] = {w->plan->sums_pitch, 1},
+                  strides[] = {p->terms.stride, p->columns.stride};
+    if (!kn_is_in(p->type, KN_NIBBLES)) {
+        kn_recode_box(2, sizes, kn_plain(dst, KILNN_F32), dst_strides,
+                      kn_coded_at(kn_plain(p->data, p->type), offset), strides);
+        return;
+    }
+    // They are widened in their own order.
+    const int inner = strides[0] == 1 && sizes[0] > 1 ? 0 : 1, outer = 1 - inner;
+    float *spare = kn_work_scratch(w, w->plan->at.spare_parameters);
+    int64_t spare_strides[2] = {1, 1};
+    spare_strides[outer] = kn_round_up(sizes[inner], kn_gemm()->lanes);
+    const kn_nibbles plain = {
+        p->data, offset, sizes[outer], sizes[inner], {NULL, strides[outer]}, strides[inner]};
+    kn_panels()->widen_nibbles(spare, spare_strides[outer], &plain, p->type == KILNN_S4);
+    kn_copy_box(2, sizes, dst, dst_strides, spare, spare_strides);
+}
+
+// Gives each of the unit's columns its own copy of the value that it shares with others.
+static void spread_columns(const kn_matmul_work *w, float *row, int64_t span) {
+    for (int64_t column = w->unit_end - 1; column >= w->unit_column; column--)
+        row[column - w->unit_column] = row[column / span - w->unit_column / span];
+}
+
+// Lists the values for the chunk's groups and the unit's columns. Returns the step between groups.
+static int64_t stage_parameter(const kn_matmul_work *w, float *dst, int slot) {
+    const kn_matmul_plan *plan = w->plan;
+    const parameter p = find_parameter(w, slot);
+    const int64_t group = plan->group_terms, first = w->term / group,
+                  groups = p.terms.stride ? (w->term + w->terms - 1) / group - first + 1 : 1;
+    const int64_t column = w->unit_column / p.columns.span;
+    // The other parameter may have smaller groups.
+    const int64_t sizes[] = {p.terms.span == group ? groups : 1,
+                             (w->unit_end - 1) / p.columns.span - column + 1};
+    for (int64_t i = 0; i < groups; i += sizes[0])
+        convert_box(w, dst + i * plan->sums_pitch, &p,
+                    p.offset + (first + i) * group / p.terms.span * p.terms.stride +
+                        column * p.columns.stride,
+                    sizes);
+    for (int64_t i = 0; i < groups && p.columns.span > 1; i++)
+        spread_columns(w, dst + i * plan->sums_pitch, p.columns.span);
+    return p.terms.stride ? plan->sums_pitch : 0;
+}
+
+static void start_chunk(kn_matmul_work *w) {
+    const kn_matmul_plan *plan = w->plan;
+    const kn_operand *weights = &plan->base.operands[plan->slots[B]];
+    kn_narrow_block *block = &w->narrow;
+    *block = (kn_narrow_block){.type = plan->b.given,
+                               .terms = w->terms,
+                               .group_terms = plan->group_terms,
+                               .first_group_terms = plan->group_terms};
+    if (w->term)
+        block->first_group_terms -= w->term % plan->group_terms;
+    if (plan->expands_scales)
+        block->scales_step =
+            stage_parameter(w, kn_work_scratch(w, plan->at.parameters[0]), weights->scale_slot);
+    if (plan->expands_zero_points)
+        block->zero_points_step = stage_parameter(w, kn_work_scratch(w, plan->at.parameters[1]),
+                                                  weights->zero_point_slot);
+    else if (weights->tensor.zero_point)
+        block->zero_point = kn_coding_of(w->run, plan->slots[B]).zero_point;
+}
+
+static void find_elements(kn_matmul_work *w, kn_narrow_block *block) {
+    const kn_matmul_plan *plan = w->plan;
+    const bool has_words = kn_is_in(block->type, KN_NIBBLES);
+    const int64_t size = kn_type_bytes(block->type), lanes = kn_gemm()->lanes,
+                  width = kn_min(block->columns, plan->width);
+    if (plan->b_source == KN_B_IN_PLACE) {
+        block->data = kn_plain_b(w);
+        block->row_bytes = plan->terms.strides[B] * size;
+        block->panel_bytes = plan->width * size;
+        block->ahead_bytes = plan->unit_columns > plan->width ? 4 * block->panel_bytes : 0;
+        return;
+    }
+    block->row_bytes = has_words ? ((width + lanes - 1) & -lanes) * 4 : width * size;
+    if (plan->b_source == KN_B_PACKED) {
+        block->data = kn_packed_panel(w) +
+                      (has_words ? w->term / KN_NIBBLES_IN_WORD : w->term) * block->row_bytes;
+        block->panel_bytes = plan->width * plan->packed.column_bytes;
+        block->ahead_bytes = AHEAD_BYTES;
+        return;
+    }
+    void *copy = kn_work_scratch(w, plan->at.b);
+    block->data = copy;
+    if (has_words)
+        kn_panels()->join_nibbles(copy, &(kn_nibbles){w->run->data[plan->slots[B]],
+                                                      kn_plain_b_offset(w),
+                                                      w->terms,
+                                                      width,
+                                                      {NULL, plan->terms.strides[B]},
+                                                      plan->columns.strides[B]});
+    else
+        kn_copy_b(w, copy, width, 1);
+}
+
+// The kernel leaves plain sums, which a product without terms then finishes.
+static void multiply_in_registers(kn_matmul_work *w) {
+    kn_product product = w->product;
+    float *sums = (float *)kn_work_scratch(w, w->plan->at.sums) + (w->column - w->unit_column);
+    product.c = sums;
+    kn_expand()->multiply(&product, &w->narrow);
+    if (w->term + w->terms < w->plan->terms.size)
+        return;
+    product.c = w->product.c;
+    product.partial = product.b = sums;
+    product.segment_count = 0;
+    kn_gemm()->multiply(&product);
+}
+
+void kn_multiply_expanded(kn_matmul_work *w) {
+    const kn_matmul_plan *plan = w->plan;
+    const int64_t column = w->column - w->unit_column;
+    kn_narrow_block *block = &w->narrow;
+    if (column == 0)
+        start_chunk(w);
+    block->columns = w->product.columns;
+    if (plan->expands_scales)
+        block->scales = (float *)kn_work_scratch(w, plan->at.parameters[0]) + column;
+    if (plan->expands_zero_points)
+        block->zero_points = (float *)kn_work_scratch(w, plan->at.parameters[1]) + column;
+    find_elements(w, block);
+    if (w->product.rows <= kn_expand()->most_rows && block->columns >= plan->width) {
+        multiply_in_registers(w);
+        return;
+    }
+    float *expanded = kn_work_scratch(w, plan->at.expanded);
+    kn_expand()->expand(expanded, block);
+    w->product.b = expanded;
+    w->product.b_step = plan->width;
+    kn_gemm()->multiply(&w->product);
+}

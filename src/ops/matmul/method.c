@@ -1,0 +1,168 @@
+// Which axis of a matrix product the vectors run along, and which kernels do the work.
+#include "kernels/expand.h"
+#include "kernels/gemm.h"
+#include "ops/matmul/plan.h"
+#include "ops/matmul/types.h"
+#include "ops/shared/packed.h"
+
+enum {
+    C = KN_MATMUL_C,
+    A = KN_MATMUL_A,
+    B = KN_MATMUL_B
+};
+enum {
+    WORDLESS_ROWS = 4 // up to these, joining plain weights into words is not repaid
+};
+
+static const kn_word_gemm *words_for(kilnn_type a, kilnn_type b) {
+    return !kn_is_in(a, KN_FLOATS) || (a == KILNN_BF16 && b == KILNN_BF16) ? kn_word_gemm_for(b)
+                                                                           : NULL;
+}
+
+static bool fills_dots(kilnn_type a, int64_t terms) {
+    return kn_is_in(a, KN_FLOATS) || terms >= 4 * kn_gemm()->lanes;
+}
+
+// Whether so few columns are better done as dot products.
+static bool is_narrow(kilnn_type a, kilnn_type b, int64_t terms, int64_t columns) {
+    return columns <= kn_gemm()->lanes / 4 && terms >= 2 * kn_gemm()->lanes * columns &&
+           fills_dots(a, terms) && !kn_is_weight_only(a, b);
+}
+
+kn_packing kn_matmul_packing(kilnn_type src, kilnn_type weights, int64_t terms, int64_t columns) {
+    kn_packing packing = {.form = KN_PACKED_MATRIX, .width = kn_expand()->panel_columns};
+    if (is_narrow(src, weights, terms, columns)) {
+        packing.width = 1;
+    } else if (words_for(src, weights)) {
+        kn_pack_in_words(&packing, weights);
+    } else if (weights == KILNN_F32) {
+        packing.width = kn_gemm()->panel_columns;
+    } else if (kn_is_in(weights, KN_NIBBLES)) {
+        packing.depth = KN_NIBBLES_IN_WORD;
+        packing.lanes = kn_gemm()->lanes;
+    }
+    return packing;
+}
+
+static const kilnn_tensor *tensor_of(const kn_matmul_plan *plan, int operand) {
+    return kn_plan_tensor(&plan->base, plan->slots[operand]);
+}
+
+static void swap_operands(kn_matmul_axis *axis) {
+    int64_t a = axis->strides[A];
+    axis->strides[A] = axis->strides[B];
+    axis->strides[B] = a;
+}
+
+// Vectors run along m if src is contiguous that way, and n is short or dst is transposed too.
+static void choose_columns(kn_matmul_plan *plan, kn_matmul_axis *axes, int count) {
+    kn_matmul_axis *m = &axes[count - 2], *n = &axes[count - 1];
+    const kilnn_tensor *weights = tensor_of(plan, B);
+    const bool may_swap = !weights->packing && !kn_is_in(weights->type, KN_BYTES | KN_NIBBLES);
+    const bool n_is_short = n->size < kn_gemm()->lanes && m->size > n->size;
+    if (may_swap && m->strides[A] == 1 && (n_is_short || m->strides[C] == 1)) {
+        for (int i = 0; i < count; i++)
+            swap_operands(&axes[i]);
+        swap_operands(&plan->terms);
+        int slot = plan->slots[A];
+        plan->slots[A] = plan->slots[B];
+        plan->slots[B] = slot;
+        kn_matmul_axis rows = *n;
+        *n = *m;
+        *m = rows;
+    }
+    plan->columns = *n;
+}
+
+// Returns the number of rows in one product.
+static int64_t sort_axes(kn_matmul_plan *plan, const kn_matmul_axis *axes, int count) {
+    int64_t rows = 1;
+    for (int is_row = 0; is_row < 2; is_row++) {
+        plan->first_row_axis = plan->tiling.rank;
+        for (int i = 0; i < count; i++) {
+            const bool keeps_b = !axes[i].strides[B] && !axes[i].strides[KN_MATMUL_MATRIX];
+            if (axes[i].size == 1 || keeps_b != is_row)
+                continue;
+            plan->axes[plan->tiling.rank] = axes[i];
+            kn_tiling_add(&plan->tiling, axes[i].size, 1);
+            rows *= is_row ? axes[i].size : 1;
+        }
+    }
+    return rows;
+}
+
+// The large operand is read in its own type, and the other is f32 unless both are integers.
+static void use_dots(kn_matmul_plan *plan, bool streams_a) {
+    kn_matmul_types *streamed = streams_a ? &plan->a : &plan->b,
+                    *held = streams_a ? &plan->b : &plan->a;
+    streamed->staged = streamed->given;
+    held->staged = kn_is_in(held->given, KN_FLOATS) ? KILNN_F32 : held->given;
+    plan->method = streamed->given == KILNN_F32 ? KN_BY_DOTS : KN_BY_NARROW_DOTS;
+    plan->streams_a = streams_a;
+}
+
+static void use_words(kn_matmul_plan *plan) {
+    plan->method = KN_BY_WORDS;
+    plan->words = kn_word_gemm_for(plan->b.given);
+    plan->depth = plan->words->depth;
+    plan->a.staged = plan->words->a_type;
+    plan->b.staged = plan->b.given;
+}
+
+static void use_expanding(kn_matmul_plan *plan) {
+    plan->method = KN_BY_EXPANDING;
+    plan->b.staged = plan->b.given;
+}
+
+static void choose_for_packed(kn_matmul_plan *plan, const kilnn_tensor *weights) {
+    const kn_packing packing = kn_packing_of(weights);
+    plan->packed = kn_packed_shape_of(weights, packing);
+    if (packing.width == 1)
+        use_dots(plan, true);
+    else if (packing.depth > 1 && !kn_is_in(weights->type, KN_NIBBLES))
+        use_words(plan);
+    else if (weights->type != KILNN_F32)
+        use_expanding(plan);
+}
+
+static bool dots_can_stream_b(const kn_matmul_plan *plan) {
+    if (!kn_is_weight_only(plan->a.given, plan->b.given))
+        return fills_dots(plan->a.given, plan->terms.size);
+    return plan->b.given == KILNN_S8 && !plan->expands_scales && !tensor_of(plan, B)->zero_point;
+}
+
+static void choose_for_plain(kn_matmul_plan *plan, int64_t rows) {
+    const kilnn_type a = plan->a.given, b = plan->b.given;
+    const int64_t terms = plan->terms.size;
+    const bool has_words = words_for(a, b), is_row_major = plan->columns.strides[B] == 1;
+    const bool has_few_rows = rows <= (has_words ? WORDLESS_ROWS : KN_MATMUL_FEW_ROWS);
+    if (is_narrow(a, b, terms, plan->columns.size))
+        use_dots(plan, true);
+    else if (plan->terms.strides[B] == 1 && !is_row_major && has_few_rows &&
+             terms >= 8 * rows + 16 && dots_can_stream_b(plan))
+        use_dots(plan, false);
+    else if (has_words && !(b == KILNN_BF16 && is_row_major && has_few_rows))
+        use_words(plan);
+    else if (!kn_is_in(b, KN_FLOATS) || (b != KILNN_F32 && is_row_major))
+        use_expanding(plan);
+}
+
+int64_t kn_matmul_choose(kn_matmul_plan *plan, kn_matmul_axis *axes, int count) {
+    const bool has_terms = plan->terms.size > 0;
+    // Without terms the operands are empty, and their strides lead nowhere.
+    for (int i = 0; i < count && !has_terms; i++)
+        axes[i].strides[A] = axes[i].strides[B] = axes[i].strides[KN_MATMUL_MATRIX] = 0;
+    choose_columns(plan, axes, count);
+    const int64_t rows = sort_axes(plan, axes, count - 1);
+    const kilnn_tensor *b = tensor_of(plan, B);
+    plan->a = (kn_matmul_types){has_terms ? tensor_of(plan, A)->type : KILNN_F32, KILNN_F32};
+    plan->b = (kn_matmul_types){has_terms ? b->type : KILNN_F32, KILNN_F32};
+    plan->depth = 1;
+    if (has_terms && b->packing) {
+        plan->b_source = KN_B_PACKED;
+        choose_for_packed(plan, b);
+    } else if (has_terms) {
+        choose_for_plain(plan, rows);
+    }
+    return rows;
+}

@@ -1,0 +1,61 @@
+// One thread's place in a matrix product, and the steps that depend on the method.
+#ifndef KN_OPS_MATMUL_WORK_H
+#define KN_OPS_MATMUL_WORK_H
+
+#include "kernels/expand.h"
+#include "ops/matmul/plan.h"
+
+typedef struct kn_matmul_work {
+    const kn_matmul_plan *plan;
+    const kn_run *run;
+    char *scratch;
+    kn_coded a;
+    kn_coding staged_a;
+    const int32_t *zero_points; // of b, in a product of bytes
+    kn_finish finish;           // at dst's first element
+
+    // The tile, and the columns of its unit.
+    kn_box box;
+    int64_t c_strides[KILNN_MAX_RANK]; // in dst or in the tile, by tiled axis
+    kn_nest products, rows;
+    kn_rows c_rows;
+    int64_t unit_column, unit_end;
+
+    // The piece that is multiplied next: some terms and columns of one product.
+    const int64_t *offsets; // of its matrices
+    int64_t term, terms, column;
+    kn_segment segment;
+    kn_product product;
+
+    kn_narrow_block narrow;
+    // The copy of a panel of b, which is prepared again only when its size changes.
+    kn_copy b_copy;
+    int64_t b_copy_terms, b_copy_columns;
+} kn_matmul_work;
+
+static inline void *kn_work_scratch(const kn_matmul_work *w, int64_t offset) {
+    return w->scratch + offset;
+}
+
+// The offset of the piece in a plain b.
+static inline int64_t kn_plain_b_offset(const kn_matmul_work *w) {
+    return w->offsets[KN_MATMUL_B] + w->column * w->plan->columns.strides[KN_MATMUL_B] +
+           w->term * w->plan->terms.strides[KN_MATMUL_B];
+}
+
+// Its address, unless it has 4-bit elements.
+const void *kn_plain_b(const kn_matmul_work *w);
+// Copies it to `dst` in the staged type, with these steps.
+void kn_copy_b(kn_matmul_work *w, void *dst, int64_t term_step, int64_t column_step);
+// The start of the packed panel that holds the piece's first column.
+const char *kn_packed_panel(const kn_matmul_work *w);
+// Has the product prefetch what follows `bytes` of packed weights, if that is worth it.
+void kn_prefetch_after(kn_matmul_work *w, const char *piece, int64_t bytes);
+
+// Each finds b, and runs the product.
+void kn_multiply_floats(kn_matmul_work *w);
+void kn_multiply_narrow_dots(kn_matmul_work *w);
+void kn_multiply_words(kn_matmul_work *w);
+void kn_multiply_expanded(kn_matmul_work *w);
+
+#endif
