@@ -110,7 +110,7 @@ KILNN_API kilnn_status kilnn_rnn_plan(const kilnn_rnn_args *args, kilnn_plan **p
 
 // Describes the packed forms of src, state and projection, each of which is used as the result of
 // kilnn_conv_packed is, and copies the other fields. `packed` may be `weights`. Plain weights are
-// packed in every run, except for f32 ones in very short runs.
+// packed in every run, except for floats in very short runs.
 KILNN_API kilnn_status kilnn_rnn_packed(kilnn_rnn_cell cell, const kilnn_rnn_weights *weights,
                                         kilnn_rnn_weights *packed);
 

@@ -2,6 +2,7 @@
 
 #include "kernels/finish.h"
 #include "kernels/vecmath.h"
+#include "simd/types.h"
 
 // exp(x * scale) = power * (1 + fraction * slope), where power is infinite from 2^128 on. Gates
 // need only a small absolute error, under 3e-7, which takes half the work of vecmath.h's functions.
@@ -265,6 +266,32 @@ static void move_rows(float *dst, int64_t dst_step, const float *src, int64_t sr
         }
 }
 
+KN_INLINE void requantize_as(const kn_requantization *given, int bytes) {
+    const kn_requantization job = *given;
+    const vec lowest = vec_splat(job.lowest), highest = lowest + 255;
+    for (int64_t row = 0; row < job.rows; row++)
+        for (int64_t at = 0; at < job.columns; at += VEC_LANES) {
+            const int count = (int)kn_min(job.columns - at, VEC_LANES);
+            const vec x = vec_load_words(job.src + row * job.src_step + at, count);
+            const vec y =
+                vec_clamp(vec_round(x * job.gain + job.shift), lowest, highest) + job.offset;
+            char *to = (char *)job.dst + (row * job.dst_step + at) * bytes;
+            if (bytes == 4)
+                vec_store_words(to, y * job.scale, count);
+            else
+                vec_store_bits(to, vec_to_ints(y), bytes, count);
+        }
+}
+
+static void requantize(const kn_requantization *job) {
+    if (job->dst_type == KILNN_F32)
+        requantize_as(job, 4);
+    else if (job->dst_type == KILNN_S16)
+        requantize_as(job, 2);
+    else
+        requantize_as(job, 1);
+}
+
 // One panel has too few sums to hide the latency of a multiply-add, so here a tile's rows are
 // gates.
 KN_INLINE void multiply_gates(const kn_row_product *p, int64_t a_step, tile_shape shape) {
@@ -323,4 +350,4 @@ static void multiply_row(const kn_row_product *p) {
     }
 
 KN_KERNELS(kn_cell_kernels) = {BY_KIND(forward, reset, update), BY_KIND(backward, update, reset),
-                               move_rows, multiply_row};
+                               move_rows, multiply_row, requantize};

@@ -60,6 +60,17 @@ typedef struct kn_row_product {
     int64_t a_gate_step, b_gate_step, bias_gate_step, c_gate_step;
 } kn_row_product;
 
+// dst = clamp(round(src * gain + shift), lowest, lowest + 255) + offset, as bytes or s16; or that
+// times scale, as f32. dst may be src exactly.
+typedef struct kn_requantization {
+    int64_t rows, columns;
+    void *dst;
+    const float *src;
+    int64_t dst_step, src_step;
+    kilnn_type dst_type;
+    float gain, shift, lowest, offset, scale;
+} kn_requantization;
+
 typedef struct kn_cell_kernels_table {
     // By kind, and by phase: KILNN_GRU_RESET_FIRST has a second, after another product.
     kn_cell_kernel *forward[KILNN_GRU_RESET_FIRST + 1][2], *backward[KILNN_GRU_RESET_FIRST + 1][2];
@@ -67,6 +78,7 @@ typedef struct kn_cell_kernels_table {
     void (*move_rows)(float *dst, int64_t dst_step, const float *src, int64_t src_step,
                       int64_t rows, int64_t columns, bool adds);
     void (*multiply_row)(const kn_row_product *product);
+    void (*requantize)(const kn_requantization *job);
 } kn_cell_kernels_table;
 
 KN_DECLARE_KERNELS(kn_cell_kernels)

@@ -29,6 +29,7 @@ static struct {
     edge *edges;
     size_t count, room;
     int32_t numbers;
+    double margin;
 } record;
 
 static number fresh(double value) {
@@ -81,6 +82,16 @@ static number input(const network *net, int array, int64_t index) {
     if (values->shape.count == 0)
         return (number){0, 0};
     return (number){values->values[index], net->first_ids[array] + (int32_t)index};
+}
+
+static void round_to_grid(const network *net, number *x, int64_t count) {
+    const ref_rnn_grid *grid = &net->problem->grid;
+    for (int64_t i = 0; i < count && grid->scale != 0; i++) {
+        const double q = fmin(fmax(x[i].value / grid->scale + grid->zero_point, grid->lowest),
+                              grid->lowest + 255);
+        record.margin = fmin(record.margin, 0.5 - fabs(q - nearbyint(q)));
+        x[i].value = (nearbyint(q) - grid->zero_point) * grid->scale;
+    }
 }
 
 static int weights_of(const network *net, int field) {
@@ -145,6 +156,7 @@ static void lstm_step(const network *net, const number *x, number *h, number *c,
         c[u] = add(times(f, c[u]), times(i, squash(both(net, 'g', u, x, h))));
         next[u] = times(peeping_gate(net, 'o', u, x, h, c[u]), squash(c[u]));
     }
+    round_to_grid(net, next, net->units);
     const bool projects = net->problem->inputs[weights_of(net, PROJECTION)].shape.count;
     for (int64_t u = 0; u < net->outputs; u++)
         h[u] = projects ? dot(net, PROJECTION, u, next) : next[u];
@@ -155,6 +167,7 @@ static void gru_step(const network *net, const number *x, number attention, numb
     const bool resets_first = net->problem->network.cell == KILNN_GRU_RESET_FIRST;
     for (int64_t u = 0; u < net->units; u++)
         r[u] = times(sigmoid(both(net, 'r', u, x, h)), resets_first ? h[u] : (number){1, 0});
+    round_to_grid(net, r, resets_first ? net->units : 0);
     for (int64_t u = 0; u < net->units; u++) {
         number z = times(one_minus(attention), sigmoid(both(net, 'z', u, x, h)));
         number past =
@@ -190,6 +203,7 @@ static void run_sequence(const network *net, int64_t sequence, bool is_reversed,
     const int64_t length =
         p->lengths.shape.count ? (int64_t)p->lengths.values[sequence] : net->steps;
     number *next = numbers(net->units), *resets = numbers(net->units);
+    round_to_grid(net, h, net->outputs);
     for (int64_t turn = 0; turn < length; turn++) {
         const int64_t row = (is_reversed ? length - 1 - turn : turn) * net->batch + sequence;
         const number *x = src.data + row * src.width;
@@ -199,6 +213,7 @@ static void run_sequence(const network *net, int64_t sequence, bool is_reversed,
             gru_step(net, x, input(net, REF_RNN_ATTENTION, row), h, resets, next);
         else
             simple_step(net, x, h, next);
+        round_to_grid(net, h, net->outputs);
         for (int64_t u = 0; u < net->outputs; u++)
             dst.data[row * dst.width + u] = add(dst.data[row * dst.width + u], h[u]);
     }
@@ -229,6 +244,8 @@ static series run_layers(network *net, int directions, number *states, number *c
                 run_sequence(net, i, side || given->direction == KILNN_RNN_REVERSE, from, to,
                              states + at * net->outputs, cells + at * net->units);
         }
+        if (layer < given->layers - 1)
+            round_to_grid(net, above.data, net->steps * net->batch * width);
         below = above;
     }
     return below;
@@ -260,6 +277,7 @@ ref_rnn_results ref_rnn(const ref_rnn_problem *problem) {
     network net = {problem, {0}, src[0], src[1], state[0] / gates, state[1], 0};
     record.count = 0;
     record.numbers = 0;
+    record.margin = 0.5;
     for (int i = 0; i < REF_RNN_INPUTS; i++) {
         net.first_ids[i] = record.numbers + 1;
         record.numbers += (int32_t)problem->inputs[i].count;
@@ -274,6 +292,7 @@ ref_rnn_results ref_rnn(const ref_rnn_problem *problem) {
     for (int i = 0; i < REF_RNN_OUTPUTS; i++)
         for (int64_t at = 0; at < results.outputs[i].count; at++)
             results.outputs[i].values[at] = outputs[i][at].value;
+    results.margin = record.margin;
     differentiate(&net, outputs, &results);
     return results;
 }

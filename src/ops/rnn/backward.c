@@ -2,136 +2,20 @@
 // and the weights are then products over all the steps at once.
 #include "ops/rnn/track.h"
 
-typedef struct backward_track {
-    kn_rnn_track track;
-    kn_rnn_series grads, state_grads; // the second with a projection: of h, for every step
-    kn_rnn_series state_carry, memory_carry, cell_carry; // the last: of h before its projection
-    bool has_initial_grad;
-} backward_track;
-
-// The same buffers, for the products that follow the steps.
+// The steps' buffers, for the products that follow them.
 typedef struct track_views {
     kn_rnn_record record;
     kn_view grads, state_grads;
 } track_views;
 
-static int64_t time_of(const backward_track *b, int64_t turn) {
-    return kn_rnn_time(&b->track, b->track.rnn.steps - 1 - turn);
-}
-
-static void run_cell(const backward_track *b, const kn_rnn_piece *piece, int phase) {
-    const kn_run *run = piece->run;
-    const kn_cell *cell = &b->track.rnn.cell;
-    const int64_t time = time_of(b, piece->turn), column = piece->column;
-    for (kn_rnn_span span = {0}; kn_rnn_next_span(piece, time, &span);) {
-        kn_cell_block block = kn_rnn_block(&b->track, piece, time, &span);
-        block.grads = kn_rnn_at(run, &b->grads, time, span.row, column);
-        block.state_carry = kn_rnn_at(run, &b->cell_carry, 0, span.row, column);
-        block.memory_carry = kn_rnn_at(run, &b->memory_carry, 0, span.row, column);
-        if (span.is_active)
-            kn_cell_kernels()->backward[cell->kind][phase](&block);
-        for (int64_t at = 0; !span.is_active && phase == 0 && at < cell->grads_width;
-             at += cell->units)
-            kn_rnn_zero_rows(block.grads + at, cell->grads_step, span.rows, piece->columns);
-    }
-}
-
-// Adds what the state gets through the weights from the step that was just done. The product may
-// include ended sequences, depending on the threads, so theirs is dropped.
-static void carry_back(const void *context, const kn_rnn_piece *piece) {
-    const backward_track *b = context;
-    const int64_t time = time_of(b, piece->turn - 1), step = b->state_carry.row_step;
-    const kn_rnn_piece active = kn_rnn_trim(piece, time);
-    const kn_rnn_sums tile = kn_rnn_tile(piece);
-    float *carry = kn_rnn_at(piece->run, &b->state_carry, 0, piece->row, piece->column);
-    const float *grads =
-        kn_rnn_at(piece->run, &b->grads, time, piece->row, b->track.rnn.cell.state_grads);
-    if (b->track.rnn.batch == 1) {
-        kn_rnn_add_row_product(&b->track.matrices[0], &active, grads, carry);
-        return;
-    }
-    kn_rnn_multiply(&b->track.matrices[0], &active, grads, b->grads.row_step, tile);
-    for (kn_rnn_span span = {0}; kn_rnn_next_span(piece, time, &span);) {
-        const int64_t row = span.row - piece->row;
-        if (span.is_active)
-            kn_cell_kernels()->move_rows(carry + row * step, step, tile.data + row * tile.step,
-                                         tile.step, span.rows, piece->columns, true);
-    }
-}
-
-// Adds dst's gradient to the state's, which a projection then takes away.
-static void collect(const backward_track *b, const kn_rnn_piece *piece, int64_t time,
-                    const kn_rnn_span *span) {
-    const kn_run *run = piece->run;
-    const int64_t step = b->state_carry.row_step, rows = span->rows, columns = piece->columns;
-    float *carry = kn_rnn_at(run, &b->state_carry, 0, span->row, piece->column);
-    float *taken = kn_rnn_at(run, &b->state_grads, time, span->row, piece->column);
-    const float *dst_grad = kn_rnn_at(run, &b->track.dst, time, span->row, piece->column);
-    if (span->is_active && dst_grad)
-        kn_cell_kernels()->move_rows(carry, step, dst_grad, b->track.dst.row_step, rows, columns,
-                                     true);
-    if (span->is_active && taken)
-        kn_cell_kernels()->move_rows(taken, step, carry, step, rows, columns, false);
-    if (taken)
-        kn_rnn_zero_rows(span->is_active ? carry : taken, step, rows, columns);
-}
-
-static void first_phase(const void *context, const kn_rnn_piece *piece) {
-    const backward_track *b = context;
-    const int64_t time = time_of(b, piece->turn);
-    if (piece->turn > 0)
-        carry_back(b, piece);
-    for (kn_rnn_span span = {0}; kn_rnn_next_span(piece, time, &span);)
-        collect(b, piece, time, &span);
-    if (!b->track.rnn.projects)
-        run_cell(b, piece, 0);
-}
-
-static void reset_phase(const void *context, const kn_rnn_piece *piece) {
-    const backward_track *b = context;
-    const int64_t time = time_of(b, piece->turn), n = KN_GATE_N * b->track.rnn.cell.units;
-    const kn_rnn_piece active = kn_rnn_trim(piece, time);
-    kn_rnn_multiply(&b->track.matrices[1], &active,
-                    kn_rnn_at(piece->run, &b->grads, time, piece->row, n), b->grads.row_step,
-                    kn_rnn_tile(piece));
-    run_cell(b, piece, 1);
-}
-
-static void projection_phase(const void *context, const kn_rnn_piece *piece) {
-    const backward_track *b = context;
-    const int64_t time = time_of(b, piece->turn);
-    const kn_rnn_piece active = kn_rnn_trim(piece, time);
-    kn_rnn_sums carry = {.data =
-                             kn_rnn_at(piece->run, &b->cell_carry, 0, piece->row, piece->column),
-                         .step = b->cell_carry.row_step};
-    kn_rnn_multiply(&b->track.matrices[1], &active,
-                    kn_rnn_at(piece->run, &b->state_grads, time, piece->row, 0),
-                    b->state_grads.row_step, carry);
-    run_cell(b, piece, 0);
-}
-
-static void run_track(const kn_run *run, const void *context) {
-    const backward_track *b = context;
-    const kn_rnn *rnn = &b->track.rnn;
-    const kn_rnn_matrix *matrices = b->track.matrices;
-    kn_rnn_sweep steps = {{{&matrices[0], first_phase}}, b, rnn->batch, 0, rnn->steps};
-    if (matrices[1].gates)
-        steps.phases[1] =
-            (kn_rnn_phase){&matrices[1], rnn->projects ? projection_phase : reset_phase};
-    kn_rnn_run_sweep(run, &steps);
-    if (b->has_initial_grad)
-        kn_rnn_run_sweep(
-            run, &(kn_rnn_sweep){
-                     {{&matrices[0], carry_back}}, b, rnn->batch, rnn->steps, rnn->steps + 1});
-}
-
 static kn_view plain_weights(kn_script *script, int index, kn_rnn_field field) {
     kn_view weights = kn_rnn_weights(script, index, field);
-    return weights.tensor.packing ? kn_script_stage(script, weights) : weights;
+    return weights.tensor.packing ? kn_script_stage_as_is(script, weights) : weights;
 }
 
 static kn_rnn_matrix prepare_transpose(kn_script *script, const kn_rnn *rnn, kn_view weights) {
-    return kn_rnn_prepare_matrix(script, kn_view_transposed(weights), 1, rnn->steps * rnn->batch);
+    return kn_rnn_prepare_matrix(script, kn_view_transposed(weights), 1, rnn->steps * rnn->batch,
+                                 KILNN_F32);
 }
 
 static void prepare_weights(kn_script *script, kn_rnn_track *track, int index) {
@@ -163,6 +47,10 @@ static kn_view without_padding(kn_script *script, kn_view series) {
     if (!kn_view_exists(&lengths))
         return kn_script_matrix(script, series, 2);
     const kn_view masked = kn_script_scratch(script, kn_shape_of(&series.tensor));
+    if (series.tensor.type != KILNN_F32) {
+        kn_script_copy(script, masked, series);
+        series = masked;
+    }
     kn_script_mask(script, masked, series, lengths);
     return as_matrix(masked);
 }
@@ -182,9 +70,9 @@ static kn_cell add_steps(kn_script *script, const kn_rnn *rnn, int index, kn_vie
                          kn_place attention, track_views *views) {
     const kilnn_plan *plan = &script->base;
     const int64_t steps = rnn->steps, batch = rnn->batch;
-    backward_track b = {.track = kn_rnn_track_of(rnn, index, &views->record, dst_grad),
-                        .has_initial_grad =
-                            kn_is_given(kn_plan_tensor(plan, KN_RNN_INITIAL_STATE))};
+    kn_rnn_backward b = {.track = kn_rnn_track_of(rnn, index, &views->record, dst_grad),
+                         .has_initial_grad =
+                             kn_is_given(kn_plan_tensor(plan, KN_RNN_INITIAL_STATE))};
     b.track.attention = attention;
     lay_out_grads(script, &b.track, index);
     views->grads = kn_script_scratch(script, KILNN_LIST(steps, batch, b.track.rnn.cell.grads_step));
@@ -207,7 +95,7 @@ static kn_cell add_steps(kn_script *script, const kn_rnn *rnn, int index, kn_vie
         kn_script_copy(script, kn_view_at(carries[i], 0),
                        kn_view_at(kn_operand_view(plan, KN_RNN_FINAL_STATE + i), index));
     if (steps > 0 && batch > 0)
-        kn_script_call(script, run_track, &b, sizeof b);
+        kn_script_call(script, kn_rnn_run_backward, &b, sizeof b);
     for (int i = 0; i < 2; i++)
         kn_script_copy(script, kn_view_at(kn_operand_view(plan, KN_RNN_INITIAL_STATE + i), index),
                        kn_view_at(carries[i], 0));
@@ -215,27 +103,52 @@ static kn_cell add_steps(kn_script *script, const kn_rnn *rnn, int index, kn_vie
     return b.track.rnn.cell;
 }
 
+static kn_view as_bf16(kn_script *script, kn_view matrix) {
+    if (matrix.tensor.type == KILNN_BF16)
+        return matrix;
+    const kn_view copy = kn_script_scratch_of(script, KILNN_BF16, kn_shape_of(&matrix.tensor));
+    kn_script_copy(script, copy, matrix);
+    return copy;
+}
+
+// A product that belongs to some weights, in bf16 if they are and that is faster.
+static void add_product(kn_script *script, const kn_view *weights, kn_view dst, kn_view a,
+                        kn_view b, bool adds) {
+    const int64_t used = script->used;
+    if (kn_view_exists(&dst) && weights->tensor.type == KILNN_BF16 && kn_gemm_bf16()) {
+        a = as_bf16(script, a);
+        b = as_bf16(script, b);
+    }
+    kn_script_product(script, dst, a, b, adds);
+    script->used = used;
+}
+
 static void add_weights_grads(kn_script *script, const kn_rnn *rnn, const kn_cell *cell, int index,
                               const track_views *views, kn_view src, bool adds) {
-    kn_view dst[KN_RNN_FIELDS];
-    for (int field = 0; field < KN_RNN_FIELDS; field++)
+    kn_view weights[KN_RNN_FIELDS], dst[KN_RNN_FIELDS];
+    for (int field = 0; field < KN_RNN_FIELDS; field++) {
+        weights[field] = kn_rnn_weights(script, index, (kn_rnn_field)field);
         dst[field] = kn_rnn_weights(script, rnn->tracks + index, (kn_rnn_field)field);
+    }
     const int64_t units = cell->units, all = rnn->gates * units;
     const kn_view grads = as_matrix(views->grads), extras = as_matrix(views->record.extras);
     const kn_view of_x = kn_view_slice(grads, 1, 0, all);
     const kn_view of_h = kn_view_slice(grads, 1, cell->state_grads, all);
     const kn_view old_states = without_padding(
         script, kn_view_slice(views->record.states, 0, kn_rnn_is_reversed(rnn, index), rnn->steps));
-    kn_script_product(script, dst[KN_SRC_WEIGHTS], kn_view_transposed(of_x), src, adds);
+    add_product(script, &weights[KN_SRC_WEIGHTS], dst[KN_SRC_WEIGHTS], kn_view_transposed(of_x),
+                src, adds);
     // The rows before `split` met the old states, and the others r * h.
     const int64_t split = cell->kind == KILNN_GRU_RESET_FIRST ? KN_GATE_N * units : all;
-    kn_script_product(script, kn_view_slice(dst[KN_STATE_WEIGHTS], 0, 0, split),
-                      kn_view_transposed(kn_view_slice(of_h, 1, 0, split)), old_states, adds);
+    add_product(script, &weights[KN_STATE_WEIGHTS],
+                kn_view_slice(dst[KN_STATE_WEIGHTS], 0, 0, split),
+                kn_view_transposed(kn_view_slice(of_h, 1, 0, split)), old_states, adds);
     if (split < all)
-        kn_script_product(script, kn_view_slice(dst[KN_STATE_WEIGHTS], 0, split, units),
-                          kn_view_transposed(kn_view_slice(of_h, 1, split, units)), extras, adds);
-    kn_script_product(script, dst[KN_PROJECTION], kn_view_transposed(as_matrix(views->state_grads)),
-                      extras, adds);
+        add_product(script, &weights[KN_STATE_WEIGHTS],
+                    kn_view_slice(dst[KN_STATE_WEIGHTS], 0, split, units),
+                    kn_view_transposed(kn_view_slice(of_h, 1, split, units)), extras, adds);
+    add_product(script, &weights[KN_PROJECTION], dst[KN_PROJECTION],
+                kn_view_transposed(as_matrix(views->state_grads)), extras, adds);
     const int64_t biased = dst[KN_STATE_BIAS].tensor.shape[0];
     kn_script_sum_rows(script, dst[KN_SRC_BIAS], of_x, adds);
     kn_script_sum_rows(script, dst[KN_STATE_BIAS], kn_view_slice(of_h, 1, all - biased, biased),
@@ -257,11 +170,12 @@ static void add_track(kn_script *script, const kn_rnn *rnn, int index, const lay
     const kn_cell cell = add_steps(script, rnn, index, layer->dst_grad, layer->attention, &views);
     const kn_view grads = as_matrix(views.grads);
     const bool shares_src = !rnn->separate_stacks || index < rnn->directions;
-    if (kn_view_exists(&layer->src_grad))
-        kn_script_product(script, kn_rnn_inputs_of(rnn, index, layer->src_grad),
-                          kn_view_slice(grads, 1, 0, rnn->gates * cell.units),
-                          plain_weights(script, index, KN_SRC_WEIGHTS),
-                          shares_src && index % rnn->directions < rnn->directions - 1);
+    if (kn_view_exists(&layer->src_grad)) {
+        const kn_view weights = plain_weights(script, index, KN_SRC_WEIGHTS);
+        add_product(script, &weights, kn_rnn_inputs_of(rnn, index, layer->src_grad),
+                    kn_view_slice(grads, 1, 0, rnn->gates * cell.units), weights,
+                    shares_src && index % rnn->directions < rnn->directions - 1);
+    }
     kn_script_sum_rows(script, layer->attention_grad,
                        kn_view_transposed(kn_view_slice(grads, 1, cell.extra_grads, cell.units)),
                        index < rnn->tracks - 1);
@@ -269,10 +183,12 @@ static void add_track(kn_script *script, const kn_rnn *rnn, int index, const lay
                       accumulates);
 }
 
-// The output itself if its steps and sequences make one axis, and otherwise scratch space.
+// The output itself if it is f32 and its steps and sequences make one axis; otherwise scratch
+// space.
 static kn_view joinable(kn_script *script, kn_view output) {
     kn_view joined = output;
-    return !kn_view_exists(&output) || kn_view_join(&joined, 0, 2)
+    return !kn_view_exists(&output) ||
+                   (output.tensor.type == KILNN_F32 && kn_view_join(&joined, 0, 2))
                ? output
                : kn_script_scratch(script, kn_shape_of(&output.tensor));
 }
@@ -288,7 +204,8 @@ static void add_layers(kn_script *script, const kn_rnn *rnn, bool accumulates) {
                          .attention_grad = as_matrix(outputs[1]),
                          .attention =
                              kn_rnn_staged(script, kn_operand_view(plan, KN_RNN_ATTENTION))};
-    if (!kn_has_dense_rows(&views.dst_grad))
+    if (kn_view_exists(&views.dst_grad) &&
+        (views.dst_grad.tensor.type != KILNN_F32 || !kn_has_dense_rows(&views.dst_grad)))
         views.dst_grad = kn_script_stage(script, views.dst_grad);
     for (int layer = rnn->layers - 1; layer >= 0; layer--) {
         const kn_view src_grad = layer ? spare[(layer - 1) % 2] : outputs[0];

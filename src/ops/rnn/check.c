@@ -1,5 +1,6 @@
 // Checking a recurrent network and its tensors.
 #include "kernels/gemm.h"
+#include "kernels/gemm_words.h"
 #include "ops/rnn/network.h"
 #include "ops/shared/packed.h"
 
@@ -28,14 +29,29 @@ static kilnn_status count_gates(const char *operation, kilnn_rnn_cell cell, int 
     return KILNN_OK;
 }
 
+#define MATRIX_TYPES (KN_FLOATS | KN_TYPE(KILNN_S8) | KN_SCALED_BY_AXIS)
+
+static kilnn_status check_scale(const char *operation, const char *name,
+                                const kilnn_tensor *tensor) {
+    if (kn_is_scaled(tensor) && kn_is_in(tensor->type, KN_FLOATS))
+        return KN_UNSUPPORTED(operation,
+                              "%s has type %s and a scale or a zero point, which only bytes take",
+                              name, kilnn_type_name(tensor->type));
+    return KILNN_OK;
+}
+
 static kilnn_status check_matrix(const char *operation, const char *name,
                                  const kilnn_tensor *matrix, int gates) {
-    KN_TRY(kn_check_tensor_or_packed(operation, name, matrix, KN_F32));
+    KN_TRY(kn_check_tensor_or_packed(operation, name, matrix, MATRIX_TYPES));
+    KN_TRY(check_scale(operation, name, matrix));
+    if (matrix->zero_point)
+        return KN_UNSUPPORTED(operation, "%s.zero_point is given, but weights take none", name);
     if (matrix->rank != 2 || matrix->shape[0] == 0 || matrix->shape[0] % gates != 0)
         return KN_INVALID(operation,
                           "%s has shape %s, but must have 2 axes, of which the first is a positive "
                           "multiple of %d",
                           name, kn_shape_text(matrix).text, gates);
+    KN_TRY(kn_check_varies_along(operation, name, matrix, matrix->scale, 1, "the rows"));
     KN_TRY(kn_check_packing(operation, name, matrix));
     if (matrix->packing && matrix->packing != kn_rnn_packed_like(matrix, gates).packing)
         return KN_INVALID(operation, "%s is packed for another operation or cell", name);
@@ -43,9 +59,13 @@ static kilnn_status check_matrix(const char *operation, const char *name,
 }
 
 kilnn_tensor kn_rnn_packed_like(const kilnn_tensor *matrix, int gates) {
-    return kn_packed_like(
-        matrix,
-        (kn_packing){.form = KN_PACKED_LINEAR, .width = kn_gemm()->panel_columns, .groups = gates});
+    kn_packing packing = {
+        .form = KN_PACKED_LINEAR, .width = kn_gemm()->panel_columns, .groups = gates};
+    if (kn_word_gemm_for(matrix->type))
+        kn_pack_in_words(&packing, matrix->type);
+    else if (matrix->type != KILNN_F32)
+        packing.stored = KILNN_F32;
+    return kn_packed_like(matrix, packing);
 }
 
 kilnn_status kilnn_rnn_packed(kilnn_rnn_cell cell, const kilnn_rnn_weights *weights,
@@ -101,10 +121,16 @@ static kilnn_status check_weights(const char *operation, const kn_rnn *rnn, int 
     if (is_needed) {
         KN_TRY(
             check_matrix(operation, name.text, &tensor, field == KN_PROJECTION ? 1 : rnn->gates));
+        if ((tensor.type == KILNN_S8) != rnn->is_quantized)
+            return KN_UNSUPPORTED(operation,
+                                  "%s has type %s, but the supported types are s8 if src is s8 or "
+                                  "u8, and otherwise f32, bf16 and f16",
+                                  name.text, kilnn_type_name(tensor.type));
         tensor.packing = 0;
     }
     const kilnn_list shape = field_shape(rnn, track, field, &tensor);
-    return kn_check_shaped(operation, name.text, &tensor, KN_F32, &shape);
+    return kn_check_shaped(operation, name.text, &tensor, is_needed ? MATRIX_TYPES : KN_FLOATS,
+                           &shape);
 }
 
 static kilnn_status check_grad(const char *operation, const kn_rnn *rnn, int track, int field,
@@ -116,7 +142,7 @@ static kilnn_status check_grad(const char *operation, const kn_rnn *rnn, int tra
         return KN_INVALID(operation, "%s is given, but %s is not", name.text,
                           name_of("weights", track, field).text);
     const kilnn_list shape = field_shape(rnn, track, field, grad);
-    return kn_check_shaped(operation, name.text, grad, KN_F32, &shape);
+    return kn_check_shaped(operation, name.text, grad, KN_FLOATS, &shape);
 }
 
 static kilnn_status check_options(const char *operation, const kilnn_rnn_network *network) {
@@ -157,7 +183,8 @@ kilnn_status kn_rnn_check(const char *operation, const kilnn_rnn_network *networ
     int gates;
     KN_TRY(count_gates(operation, network->cell, &gates));
     KN_TRY(check_options(operation, network));
-    KN_TRY(kn_check_tensor(operation, "src", src, KN_F32));
+    KN_TRY(kn_check_tensor(operation, "src", src, KN_FLOATS | KN_BYTES | KN_SCALED));
+    KN_TRY(check_scale(operation, "src", src));
     if (src->rank != 3)
         return KN_INVALID(operation, "src has shape %s, but must be (steps, batch, inputs)",
                           kn_shape_text(src).text);
@@ -176,6 +203,7 @@ kilnn_status kn_rnn_check(const char *operation, const kilnn_rnn_network *networ
                     .tracks = network->layers * directions,
                     .separate_stacks = network->separate_stacks && directions == 2,
                     .projects = projects,
+                    .is_quantized = kn_is_in(src->type, KN_BYTES),
                     .steps = src->shape[0],
                     .batch = src->shape[1],
                     .inputs = src->shape[2],
@@ -213,6 +241,21 @@ static kilnn_list shape_for(const kn_rnn *rnn, int slot, const kilnn_tensor *giv
     }
 }
 
+static unsigned types_for(int slot, const kilnn_tensor *src) {
+    switch (slot) {
+    case KN_RNN_LENGTHS:
+        return KN_TYPE(KILNN_S32) | KN_TYPE(KILNN_S64);
+    case KN_RNN_WORKSPACE:
+        return KN_F32;
+    case KN_RNN_DST:
+    case KN_RNN_INITIAL_STATE:
+    case KN_RNN_FINAL_STATE:
+        return KN_FLOATS | KN_TYPE(src->type);
+    default:
+        return KN_FLOATS;
+    }
+}
+
 static kilnn_status check_tensor(const char *operation, const kn_rnn *rnn,
                                  const kn_rnn_tensor *tensors, int slot) {
     const kilnn_tensor *tensor = tensors[slot].tensor;
@@ -221,13 +264,16 @@ static kilnn_status check_tensor(const char *operation, const kn_rnn *rnn,
         return KILNN_OK;
     if ((slot == KN_RNN_INITIAL_CELL || slot == KN_RNN_FINAL_CELL) && rnn->cell.kind != KILNN_LSTM)
         return KN_INVALID(operation, "%s is given, but only an LSTM has one", name);
+    if (slot == KN_RNN_WORKSPACE && rnn->is_quantized)
+        return KN_UNSUPPORTED(
+            operation,
+            "src is bytes, but the supported types with a workspace are: f32, bf16, f16");
     if (slot == KN_RNN_ATTENTION && !kn_rnn_is_gru(rnn))
         return KN_INVALID(operation, "attention is given, but only a GRU takes it");
     if (slot == KN_RNN_ATTENTION_GRAD && !kn_is_given(tensors[KN_RNN_ATTENTION].tensor))
         return KN_INVALID(operation, "attention_grad is given, but attention is not");
     const kilnn_list shape = shape_for(rnn, slot, tensor);
-    const unsigned integers = KN_TYPE(KILNN_S32) | KN_TYPE(KILNN_S64);
-    KN_TRY(kn_check_shaped(operation, name, tensor, slot == KN_RNN_LENGTHS ? integers : KN_F32,
+    KN_TRY(kn_check_shaped(operation, name, tensor, types_for(slot, tensors[KN_RNN_SRC].tensor),
                            &shape));
     if (slot == KN_RNN_WORKSPACE && tensor->shape[0] > 1 && tensor->strides[0] != 1)
         return KN_INVALID(operation, "workspace has stride %" PRId64 ", but must be dense",
@@ -269,7 +315,7 @@ kilnn_status kn_rnn_start(const char *operation, const kn_rnn *rnn,
                           const kn_rnn_tensor tensors[KN_RNN_TENSORS],
                           const kilnn_rnn_weights *weights, const kilnn_rnn_weights *weights_grad,
                           kn_script **script) {
-    for (int slot = 0; slot < KN_RNN_TENSORS; slot++)
+    for (int slot = KN_RNN_SRC + 1; slot < KN_RNN_TENSORS; slot++)
         KN_TRY(check_tensor(operation, rnn, tensors, slot));
     for (int track = 0; weights_grad && track < rnn->tracks; track++)
         for (int field = 0; field < KN_RNN_FIELDS; field++)

@@ -37,7 +37,7 @@ typedef struct kn_rnn {
     kn_cell cell;
     kilnn_rnn_direction direction;
     int gates, layers, directions, tracks;
-    bool separate_stacks, projects;
+    bool separate_stacks, projects, is_quantized;
     int64_t steps, batch, inputs, outputs;
 } kn_rnn;
 
@@ -74,8 +74,12 @@ static inline int kn_rnn_sides(const kn_rnn *rnn, int layer) {
 }
 
 // The gradients are those of the tracks from rnn->tracks on.
+static inline int kn_rnn_weights_slot(int track, kn_rnn_field field) {
+    return KN_RNN_TENSORS + track * KN_RNN_FIELDS + (int)field;
+}
+
 static inline kn_view kn_rnn_weights(const kn_script *script, int track, kn_rnn_field field) {
-    return kn_operand_view(&script->base, KN_RNN_TENSORS + track * KN_RNN_FIELDS + (int)field);
+    return kn_operand_view(&script->base, kn_rnn_weights_slot(track, field));
 }
 
 // What a track keeps of its steps.
@@ -102,7 +106,7 @@ static inline bool kn_has_dense_rows(const kn_view *view) {
     return last < 0 || view->tensor.shape[last] <= 1 || view->tensor.strides[last] == 1;
 }
 
-// Null if the view is left out; otherwise dense.
+// Null if the view is left out; otherwise dense f32.
 kn_place kn_rnn_staged(kn_script *script, kn_view view);
 
 int64_t kn_rnn_length(const kn_run *run, int64_t sequence);

@@ -3,47 +3,7 @@
 #ifndef KN_OPS_RNN_SWEEP_H
 #define KN_OPS_RNN_SWEEP_H
 
-#include "ops/rnn/network.h"
-
-// Weights as the products read them: `terms` by `columns` for each gate.
-typedef struct kn_rnn_matrix {
-    kn_place place;
-    int gates;
-    int64_t terms, columns;
-    bool is_packed;
-    int64_t term_step, column_step; // of plain weights; one of them is 1
-} kn_rnn_matrix;
-
-// `weights` is (gates * columns, terms). They are packed here if they are to meet enough rows.
-kn_rnn_matrix kn_rnn_prepare_matrix(kn_script *script, kn_view weights, int gates, int64_t rows);
-kn_rnn_matrix kn_rnn_gates_of(kn_rnn_matrix matrix, int first, int count);
-
-typedef struct kn_rnn_piece {
-    const kn_run *run;
-    int64_t turn; // how many steps came before
-    int64_t row, rows, column, columns;
-    int64_t next_column; // negative if there is none
-    float *tile;         // the task's own
-} kn_rnn_piece;
-
-// A piece's results; gates are `gate_step` apart.
-typedef struct kn_rnn_sums {
-    float *data;
-    int64_t step, gate_step;
-    const float *bias; // optional; for all columns
-    bool adds;
-} kn_rnn_sums;
-
-// The piece's tile, as a place for sums.
-kn_rnn_sums kn_rnn_tile(const kn_rnn_piece *piece);
-// `a` is the piece's first row.
-void kn_rnn_multiply(const kn_rnn_matrix *matrix, const kn_rnn_piece *piece, const float *a,
-                     int64_t a_step, kn_rnn_sums sums);
-
-// Adds a single row's product with one gate to `sums`, by way of the tile. The terms are taken in
-// several runs side by side, which hides latency but changes the bits.
-void kn_rnn_add_row_product(const kn_rnn_matrix *matrix, const kn_rnn_piece *piece, const float *a,
-                            float *sums);
+#include "ops/rnn/product.h"
 
 typedef struct kn_rnn_phase {
     const kn_rnn_matrix *matrix; // null if there is no such phase

@@ -4,7 +4,7 @@
 
 #include "ops/rnn/sweep.h"
 
-// Rows of floats, by slot and sequence.
+// Rows, by slot and sequence.
 typedef struct kn_rnn_series {
     kn_place place;
     int64_t slot_step, row_step;
@@ -20,6 +20,28 @@ typedef struct kn_rnn_track {
     kn_place peephole, n_bias, attention;
     kn_rnn_matrix matrices[2]; // by phase
 } kn_rnn_track;
+
+typedef struct kn_rnn_forward {
+    kn_rnn_track track;
+    kn_rnn_matrix src_matrix;
+    kn_rnn_series src;
+    kn_rnn_series narrow_dst; // gets a copy of the track's dst, or without that of the states
+    int64_t ahead;            // in steps
+    int index;
+    bool keeps_record, adds_to_dst;
+    kn_coding coding; // src's, in a run
+} kn_rnn_forward;
+
+typedef struct kn_rnn_backward {
+    kn_rnn_track track;
+    kn_rnn_series grads, state_grads; // the second with a projection: of h, for every step
+    kn_rnn_series state_carry, memory_carry, cell_carry; // the last: of h before its projection
+    bool has_initial_grad;
+} kn_rnn_backward;
+
+// Steps of a script, whose contexts are the two structs above.
+void kn_rnn_run_forward(const kn_run *run, const void *context);
+void kn_rnn_run_backward(const kn_run *run, const void *context);
 
 static inline kn_rnn_series kn_rnn_series_of(kn_view view) {
     return (kn_rnn_series){view.place, view.tensor.strides[0], view.tensor.strides[1]};
@@ -56,6 +78,14 @@ static inline float *kn_rnn_at(const kn_run *run, const kn_rnn_series *series, i
                                int64_t row, int64_t column) {
     return kn_rnn_offset(run, series->place,
                          slot * series->slot_step + row * series->row_step + column);
+}
+
+// The same for a series of any type.
+static inline kn_rnn_rows kn_rnn_rows_at(const kn_run *run, const kn_rnn_series *series,
+                                         int64_t slot, int64_t row, int64_t column) {
+    kn_place place = series->place;
+    place.offset += slot * series->slot_step + row * series->row_step + column;
+    return (kn_rnn_rows){kn_data_at(run, place), place.type, series->row_step};
 }
 
 // All but what only the backward pass has. The sums are in the piece's tile.

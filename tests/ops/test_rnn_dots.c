@@ -11,6 +11,9 @@ typedef struct problem {
     int tracks;
     kilnn_tensor lengths, inputs[REF_RNN_INPUTS], output_grads[REF_RNN_OUTPUTS];
     kilnn_list output_shapes[REF_RNN_OUTPUTS];
+    bool is_narrow;
+    ref_rnn_grid grid; // if src is bytes
+    double error;      // as a share of the largest result, or of 1
 } problem;
 
 static const kilnn_tensor none;
@@ -66,7 +69,7 @@ static problem random_problem(kilnn_rnn_network network, sizes s) {
     const int64_t rows = (is_lstm ? 4 : is_gru ? 3 : 1) * s.units;
     const int64_t outputs = projects ? random_int(1, s.units + 3) : s.units;
     const int64_t width = network.direction == KILNN_RNN_BOTH_CONCAT ? 2 * outputs : outputs;
-    problem p = {.network = network, .tracks = network.layers * directions};
+    problem p = {.network = network, .tracks = network.layers * directions, .error = 1e-5};
     p.output_shapes[0] = KILNN_LIST(s.steps, s.batch, width);
     p.output_shapes[1] = KILNN_LIST(p.tracks, s.batch, outputs);
     p.output_shapes[2] = KILNN_LIST(p.tracks, s.batch, s.units);
@@ -96,14 +99,108 @@ static problem random_problem(kilnn_rnn_network network, sizes s) {
     return p;
 }
 
+static bool is_matrix(int input) {
+    const int field = (input - REF_RNN_WEIGHTS) % REF_RNN_FIELDS;
+    return input >= REF_RNN_WEIGHTS && (field <= 1 || field == 5);
+}
+
+// Gives `to` the nearest values that it can hold, and puts it in the place of `tensor`.
+static void replace(kilnn_tensor *tensor, kilnn_tensor to) {
+    cursor next = first_of(&to);
+    for (cursor c = first_of(tensor); c.index < c.count; advance(&c), advance(&next))
+        store(&next, encoded(&next, load(&c)));
+    *tensor = to;
+}
+
+static void change_type(kilnn_tensor *tensor, kilnn_type type) {
+    if (tensor->rank)
+        replace(tensor, new_tensor(type, shape_of(tensor), one_in(2) ? DENSE : ANY_OUTPUT));
+}
+
+static bool has_bf16_products(void) {
+    kilnn_info info;
+    assert_ok(kilnn_get_info(&info));
+    return strstr(info.isa, "bf16") != NULL;
+}
+
+static void use_narrow_floats(problem *p) {
+    const kilnn_type all = one_in(2) ? KILNN_BF16 : KILNN_NO_TYPE;
+    p->is_narrow = true;
+    for (int i = 0; i < REF_RNN_INPUTS; i++) {
+        kilnn_type type = all ? all : random_float_type();
+        // Rounding could carry a sum across ReLU's step, and so change whole gradients.
+        if (is_matrix(i) && type == KILNN_BF16 && p->network.cell == KILNN_RNN_RELU)
+            type = KILNN_F16;
+        change_type(&p->inputs[i], type);
+        if (is_matrix(i) && p->inputs[i].type == KILNN_BF16 && has_bf16_products())
+            p->error = 0x1p-6;
+    }
+    for (int i = 0; i < REF_RNN_OUTPUTS; i++)
+        change_type(&p->output_grads[i], all ? all : random_float_type());
+}
+
+static void quantize_matrix(kilnn_tensor *matrix) {
+    const double most = 1.5 / sqrt((double)matrix->shape[1] + 1);
+    const kilnn_list by_row = KILNN_LIST(matrix->shape[0], 1);
+    kilnn_tensor bytes = new_tensor(KILNN_S8, shape_of(matrix), ANY_OUTPUT);
+    bytes.scale =
+        kept(new_tensor(random_float_type(), one_in(2) ? by_row : KILNN_EMPTY_LIST, ANY_INPUT));
+    fill_uniform(bytes.scale, most / 160, most / 100);
+    replace(matrix, bytes);
+}
+
+// A state of bytes has src's coding, but does not say so.
+static kilnn_tensor with_coding(const problem *p, kilnn_tensor tensor) {
+    if (tensor.type == KILNN_S8 || tensor.type == KILNN_U8) {
+        tensor.scale = p->inputs[REF_RNN_SRC].scale;
+        tensor.zero_point = p->inputs[REF_RNN_SRC].zero_point;
+    }
+    return tensor;
+}
+
+static void use_bytes(problem *p) {
+    const kilnn_type type = one_in(2) ? KILNN_U8 : KILNN_S8;
+    const double middle = type == KILNN_U8 ? 128 : 0;
+    p->is_narrow = true;
+    p->grid = (ref_rnn_grid){(float)(random_real(0.7, 2) / 127), middle, middle - 128};
+    const bool has_fraction = one_in(2);
+    p->grid.zero_point +=
+        (double)random_int(-20, 20) + (has_fraction ? (double)random_int(1, 7) / 16 : 0);
+    for (int i = REF_RNN_ATTENTION; i < REF_RNN_INPUTS; i++) {
+        if (is_matrix(i) && p->inputs[i].rank)
+            quantize_matrix(&p->inputs[i]);
+        else
+            change_type(&p->inputs[i], random_float_type());
+    }
+    kilnn_tensor *src = &p->inputs[REF_RNN_SRC], *state = &p->inputs[REF_RNN_STATE];
+    *src = new_tensor(type, shape_of(src), one_in(2) ? DENSE : ANY_INPUT);
+    fill_bits(src);
+    src->scale = one_value(KILNN_F32, p->grid.scale);
+    src->zero_point = one_value(has_fraction ? KILNN_F32 : KILNN_S32, p->grid.zero_point);
+    if (state->rank && one_in(2)) {
+        *state = new_tensor(type, shape_of(state), ANY_INPUT);
+        fill_bits(state);
+    }
+    note_tensor("src", src);
+}
+
+static kilnn_type output_type(const problem *p, bool may_be_bytes) {
+    if (may_be_bytes && p->grid.scale != 0 && one_in(2))
+        return p->inputs[REF_RNN_SRC].type;
+    return p->is_narrow ? random_float_type() : KILNN_F32;
+}
+
 static ref_array values_if_given(const kilnn_tensor *tensor) {
     return tensor->rank ? values_of(tensor) : (ref_array){0};
 }
 
 static ref_rnn_problem reference_of(const problem *p) {
-    ref_rnn_problem reference = {.network = p->network, .lengths = values_if_given(&p->lengths)};
-    for (int i = 0; i < REF_RNN_INPUTS; i++)
-        reference.inputs[i] = values_if_given(&p->inputs[i]);
+    ref_rnn_problem reference = {
+        .network = p->network, .lengths = values_if_given(&p->lengths), .grid = p->grid};
+    for (int i = 0; i < REF_RNN_INPUTS; i++) {
+        const kilnn_tensor input = i == REF_RNN_STATE ? with_coding(p, p->inputs[i]) : p->inputs[i];
+        reference.inputs[i] = values_if_given(&input);
+    }
     for (int i = 0; i < REF_RNN_OUTPUTS; i++)
         reference.output_grads[i] = values_if_given(&p->output_grads[i]);
     return reference;
@@ -137,9 +234,17 @@ static kilnn_rnn_args args_of(const problem *p, bool packs) {
     return args;
 }
 
-static void assert_near(const kilnn_tensor *actual, ref_array expected) {
+static void assert_near(const problem *p, const kilnn_tensor *actual, ref_array expected) {
+    double error = p->error * fmax(1, largest_magnitude(&expected));
     expected.shape = shape_of(actual);
-    set_errors(&expected, 1e-5 * fmax(1, largest_magnitude(&expected)));
+    if (!is_float_type(actual->type)) {
+        const ref_array values = expected;
+        expected = ref_zeros(values.shape);
+        for (int64_t i = 0; i < values.count; i++)
+            expected.values[i] = values.values[i] / p->grid.scale + p->grid.zero_point;
+        error /= p->grid.scale;
+    }
+    set_errors(&expected, error);
     assert_close(actual, &expected);
 }
 
@@ -163,8 +268,8 @@ static kilnn_tensor check_forward(const problem *p, const ref_rnn_results *expec
     for (int i = 0; i < (p->network.cell == KILNN_LSTM ? 3 : 2); i++)
         if (wanted >> i & 1)
             outputs[count++] = *fields[i] =
-                new_tensor(KILNN_F32, i ? p->output_shapes[i] : shape, ANY_OUTPUT);
-    if (args.final_state.rank && args.initial_state.rank && one_in(3)) {
+                new_tensor(output_type(p, i < 2), i ? p->output_shapes[i] : shape, ANY_OUTPUT);
+    if (args.final_state.rank && args.initial_state.type == args.final_state.type && one_in(3)) {
         assert_ok(kilnn_reorder(&(kilnn_reorder_args){args.initial_state, args.final_state}));
         args.initial_state = args.final_state;
     }
@@ -175,7 +280,7 @@ static kilnn_tensor check_forward(const problem *p, const ref_rnn_results *expec
     run_every_way(plan, call_forward, &args, outputs, count);
     for (int i = 0; i < REF_RNN_OUTPUTS; i++)
         if (fields[i]->rank)
-            assert_near(fields[i], expected->outputs[i]);
+            assert_near(p, fields[i], expected->outputs[i]);
     return args.workspace;
 }
 
@@ -186,7 +291,8 @@ static void check_backward(const problem *p, ref_rnn_results *expected, kilnn_te
     for (int i = 0; i < REF_RNN_INPUTS; i++) {
         if (p->inputs[i].rank == 0 || (i != REF_RNN_WEIGHTS && one_in(5)))
             continue;
-        outputs[count++] = grads[i] = new_tensor(KILNN_F32, shape_of(&p->inputs[i]), ANY_OUTPUT);
+        outputs[count++] = grads[i] =
+            new_tensor(output_type(p, false), shape_of(&p->inputs[i]), ANY_OUTPUT);
         if (accumulates && i >= REF_RNN_WEIGHTS) {
             fill(&grads[i], 0.5);
             for (int64_t at = 0; at < expected->input_grads[i].count; at++)
@@ -213,15 +319,36 @@ static void check_backward(const problem *p, ref_rnn_results *expected, kilnn_te
     run_every_way(plan, call_backward, &args, outputs, count);
     for (int i = 0; i < REF_RNN_INPUTS; i++)
         if (grads[i].rank)
-            assert_near(&grads[i], expected->input_grads[i]);
+            assert_near(p, &grads[i], expected->input_grads[i]);
+}
+
+// A value that is near a tie may be rounded either way, and the steps after it then differ a
+// little.
+static void check_bytes(problem p) {
+    use_bytes(&p);
+    const ref_rnn_problem reference = reference_of(&p);
+    const ref_rnn_results expected = ref_rnn(&reference);
+    if (expected.margin < 1e-4)
+        p.error = 4 * p.grid.scale;
+    check_forward(&p, &expected, false);
+}
+
+static void check_floats(const problem *p) {
+    const ref_rnn_problem reference = reference_of(p);
+    ref_rnn_results expected = ref_rnn(&reference);
+    check_forward(p, &expected, false);
+    check_backward(p, &expected, check_forward(p, &expected, true));
 }
 
 static void check_problem(kilnn_rnn_network network, sizes s) {
-    const problem p = random_problem(network, s);
-    const ref_rnn_problem reference = reference_of(&p);
-    ref_rnn_results expected = ref_rnn(&reference);
-    check_forward(&p, &expected, false);
-    check_backward(&p, &expected, check_forward(&p, &expected, true));
+    problem p = random_problem(network, s);
+    const int64_t types = random_int(0, 2);
+    if (types == 1)
+        use_narrow_floats(&p);
+    if (types == 2)
+        check_bytes(p);
+    else
+        check_floats(&p);
 }
 
 static void small_problem(void) {
@@ -230,7 +357,7 @@ static void small_problem(void) {
 }
 
 static void random_small_problems(void) {
-    for_each_seed(150, small_problem);
+    for_each_seed(330, small_problem);
 }
 
 // Several panels of units, which threads share, and sums that are taken in chunks.
@@ -240,7 +367,7 @@ static void wide_problem(void) {
 }
 
 static void random_wide_problems(void) {
-    for_each_seed(14, wide_problem);
+    for_each_seed(30, wide_problem);
 }
 
 // More rows than are taken at once, and more steps than have their gates made at once.
@@ -251,7 +378,40 @@ static void tall_problem(void) {
 }
 
 static void random_tall_problems(void) {
-    for_each_seed(10, tall_problem);
+    for_each_seed(21, tall_problem);
+}
+
+// Products that would saturate in pairs of 16 bits. Without scales, a ReLU's h is sum + bias.
+static void extreme_bytes_sum_exactly(void) {
+    const int64_t inputs = 499, units = 80;
+    for (int i = 0; i < 4; i++) {
+        const double number = i & 1 ? 255 : -128, weight = i & 2 ? 127 : -128;
+        const kilnn_rnn_weights weights = {
+            .src = new_tensor(KILNN_S8, KILNN_LIST(units, inputs), DENSE),
+            .state = new_tensor(KILNN_S8, KILNN_LIST(units, units), DENSE),
+            .src_bias = new_tensor(KILNN_F32, KILNN_LIST(units), DENSE)};
+        const kilnn_rnn_args args = {
+            .network = {.cell = KILNN_RNN_RELU, .layers = 1, .weights = &weights},
+            .src = new_tensor(i & 1 ? KILNN_U8 : KILNN_S8, KILNN_LIST(1, 3, inputs), DENSE),
+            .dst = new_tensor(KILNN_F32, KILNN_LIST(1, 3, units), DENSE)};
+        fill(&args.src, number);
+        fill(&weights.src, weight);
+        fill(&weights.state, weight);
+        fill(&weights.src_bias, 77 - number * weight * (double)inputs);
+        assert_ok(kilnn_rnn(&args));
+        for (cursor c = first_of(&args.dst); c.index < c.count; advance(&c))
+            assert_true(load(&c) == 77);
+    }
+}
+
+// More terms than are taken at once, in every type.
+static void deep_problem(void) {
+    check_problem(random_network(1), (sizes){2, random_int(1, 3), random_int(2050, 2300),
+                                             one_in(2) ? 16 : random_int(1, 20)});
+}
+
+static void random_deep_problems(void) {
+    for_each_seed(12, deep_problem);
 }
 
 static double loss_of(const ref_rnn_problem *p) {
@@ -377,15 +537,40 @@ static void bad_arguments_are_named(void) {
     assert_matches(&before, "a refused call");
 }
 
+static void unsupported_types_are_named(void) {
+    kilnn_rnn_weights weights = {.src = random_matrix(15, 4), .state = random_matrix(15, 5)};
+    kilnn_rnn_args args = {.network = {.cell = KILNN_GRU, .layers = 1, .weights = &weights},
+                           .src = random_coded(KILNN_U8, KILNN_LIST(3, 2, 4), DENSE),
+                           .dst = new_tensor(KILNN_S8, KILNN_LIST(3, 2, 5), DENSE)};
+    assert_unsupported(kilnn_rnn(&args), "weights[0].src", "f32", "s8 if src");
+    quantize_matrix(&weights.src);
+    quantize_matrix(&weights.state);
+    assert_unsupported(kilnn_rnn(&args), "dst", "s8", "bf16", "u8");
+    args.dst = new_coded(KILNN_U8, KILNN_LIST(3, 2, 5), DENSE, 1);
+    assert_unsupported(kilnn_rnn(&args), "dst.scale");
+    args.dst = none;
+    args.workspace = new_tensor(KILNN_F32, KILNN_LIST(7), DENSE);
+    assert_unsupported(kilnn_rnn(&args), "bytes", "workspace");
+    weights.src.scale = kept(random_f32(KILNN_LIST(4), DENSE, false));
+    assert_unsupported(kilnn_rnn(&args), "weights[0].src.scale", "rows");
+    weights.state.zero_point = one_value(KILNN_S32, 1);
+    assert_unsupported(kilnn_rnn(&args), "weights[0].state.zero_point");
+    args.src.type = KILNN_F16;
+    assert_unsupported(kilnn_rnn(&args), "src", "f16", "scale");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(random_small_problems),
         TEST(random_wide_problems),
         TEST(random_tall_problems),
+        TEST(random_deep_problems),
+        TEST(extreme_bytes_sum_exactly),
         TEST(the_reference_matches_finite_differences),
         TEST(a_nan_stays_in_its_sequence_and_lasts),
         TEST(steps_past_a_length_reach_no_gradient),
         TEST(bad_arguments_are_named),
+        TEST(unsupported_types_are_named),
     };
     return RUN_KERNEL_TESTS(tests);
 }
