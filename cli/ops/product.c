@@ -61,6 +61,20 @@ bool set_product_types(struct job *job, kilnn_list channels) {
     return true;
 }
 
+void quantise_rnn(struct job *job) {
+    struct operand *src = job_edit(job, "src"), *dst = job_edit(job, "dst");
+    struct operand *weights = job_edit(job, "src_weights"), *state = job_edit(job, "state_weights");
+    const kilnn_list one = KILNN_LIST(1);
+    const double step = 1.0 / 128;
+    dst->scale = src->scale = add_parameter(job, "src.scale", KILNN_F32, one, step, 0);
+    dst->zero_point = src->zero_point =
+        add_parameter(job, "src.zero_point", KILNN_S32, one, 128, 0);
+    state->type = weights->type = KILNN_S8;
+    state->scale = weights->scale =
+        add_parameter(job, "weights.scale", KILNN_F32, one, weights->spread / 128, 0);
+    dst->tolerance += 2 * step; // every state is rounded
+}
+
 static bool compress_weights(struct job *job, kilnn_list shape, int depth_axis) {
     const struct problem *problem = job->problem;
     struct operand *weights = job_edit(job, "weights");

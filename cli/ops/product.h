@@ -1,4 +1,4 @@
-// The types, scales and zero points of conv, deconv, matmul and linear.
+// The types, scales and zero points of conv, deconv, matmul, linear and recurrent layers.
 #ifndef CLI_OPS_PRODUCT_H
 #define CLI_OPS_PRODUCT_H
 
@@ -20,5 +20,8 @@ bool set_product_types(struct job *job, kilnn_list channels);
 bool set_matrix_types(struct job *job, kilnn_list channels, int depth_axis);
 // Refuses any of these keys in a backward pass.
 bool check_no_product_types(const struct problem *problem);
+
+// u8 src and dst with one coding, and s8 weights with one scale, none of which is random.
+void quantise_rnn(struct job *job);
 
 #endif

@@ -1,6 +1,7 @@
 // rnn, lstm, gru and lbr_gru: one layer, with oneDNN's order of gates and its single bias, whose
 // fourth part in lbr_gru is that of the state's product.
 #include "operation.h"
+#include "product.h"
 #include "rnn_naive.h"
 
 static const struct key keys[] = {
@@ -67,7 +68,8 @@ static bool describe(struct job *job) {
     if (!problem_has(job->problem, "dir", "fwd"))
         add_gradients(job, src, dst, bias);
     job_allow_narrow_steps(job);
-    job->lacks_type = problem_has(job->problem, "type", "int8");
+    if (problem_has(job->problem, "type", "int8"))
+        quantise_rnn(job);
     return true;
 }
 
@@ -111,6 +113,7 @@ static bool prepare(struct job *job) {
                                                  .weights = &args->weights},
                                      .src = job_tensor(job, "src"),
                                      .dst = job_tensor(job, "dst")};
+    args->forward.dst.scale = args->forward.dst.zero_point = NULL; // it takes src's
     if (job == job->real && !naive_rnn_run(&args->naive, job))
         return false;
     if (!args->is_forward)

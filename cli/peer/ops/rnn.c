@@ -1,14 +1,27 @@
 #include "peer/builder.h"
+#include "peer/state.h"
 
 // The tensors of the forward pass, or their gradients.
 struct layouts {
     const_dnnl_memory_desc_t src, src_weights, state_weights, bias, dst, state;
 };
 
+// oneDNN packs s8 weights with their column sums only from this order, and otherwise gives wrong
+// results.
+static kilnn_tensor with_inputs_first(struct peer *peer, kilnn_tensor plain) {
+    kilnn_tensor copy = plain;
+    copy.strides[0] = 1;
+    copy.strides[1] = plain.shape[0];
+    copy.data = job_allocate(peer->job, (size_t)(plain.shape[0] * plain.shape[1]));
+    return copy.data && succeeded(kilnn_reorder(&(kilnn_reorder_args){plain, copy})) ? copy : plain;
+}
+
 // oneDNN's weights are (layers, directions, inputs, gates, units), and its bias lacks the inputs.
 static const_dnnl_memory_desc_t by_gate(struct peer *peer, const struct job *job,
                                         const char *name) {
-    const kilnn_tensor plain = job_tensor(job, name);
+    kilnn_tensor plain = peer_view(peer, name);
+    if (plain.type == KILNN_S8)
+        plain = with_inputs_first(peer, plain);
     const int64_t units = problem_number(job->problem, "oc"), gates = plain.shape[0] / units;
     const int64_t inputs = plain.shape[1], all = plain.shape[0] * inputs;
     peer_set_view(peer, name,
@@ -16,15 +29,28 @@ static const_dnnl_memory_desc_t by_gate(struct peer *peer, const struct job *job
                       ? kilnn_dense(plain.data, plain.type, KILNN_LIST(1, 1, gates, units))
                       : kilnn_strided(plain.data, plain.type,
                                       KILNN_LIST(1, 1, inputs, gates, units),
-                                      KILNN_LIST(all, all, 1, units * inputs, inputs)));
+                                      KILNN_LIST(all, all, plain.strides[1],
+                                                 units * plain.strides[0], plain.strides[0])));
     return peer_best(peer, name);
 }
 
-static dnnl_status_t create_forward(struct peer *peer, const struct problem *problem,
-                                    dnnl_prop_kind_t kind, struct layouts x,
-                                    dnnl_primitive_desc_t *made) {
+static const_dnnl_primitive_attr_t attributes_for(struct peer *peer, const struct job *job) {
+    const struct operand *src = job_operand(job, "src");
+    dnnl_primitive_attr_t attributes = peer_attributes(peer);
+    if (src->scale) {
+        const float inverse = 1 / job_operand(job, "src_weights")->scale->centre;
+        DNNL(primitive_attr_set_rnn_data_qparams)
+        (attributes, 1 / src->scale->centre, src->zero_point->centre);
+        DNNL(primitive_attr_set_rnn_weights_qparams)(attributes, 1, 0, &inverse);
+    }
+    return attributes;
+}
+
+static dnnl_status_t create_forward(struct peer *peer, const struct job *job, dnnl_prop_kind_t kind,
+                                    struct layouts x, dnnl_primitive_desc_t *made) {
     const dnnl_rnn_direction_t way = dnnl_unidirectional_left2right;
-    const_dnnl_primitive_attr_t attributes = peer_attributes(peer);
+    const struct problem *problem = job->problem;
+    const_dnnl_primitive_attr_t attributes = attributes_for(peer, job);
     if (problem_named(problem, "rnn"))
         return DNNL(vanilla_rnn_forward_primitive_desc_create)(
             made, peer_engine, kind, dnnl_eltwise_tanh, way, x.src, x.state, x.src_weights,
@@ -89,8 +115,7 @@ bool rnn_peer(struct peer *peer, const struct job *job) {
         {DNNL_ARG_DIFF_DST_ITER_C, "c_grad"});
     dnnl_primitive_desc_t forward = NULL, backward = NULL;
     dnnl_status_t status = create_forward(
-        peer, job->problem, is_forward ? dnnl_forward_inference : dnnl_forward_training, values,
-        &forward);
+        peer, job, is_forward ? dnnl_forward_inference : dnnl_forward_training, values, &forward);
     if (!peer_add(peer, is_forward ? PEER_TIMED : PEER_BEFORE, status, forward, arguments))
         return false;
     if (is_forward)
