@@ -31,7 +31,7 @@ static void prepare_weights(kn_script *script, kn_rnn_track *track, int index) {
         state = kn_view_slice(state, 0, 0, KN_GATE_N * units);
     }
     track->matrices[0] = prepare_transpose(script, rnn, state);
-    track->peephole = kn_rnn_staged(script, kn_rnn_weights(script, index, KN_PEEPHOLE));
+    track->peephole.place = kn_rnn_staged(script, kn_rnn_weights(script, index, KN_PEEPHOLE));
 }
 
 static kn_view as_matrix(kn_view series) {
@@ -58,7 +58,7 @@ static kn_view without_padding(kn_script *script, kn_view series) {
 static void lay_out_grads(kn_script *script, kn_rnn_track *track, int index) {
     kn_cell *cell = &track->rnn.cell;
     const kn_view peephole = kn_rnn_weights(script, index, KN_PEEPHOLE);
-    const int extras = kn_view_exists(&peephole) ? 3 : track->attention.region != KN_NOWHERE;
+    const int extras = kn_view_exists(&peephole) ? 3 : track->attention.place.region != KN_NOWHERE;
     cell->state_grads = cell->kind == KILNN_GRU ? track->rnn.gates * cell->units : 0;
     cell->extra_grads = cell->state_grads + track->rnn.gates * cell->units;
     cell->grads_width = cell->extra_grads + extras * cell->units;
@@ -73,7 +73,7 @@ static kn_cell add_steps(kn_script *script, const kn_rnn *rnn, int index, kn_vie
     kn_rnn_backward b = {.track = kn_rnn_track_of(rnn, index, &views->record, dst_grad),
                          .has_initial_grad =
                              kn_is_given(kn_plan_tensor(plan, KN_RNN_INITIAL_STATE))};
-    b.track.attention = attention;
+    b.track.attention.place = attention;
     lay_out_grads(script, &b.track, index);
     views->grads = kn_script_scratch(script, KILNN_LIST(steps, batch, b.track.rnn.cell.grads_step));
     if (rnn->projects)

@@ -30,14 +30,14 @@ static kn_rnn_matrix prepare_matrix(kn_script *script, const kn_rnn_forward *f,
     const kn_rnn *rnn = &f->track.rnn;
     const kn_view weights = kn_rnn_weights(script, f->index, field);
     const bool is_src = field == KN_SRC_WEIGHTS;
-    kn_rnn_matrix matrix =
-        kn_rnn_prepare_matrix(script, weights, field == KN_PROJECTION ? 1 : rnn->gates,
-                              rnn->steps * rnn->batch, is_src ? f->src.place.type : KILNN_F32);
+    kn_rnn_matrix matrix = kn_rnn_prepare_matrix(
+        script, weights, field == KN_PROJECTION ? 1 : rnn->gates, rnn->steps * rnn->batch,
+        is_src ? f->src.buffer.place.type : KILNN_F32);
     const int64_t count = weights.tensor.shape[0];
     if (rnn->is_quantized)
-        matrix.scales = kn_script_scratch(script, KILNN_LIST(count)).place;
+        matrix.scales.place = kn_script_scratch(script, KILNN_LIST(count)).place;
     if (rnn->is_quantized || is_src)
-        matrix.bias = kn_script_scratch(script, KILNN_LIST(count + rnn->cell.units)).place;
+        matrix.bias.place = kn_script_scratch(script, KILNN_LIST(count + rnn->cell.units)).place;
     return matrix;
 }
 
@@ -52,9 +52,9 @@ static void prepare_weights(kn_script *script, kn_rnn_forward *f) {
         track->matrices[1] = kn_rnn_gates_of(track->matrices[0], KN_GATE_N, 1);
         track->matrices[0] = kn_rnn_gates_of(track->matrices[0], 0, KN_GATE_N);
     }
-    track->peephole = kn_rnn_staged(script, kn_rnn_weights(script, f->index, KN_PEEPHOLE));
+    track->peephole.place = kn_rnn_staged(script, kn_rnn_weights(script, f->index, KN_PEEPHOLE));
     track->n_bias = f->src_matrix.bias;
-    track->n_bias.offset += rnn->gates * rnn->cell.units;
+    track->n_bias.place.offset += rnn->gates * rnn->cell.units;
 }
 
 static void add_track(kn_script *script, const kn_rnn *rnn, int index, kn_view src,
@@ -68,14 +68,14 @@ static void add_track(kn_script *script, const kn_rnn *rnn, int index, kn_view s
     src = kn_rnn_inputs_of(rnn, index, src);
     kn_rnn_forward f = {
         .track = kn_rnn_track_of(rnn, index, &record, dst->f32),
-        .src = {src.place, rnn->batch * src.tensor.strides[0], src.tensor.strides[0]},
+        .src = {{src.place, NULL}, rnn->batch * src.tensor.strides[0], src.tensor.strides[0]},
         .index = index,
         .ahead = ahead,
         .keeps_record = keeps_record,
         .adds_to_dst =
             index % rnn->directions == 1 && kn_rnn_sides(rnn, index / rnn->directions) == 1};
     f.track.state_mask = keeps_record ? -1 : 1;
-    f.track.attention = attention;
+    f.track.attention.place = attention;
     if (!kn_view_exists(&dst->f32) || f.adds_to_dst)
         f.narrow_dst = kn_rnn_series_of(kn_rnn_outputs_of(rnn, index, dst->narrow));
     prepare_weights(script, &f);

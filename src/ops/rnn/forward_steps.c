@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    BUFFER_FLOATS = 256 // at least a panel
+    BUFFER_FLOATS = 256
 };
 
 static void project_inputs(const void *context, const kn_rnn_piece *piece) {
@@ -14,39 +14,36 @@ static void project_inputs(const void *context, const kn_rnn_piece *piece) {
     const kn_rnn_track *track = &f->track;
     const int64_t time = piece->turn;
     kn_rnn_sums gates = {
-        kn_rnn_at(piece->run, &track->gates, time - track->first_time, piece->row, piece->column),
+        kn_rnn_at(&track->gates, time - track->first_time, piece->row, piece->column),
         track->gates.row_step, track->rnn.cell.units};
-    kn_rnn_multiply(&f->src_matrix, piece, kn_rnn_rows_at(piece->run, &f->src, time, piece->row, 0),
-                    gates);
+    kn_rnn_multiply(&f->src_matrix, piece, kn_rnn_rows_at(&f->src, time, piece->row, 0), gates);
 }
 
 // Gives the new states to dst, and keeps the old ones of sequences that have ended.
 static void finish_step(const kn_rnn_forward *f, const kn_rnn_piece *piece, int64_t time,
                         const kn_rnn_span *span) {
-    static const float zeros[BUFFER_FLOATS];
+    static const float zeros[KN_RNN_MOST_COLUMNS];
     const kn_rnn_track *track = &f->track;
-    const kn_run *run = piece->run;
     const int64_t row = span->row, column = piece->column, step = track->states.row_step;
     const int64_t rows = span->rows, columns = piece->columns;
-    float *state = kn_rnn_at(run, &track->states, kn_rnn_slot(track, time, true), row, column);
+    float *state = kn_rnn_at(&track->states, kn_rnn_slot(track, time, true), row, column);
     kn_rnn_rows outputs = {state, KILNN_F32, step};
     if (!span->is_active) {
         kn_cell_kernels()->move_rows(
-            state, step,
-            kn_rnn_at(run, &track->states, kn_rnn_slot(track, time, false), row, column), step,
-            rows, columns, false);
+            state, step, kn_rnn_at(&track->states, kn_rnn_slot(track, time, false), row, column),
+            step, rows, columns, false);
         outputs = (kn_rnn_rows){zeros, KILNN_F32, 0};
     } else if (track->rnn.is_quantized) {
         kn_rnn_round(&f->coding, (kn_rnn_rounding){0}, state, step, rows, columns);
     }
-    float *dst = kn_rnn_at(run, &track->dst, time, row, column);
+    float *dst = kn_rnn_at(&track->dst, time, row, column);
     if (dst) {
         kn_cell_kernels()->move_rows(dst, track->dst.row_step, outputs.data, outputs.step, rows,
                                      columns, f->adds_to_dst);
         outputs = (kn_rnn_rows){dst, KILNN_F32, track->dst.row_step};
     }
-    if (f->narrow_dst.place.region != KN_NOWHERE)
-        kn_rnn_convert(run, kn_rnn_rows_at(run, &f->narrow_dst, time, row, column), outputs, rows,
+    if (f->narrow_dst.buffer.data)
+        kn_rnn_convert(&f->coding, kn_rnn_rows_at(&f->narrow_dst, time, row, column), outputs, rows,
                        columns);
 }
 
@@ -66,8 +63,8 @@ static void run_cell(const kn_rnn_forward *f, const kn_rnn_piece *piece, int pha
     const kn_rnn_series *from = phase ? &track->extras : &track->states;
     const int64_t slot = phase ? time : kn_rnn_slot(track, time, false);
     const kn_rnn_piece active = kn_rnn_trim(piece, time);
-    kn_rnn_multiply(&track->matrices[phase], &active,
-                    kn_rnn_rows_at(piece->run, from, slot, piece->row, 0), kn_rnn_tile(piece));
+    kn_rnn_multiply(&track->matrices[phase], &active, kn_rnn_rows_at(from, slot, piece->row, 0),
+                    kn_rnn_tile(piece));
     for (kn_rnn_span span = {0}; kn_rnn_next_span(piece, time, &span);) {
         const kn_cell_block block = kn_rnn_block(track, piece, time, &span);
         if (span.is_active)
@@ -92,12 +89,11 @@ static void projection_phase(const void *context, const kn_rnn_piece *piece) {
     const kn_rnn_track *track = &f->track;
     const int64_t time = kn_rnn_time(track, piece->turn);
     const kn_rnn_piece active = kn_rnn_trim(piece, time);
-    kn_rnn_sums states = {.data =
-                              kn_rnn_at(piece->run, &track->states, kn_rnn_slot(track, time, true),
-                                        piece->row, piece->column),
+    kn_rnn_sums states = {.data = kn_rnn_at(&track->states, kn_rnn_slot(track, time, true),
+                                            piece->row, piece->column),
                           .step = track->states.row_step};
     kn_rnn_multiply(&track->matrices[1], &active,
-                    kn_rnn_rows_at(piece->run, &track->extras, time, piece->row, 0), states);
+                    kn_rnn_rows_at(&track->extras, time, piece->row, 0), states);
     for (kn_rnn_span span = {0}; kn_rnn_next_span(piece, time, &span);)
         finish_step(f, piece, time, &span);
 }
@@ -126,7 +122,7 @@ static void join_biases(const kn_run *run, const kn_rnn_forward *f) {
     const int64_t apart = rnn->cell.kind == KILNN_GRU ? units : 0;
     const int slot = kn_rnn_weights_slot(f->index, KN_SRC_BIAS); // which state_bias follows
     const int64_t joined = kn_plan_tensor(run->plan, slot + 1)->shape[0] - apart;
-    float *bias = kn_address(run, f->src_matrix.bias);
+    float *bias = f->src_matrix.bias.data;
     memset(bias, 0, (size_t)(all + apart) * sizeof(float));
     add_bias(run, slot, 0, all, bias);
     add_bias(run, slot + 1, 0, joined, bias);
@@ -138,7 +134,7 @@ static void list_scales(const kn_run *run, const kn_rnn_forward *f) {
     kn_rnn_list_scales(run, &f->src_matrix, kn_rnn_weights_slot(f->index, KN_SRC_WEIGHTS));
     for (int i = 0; i <= f->track.rnn.projects; i++) {
         const kn_rnn_matrix *m = &matrices[i];
-        kn_rnn_zero_rows(kn_address(run, m->bias), m->columns, m->shape.matrices, m->columns);
+        kn_rnn_zero_rows(m->bias.data, m->columns, m->shape.matrices, m->columns);
         kn_rnn_list_scales(run, m,
                            kn_rnn_weights_slot(f->index, i ? KN_PROJECTION : KN_STATE_WEIGHTS));
     }
@@ -151,8 +147,16 @@ static void round_states(const kn_run *run, const kn_rnn_forward *f, bool are_fi
     const bool are_bytes = kn_is_in(kn_plan_tensor(run->plan, slot)->type, KN_BYTES);
     const int64_t time = kn_rnn_time(track, are_final ? track->rnn.steps : 0);
     kn_rnn_round(&f->coding, (kn_rnn_rounding){are_bytes && !are_final, are_bytes && are_final},
-                 kn_rnn_at(run, &track->states, kn_rnn_slot(track, time, false), 0, 0),
+                 kn_rnn_at(&track->states, kn_rnn_slot(track, time, false), 0, 0),
                  track->states.row_step, track->rnn.batch, track->rnn.outputs);
+}
+
+static void bind(const kn_run *run, kn_rnn_forward *f) {
+    f->coding = kn_coding_of(run, KN_RNN_SRC);
+    kn_rnn_bind_track(run, &f->track, &f->coding);
+    kn_rnn_bind_matrix(run, &f->src_matrix, &f->coding);
+    kn_rnn_bind(run, &f->src.buffer);
+    kn_rnn_bind(run, &f->narrow_dst.buffer);
 }
 
 void kn_rnn_run_forward(const kn_run *run, const void *context) {
@@ -164,9 +168,9 @@ void kn_rnn_run_forward(const kn_run *run, const void *context) {
     if (track->matrices[1].gates)
         steps.phases[1] =
             (kn_rnn_phase){&track->matrices[1], rnn->projects ? projection_phase : second_phase};
+    bind(run, &f);
     join_biases(run, &f);
     if (rnn->is_quantized) {
-        f.coding = kn_coding_of(run, KN_RNN_SRC);
         list_scales(run, &f);
         round_states(run, &f, false);
     }

@@ -4,6 +4,7 @@
 #include "kernels/gemm.h"
 #include "ops/rnn/quantized.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -35,7 +36,7 @@ static int64_t staged_row_bytes(const kn_rnn_matrix *m) {
 }
 
 static bool widens(const kn_rnn_matrix *m) {
-    return !m->is_packed && m->place.type != KILNN_F32;
+    return !m->is_packed && m->weights.place.type != KILNN_F32;
 }
 
 // A task's scratch space begins with its tile. Returns its size.
@@ -61,7 +62,7 @@ kn_rnn_matrix kn_rnn_prepare_matrix(kn_script *script, kn_view weights, int gate
     const kilnn_tensor multiplied =
         kilnn_dense(NULL, is_packed ? given->type : KILNN_F32, kn_shape_of(given));
     const kilnn_tensor form = kn_rnn_packed_like(&multiplied, gates);
-    kn_rnn_matrix matrix = {.place = weights.place,
+    kn_rnn_matrix matrix = {.weights.place = weights.place,
                             .gates = gates,
                             .terms = given->shape[1],
                             .columns = given->shape[0] / gates,
@@ -73,12 +74,19 @@ kn_rnn_matrix kn_rnn_prepare_matrix(kn_script *script, kn_view weights, int gate
     if (is_packed && !given->packing) {
         const kn_view packed = kn_script_scratch_like(script, form, &weights);
         kn_script_copy(script, packed, weights);
-        matrix.place = packed.place;
+        matrix.weights.place = packed.place;
     }
     const int64_t bytes = lay_out_scratch(&matrix, kn_min(rows, KN_RNN_PIECE_ROWS), row_type);
     script->base.thread_bytes = kn_max(script->base.thread_bytes, bytes);
     script->base.cycles += kn_rnn_product_cycles(&matrix, rows);
     return matrix;
+}
+
+void kn_rnn_bind_matrix(const kn_run *run, kn_rnn_matrix *matrix, const kn_coding *coding) {
+    kn_rnn_bind(run, &matrix->weights);
+    kn_rnn_bind(run, &matrix->bias);
+    kn_rnn_bind(run, &matrix->scales);
+    matrix->coding = *coding;
 }
 
 kn_rnn_sums kn_rnn_tile(const kn_rnn_piece *piece) {
@@ -99,31 +107,32 @@ static kn_rnn_rows kernel_rows(const kn_rnn_matrix *m, const kn_rnn_piece *piece
     if (m->terms % term_depth(m) != 0)
         for (int64_t row = 0; row < piece->rows; row++)
             memset(data + row * row_bytes + (m->shape.run_words - 1) * 4, 0, 4);
-    kn_rnn_convert(piece->run, staged, a, piece->rows, m->terms);
+    kn_rnn_convert(&m->coding, staged, a, piece->rows, m->terms);
     return staged;
 }
 
-static const char *panel_of(const kn_rnn_matrix *m, const kn_run *run, int gate, int64_t column) {
-    const char *data = kn_data_at(run, m->place);
+static const char *panel_of(const kn_rnn_matrix *m, int gate, int64_t column) {
+    const char *data = m->weights.data;
     gate += m->first_gate;
-    return m->is_packed
-               ? data + kn_panel_offset(&m->shape, gate, column)
-               : kn_element_at(data, m->place.type, (gate * m->columns + column) * m->column_step);
+    return m->is_packed ? data + kn_panel_offset(&m->shape, gate, column)
+                        : kn_element_at(data, m->weights.place.type,
+                                        (gate * m->columns + column) * m->column_step);
 }
 
 // Takes the terms in chunks. While it multiplies by one it fetches the next, or else `next`.
 static void multiply_panel(const kn_rnn_matrix *m, kn_product *product, const void *next) {
-    const kn_finish finish = product->finish;
     const int64_t words = m->shape.run_words, row_bytes = product->b_step * m->shape.word_bytes;
     // Kernels for words read partial sums in whole vectors.
     const bool is_cut = words > PIECE_WORDS && (!m->words || product->columns == product->b_step);
     const int64_t chunks = is_cut ? kn_ceil_div(words, PIECE_WORDS) : 1;
+    const float *bias = product->finish.bias;
     kn_segment segment;
     product->segments = &segment;
     for (int64_t chunk = 1, first = 0; chunk <= chunks; chunk++, first += segment.count) {
         const int64_t end = chunk == chunks ? words : kn_split(words, chunks, chunk);
         segment = (kn_segment){first * product->a_step, first * product->b_step, end - first};
-        product->finish = chunk == chunks ? finish : kn_no_finish();
+        product->finish.bias = chunk == chunks ? bias : NULL;
+        product->finish.coding.type = chunk == chunks ? KILNN_F32 : KILNN_NO_TYPE;
         if (next) {
             product->prefetch =
                 chunk == chunks ? next : (const char *)product->b_data + end * row_bytes;
@@ -140,13 +149,13 @@ static kn_rnn_rows plain_lines(const kn_rnn_matrix *m, const kn_rnn_piece *piece
                                int64_t first, int64_t count) {
     const bool are_terms = m->column_step == 1;
     const int64_t step = are_terms ? m->term_step : m->column_step;
-    const kn_rnn_rows lines = {kn_element_at(panel, m->place.type, first * step), m->place.type,
-                               step};
+    const kn_rnn_rows lines = {kn_element_at(panel, m->weights.place.type, first * step),
+                               m->weights.place.type, step};
     if (!widens(m))
         return lines;
     const kn_rnn_rows wide = {(char *)piece->tile + m->widened_at, KILNN_F32,
                               are_terms ? kn_gemm()->panel_columns : kn_odd_pitch(m->terms)};
-    kn_rnn_convert(piece->run, wide, lines, count, are_terms ? piece->columns : m->terms);
+    kn_rnn_convert(&m->coding, wide, lines, count, are_terms ? piece->columns : m->terms);
     return wide;
 }
 
@@ -184,15 +193,14 @@ static void multiply_plain_columns(const kn_rnn_matrix *m, const kn_rnn_piece *p
 
 static void multiply_gate(const kn_rnn_matrix *m, const kn_rnn_piece *piece, int gate,
                           kn_product *product) {
-    product->b_data = panel_of(m, piece->run, gate, piece->column);
+    product->b_data = panel_of(m, gate, piece->column);
     if (m->is_packed) {
         const bool is_last = gate + 1 == m->gates;
         const int64_t column = is_last ? piece->next_column : piece->column;
         const bool fetches =
             column >= 0 && piece->rows > 2 && kn_rnn_matrix_bytes(m) > kn_process.cpu.l2_bytes / 4;
         product->b_step = m->words ? kn_round_up(piece->columns, kn_gemm()->lanes) : piece->columns;
-        multiply_panel(m, product,
-                       fetches ? panel_of(m, piece->run, is_last ? 0 : gate + 1, column) : NULL);
+        multiply_panel(m, product, fetches ? panel_of(m, is_last ? 0 : gate + 1, column) : NULL);
     } else if (m->column_step == 1) {
         multiply_plain_terms(m, piece, product);
     } else {
@@ -200,10 +208,9 @@ static void multiply_gate(const kn_rnn_matrix *m, const kn_rnn_piece *piece, int
     }
 }
 
-static const float *by_column(const kn_rnn_matrix *m, const kn_rnn_piece *piece, kn_place place,
-                              int gate) {
-    place.offset += (m->first_gate + gate) * m->columns + piece->column;
-    return place.region == KN_NOWHERE ? NULL : kn_address(piece->run, place);
+static const float *by_column(const kn_rnn_matrix *m, const kn_rnn_piece *piece,
+                              const kn_rnn_buffer *values, int gate) {
+    return kn_rnn_floats(values, (m->first_gate + gate) * m->columns + piece->column);
 }
 
 static void multiply_gates_at_once(const kn_rnn_matrix *m, const kn_rnn_piece *piece,
@@ -213,12 +220,37 @@ static void multiply_gates_at_once(const kn_rnn_matrix *m, const kn_rnn_piece *p
                           .terms = m->terms,
                           .columns = piece->columns,
                           .a = a,
-                          .b = (const float *)panel_of(m, piece->run, 0, piece->column),
-                          .bias = by_column(m, piece, m->bias, 0),
+                          .b = (const float *)panel_of(m, 0, piece->column),
+                          .bias = by_column(m, piece, &m->bias, 0),
                           .c = sums.data,
                           .b_gate_step = m->columns * m->terms,
                           .bias_gate_step = m->columns,
                           .c_gate_step = sums.gate_step});
+}
+
+static const float *side_by_side(const kn_rnn_matrix *m, const kn_rnn_piece *piece,
+                                 const kn_rnn_buffer *values, float *to) {
+    if (!values->data)
+        return NULL;
+    kn_cell_kernels()->move_rows(to, piece->columns, by_column(m, piece, values, 0), m->columns,
+                                 m->gates, piece->columns, false);
+    return to;
+}
+
+// The same for words, whose GEMM takes the gates for panels of one matrix.
+static void multiply_gates_as_panels(const kn_rnn_matrix *m, const kn_rnn_piece *piece,
+                                     kn_product *product) {
+    _Alignas(KN_CACHE_LINE) float values[2][KN_MAX_GATES * KN_RNN_MOST_COLUMNS];
+    product->columns *= m->gates;
+    product->b_data = panel_of(m, 0, piece->column);
+    product->b_step = piece->columns;
+    product->b_panel_step = m->shape.matrix_bytes / m->shape.word_bytes;
+    product->segments = &(kn_segment){0, 0, m->shape.run_words};
+    product->finish.bias = side_by_side(m, piece, &m->bias, values[0]);
+    product->finish.scales = side_by_side(m, piece, &m->scales, values[1]);
+    m->words->multiply(product);
+    product->segments = NULL;
+    product->finish.bias = product->finish.scales = NULL;
 }
 
 void kn_rnn_multiply(const kn_rnn_matrix *m, const kn_rnn_piece *piece, kn_rnn_rows a,
@@ -232,27 +264,26 @@ void kn_rnn_multiply(const kn_rnn_matrix *m, const kn_rnn_piece *piece, kn_rnn_r
         multiply_gates_at_once(m, piece, a.data, sums);
         return;
     }
-    const bool are_panels = joins && m->bias.region == KN_NOWHERE &&
-                            piece->columns == kn_gemm()->panel_columns &&
-                            sums.gate_step == piece->columns;
-    for (int gate = 0; gate < (are_panels ? 1 : m->gates); gate++) {
-        kn_product product = {.rows = piece->rows,
-                              .columns = piece->columns * (are_panels ? m->gates : 1),
-                              .a_data = a.data,
-                              .a_rows.step = a.step,
-                              .a_step = term_depth(m),
-                              .segment_count = 1,
-                              .c = sums.data + gate * sums.gate_step,
-                              .c_rows.step = sums.step,
-                              .finish = kn_no_finish(),
-                              .partial_step = sums.step};
-        product.finish.bias = by_column(m, piece, m->bias, gate);
-        if (are_panels)
-            product.b_panel_step = m->shape.matrix_bytes / m->shape.word_bytes;
-        if (m->words) {
-            product.finish.scales = by_column(m, piece, m->scales, gate);
-            product.finish.coding = kn_plain_coding(KILNN_F32);
-        }
+    kn_product product = {.rows = piece->rows,
+                          .columns = piece->columns,
+                          .a_data = a.data,
+                          .a_rows.step = a.step,
+                          .a_step = term_depth(m),
+                          .segment_count = 1,
+                          .c = sums.data,
+                          .c_rows.step = sums.step,
+                          .finish = {.low = -INFINITY, .high = INFINITY, .coding.type = KILNN_F32},
+                          .partial_step = sums.step};
+    if (joins && piece->columns == kn_gemm()->panel_columns && sums.gate_step == piece->columns) {
+        multiply_gates_as_panels(m, piece, &product);
+        return;
+    }
+    for (int gate = 0; gate < m->gates; gate++) {
+        product.c = sums.data + gate * sums.gate_step;
+        product.partial = NULL;
+        product.prefetch_bytes = 0;
+        product.finish.bias = by_column(m, piece, &m->bias, gate);
+        product.finish.scales = by_column(m, piece, &m->scales, gate);
         multiply_gate(m, piece, gate, &product);
     }
 }
@@ -273,7 +304,7 @@ void kn_rnn_add_row_product(const kn_rnn_matrix *m, const kn_rnn_piece *piece, k
                               .terms = terms,
                               .columns = columns,
                               .a = a.data,
-                              .b = (const float *)panel_of(m, piece->run, 0, piece->column),
+                              .b = (const float *)panel_of(m, 0, piece->column),
                               .c = piece->tile,
                               .a_gate_step = terms,
                               .b_gate_step = terms * columns,

@@ -6,19 +6,36 @@
 #include "kernels/gemm_words.h"
 #include "ops/rnn/network.h"
 
-#define KN_RNN_PIECE_ROWS 96 // enough to repay reading the weights from afar
+#define KN_RNN_MOST_COLUMNS 64 // in a panel
+#define KN_RNN_PIECE_ROWS 96   // enough to repay reading the weights from afar
+
+// A place, and during a run its address, which is looked up once and not in every step.
+typedef struct kn_rnn_buffer {
+    kn_place place;
+    void *data;
+} kn_rnn_buffer;
+
+static inline void kn_rnn_bind(const kn_run *run, kn_rnn_buffer *buffer) {
+    buffer->data = kn_data_at(run, buffer->place);
+}
+
+// Null if there is no such buffer.
+static inline float *kn_rnn_floats(const kn_rnn_buffer *buffer, int64_t offset) {
+    return buffer->data ? (float *)buffer->data + offset : NULL;
+}
 
 // Weights as the products read them: `terms` by `columns` for each gate.
 typedef struct kn_rnn_matrix {
-    kn_place place;
+    kn_rnn_buffer weights;
     int first_gate, gates;
     int64_t terms, columns;
     bool is_packed;
     int64_t term_step, column_step; // of plain weights; one of them is 1
     kn_packed_shape shape;          // even if they are plain
     const kn_word_gemm *words;      // null for products in f32
-    kn_place bias, scales;          // optional; for all gates and columns
+    kn_rnn_buffer bias, scales;     // optional; for all gates and columns
     int64_t staged_at, widened_at;  // of rows and of plain weights, in a task's scratch space
+    kn_coding coding;               // src's, during a run
 } kn_rnn_matrix;
 
 // `weights` is (gates * columns, terms). They are packed here if they are to meet enough rows,
@@ -36,6 +53,7 @@ static inline int64_t kn_rnn_matrix_bytes(const kn_rnn_matrix *matrix) {
     return matrix->gates * matrix->shape.matrix_bytes;
 }
 
+void kn_rnn_bind_matrix(const kn_run *run, kn_rnn_matrix *matrix, const kn_coding *coding);
 double kn_rnn_product_cycles(const kn_rnn_matrix *matrix, int64_t rows);
 
 typedef struct kn_rnn_piece {

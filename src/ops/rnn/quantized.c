@@ -25,11 +25,10 @@ static kn_requantization to_numbers(const kn_coding *coding, kn_rnn_rows dst, kn
                                .scale = 1};
 }
 
-void kn_rnn_convert(const kn_run *run, kn_rnn_rows dst, kn_rnn_rows src, int64_t rows,
+void kn_rnn_convert(const kn_coding *coding, kn_rnn_rows dst, kn_rnn_rows src, int64_t rows,
                     int64_t columns) {
     if (src.type == KILNN_F32 && !kn_is_in(dst.type, KN_FLOATS)) {
-        const kn_coding coding = kn_coding_of(run, KN_RNN_SRC);
-        const kn_requantization job = to_numbers(&coding, dst, src, rows, columns);
+        const kn_requantization job = to_numbers(coding, dst, src, rows, columns);
         kn_cell_kernels()->requantize(&job);
     } else if (src.type == dst.type) {
         kn_move()->copy_rows((void *)dst.data, src.data,
@@ -76,9 +75,9 @@ void kn_rnn_list_scales(const kn_run *run, const kn_rnn_matrix *m, int slot) {
     const kn_operand *operand = &run->plan->operands[slot];
     const kilnn_tensor *scale = operand->tensor.scale;
     const int64_t gates = m->shape.matrices, width = kn_gemm()->panel_columns;
-    const kn_coding coding = kn_coding_of(run, KN_RNN_SRC);
+    const kn_coding coding = m->coding;
     const float zero_point = coding.zero_point + shift_for(coding.type, m->words->a_type), one = 1;
-    float *scales = kn_address(run, m->scales), *bias = kn_address(run, m->bias);
+    float *scales = m->scales.data, *bias = m->bias.data;
     kn_list_by_channel(kn_plain(scales, KILNN_F32),
                        scale ? kn_plain(run->data[operand->scale_slot], scale->type)
                              : kn_plain(&one, KILNN_F32),
@@ -89,7 +88,7 @@ void kn_rnn_list_scales(const kn_run *run, const kn_rnn_matrix *m, int slot) {
             const int64_t count = kn_min(width, m->columns - column),
                           at = gate * m->columns + column;
             const char *sums =
-                (const char *)kn_data_at(run, m->place) + kn_panel_offset(&m->shape, gate, column) +
+                (const char *)m->weights.data + kn_panel_offset(&m->shape, gate, column) +
                 kn_round_up(count, kn_gemm()->lanes) * m->shape.run_words * m->shape.word_bytes;
             scale_panel(scales + at, bias + at, (const int32_t *)sums, count, coding.scale,
                         zero_point);

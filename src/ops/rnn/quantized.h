@@ -8,7 +8,7 @@
 
 // Copies and converts, in any network. Integers stand for values in src's coding, less or plus 128
 // if they are the other kind of byte.
-void kn_rnn_convert(const kn_run *run, kn_rnn_rows dst, kn_rnn_rows src, int64_t rows,
+void kn_rnn_convert(const kn_coding *coding, kn_rnn_rows dst, kn_rnn_rows src, int64_t rows,
                     int64_t columns);
 
 // Rounds f32 rows in place to the numbers of a coding. Either side may be those numbers themselves,

@@ -6,7 +6,7 @@
 
 // Rows, by slot and sequence.
 typedef struct kn_rnn_series {
-    kn_place place;
+    kn_rnn_buffer buffer;
     int64_t slot_step, row_step;
 } kn_rnn_series;
 
@@ -17,7 +17,7 @@ typedef struct kn_rnn_track {
     int64_t state_mask, first_time;
     kn_rnn_series gates, states, memories, extras;
     kn_rnn_series dst; // or its gradient
-    kn_place peephole, n_bias, attention;
+    kn_rnn_buffer peephole, n_bias, attention;
     kn_rnn_matrix matrices[2]; // by phase
 } kn_rnn_track;
 
@@ -44,7 +44,7 @@ void kn_rnn_run_forward(const kn_run *run, const void *context);
 void kn_rnn_run_backward(const kn_run *run, const void *context);
 
 static inline kn_rnn_series kn_rnn_series_of(kn_view view) {
-    return (kn_rnn_series){view.place, view.tensor.strides[0], view.tensor.strides[1]};
+    return (kn_rnn_series){{view.place, NULL}, view.tensor.strides[0], view.tensor.strides[1]};
 }
 
 static inline kn_rnn_track kn_rnn_track_of(const kn_rnn *rnn, int index,
@@ -69,50 +69,55 @@ static inline int64_t kn_rnn_slot(const kn_rnn_track *track, int64_t time, bool 
     return (time + (is_after != track->is_reversed)) & track->state_mask;
 }
 
-static inline float *kn_rnn_offset(const kn_run *run, kn_place place, int64_t offset) {
-    place.offset += offset;
-    return kn_address(run, place);
+static inline void kn_rnn_bind_track(const kn_run *run, kn_rnn_track *track,
+                                     const kn_coding *coding) {
+    kn_rnn_buffer *all[] = {&track->gates.buffer,  &track->states.buffer, &track->memories.buffer,
+                            &track->extras.buffer, &track->dst.buffer,    &track->peephole,
+                            &track->n_bias,        &track->attention};
+    for (int i = 0; i < KN_COUNT_OF(all); i++)
+        kn_rnn_bind(run, all[i]);
+    for (int phase = 0; phase < 2; phase++)
+        kn_rnn_bind_matrix(run, &track->matrices[phase], coding);
 }
 
-static inline float *kn_rnn_at(const kn_run *run, const kn_rnn_series *series, int64_t slot,
-                               int64_t row, int64_t column) {
-    return kn_rnn_offset(run, series->place,
+static inline float *kn_rnn_at(const kn_rnn_series *series, int64_t slot, int64_t row,
+                               int64_t column) {
+    return kn_rnn_floats(&series->buffer,
                          slot * series->slot_step + row * series->row_step + column);
 }
 
-// The same for a series of any type.
-static inline kn_rnn_rows kn_rnn_rows_at(const kn_run *run, const kn_rnn_series *series,
-                                         int64_t slot, int64_t row, int64_t column) {
-    kn_place place = series->place;
-    place.offset += slot * series->slot_step + row * series->row_step + column;
-    return (kn_rnn_rows){kn_data_at(run, place), place.type, series->row_step};
+// The same for a series of any type, which must exist.
+static inline kn_rnn_rows kn_rnn_rows_at(const kn_rnn_series *series, int64_t slot, int64_t row,
+                                         int64_t column) {
+    const kilnn_type type = series->buffer.place.type;
+    const int64_t offset = slot * series->slot_step + row * series->row_step + column;
+    return (kn_rnn_rows){kn_element_at(series->buffer.data, type, offset), type, series->row_step};
 }
 
 // All but what only the backward pass has. The sums are in the piece's tile.
 static inline kn_cell_block kn_rnn_block(const kn_rnn_track *track, const kn_rnn_piece *piece,
                                          int64_t time, const kn_rnn_span *span) {
-    const kn_run *run = piece->run;
     const int64_t row = span->row, column = piece->column;
     const int64_t before = kn_rnn_slot(track, time, false), after = kn_rnn_slot(track, time, true);
     const kn_rnn_sums tile = kn_rnn_tile(piece);
-    kn_cell_block block = {
-        .cell = &track->rnn.cell,
-        .rows = span->rows,
-        .columns = piece->columns,
-        .sums = tile.data + (row - piece->row) * tile.step,
-        .sums_step = tile.step,
-        .sums_gate_step = tile.gate_step,
-        .gates = kn_rnn_at(run, &track->gates, time - track->first_time, row, column),
-        .old_memory = kn_rnn_at(run, &track->memories, before, row, column),
-        .memory = kn_rnn_at(run, &track->memories, after, row, column),
-        .extra = kn_rnn_at(run, &track->extras, time, row, column),
-        .peephole = kn_rnn_offset(run, track->peephole, column),
-        .n_bias = kn_rnn_offset(run, track->n_bias, column),
-        .attention = kn_rnn_offset(run, track->attention, time * track->rnn.batch + row)};
+    kn_cell_block block = {.cell = &track->rnn.cell,
+                           .rows = span->rows,
+                           .columns = piece->columns,
+                           .sums = tile.data + (row - piece->row) * tile.step,
+                           .sums_step = tile.step,
+                           .sums_gate_step = tile.gate_step,
+                           .gates = kn_rnn_at(&track->gates, time - track->first_time, row, column),
+                           .old_memory = kn_rnn_at(&track->memories, before, row, column),
+                           .memory = kn_rnn_at(&track->memories, after, row, column),
+                           .extra = kn_rnn_at(&track->extras, time, row, column),
+                           .peephole = kn_rnn_floats(&track->peephole, column),
+                           .n_bias = kn_rnn_floats(&track->n_bias, column),
+                           .attention =
+                               kn_rnn_floats(&track->attention, time * track->rnn.batch + row)};
     block.state = block.extra;
     if (!track->rnn.projects) {
-        block.old_state = kn_rnn_at(run, &track->states, before, row, column);
-        block.state = kn_rnn_at(run, &track->states, after, row, column);
+        block.old_state = kn_rnn_at(&track->states, before, row, column);
+        block.state = kn_rnn_at(&track->states, after, row, column);
     }
     return block;
 }
