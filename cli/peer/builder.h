@@ -32,6 +32,8 @@ const_dnnl_memory_desc_t peer_describe(struct peer *peer, const kilnn_tensor *te
 dnnl_data_type_t peer_type(kilnn_type type);
 // An operand as oneDNN sees it, which is without its scale and zero point.
 kilnn_tensor peer_view(struct peer *peer, const char *name);
+// Replaces a row-major matrix with a column-major copy, or the reverse.
+bool peer_swap_order(struct peer *peer, kilnn_tensor *matrix);
 // From now on oneDNN sees the operand through this view, for instance with an axis for groups.
 void peer_set_view(struct peer *peer, const char *name, kilnn_tensor view);
 

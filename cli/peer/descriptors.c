@@ -69,6 +69,17 @@ void *peer_own(struct peer *peer, enum object_kind kind, void *handle) {
     return handle;
 }
 
+bool peer_swap_order(struct peer *peer, kilnn_tensor *matrix) {
+    const bool is_row_major = matrix->strides[1] == 1;
+    kilnn_reorder_args copy = {*matrix, *matrix};
+    copy.dst.strides[0] = is_row_major ? 1 : matrix->shape[1];
+    copy.dst.strides[1] = is_row_major ? matrix->shape[0] : 1;
+    if (!job_allocate_tensor(peer->job, &copy.dst) || !succeeded(kilnn_reorder(&copy)))
+        return false;
+    *matrix = copy.dst;
+    return true;
+}
+
 const char *peer_kernel(const struct peer *peer) {
     return peer->kernel;
 }

@@ -45,3 +45,9 @@ every_problem() {
     run 0 bench --csv --time 0 "$here/small.txt" "$@"
     rows "$(grep -c '^[a-z]' "$here/small.txt")"
 }
+
+# every_typed_problem ARGUMENT...: so does all of typed.txt.
+every_typed_problem() {
+    run 0 bench --csv --time 0 "$here/typed.txt" "$@"
+    rows "$(grep -c '^[a-z]' "$here/typed.txt")"
+}

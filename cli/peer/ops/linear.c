@@ -4,6 +4,9 @@ static bool as_matmul(struct peer *peer, const struct job *job) {
     kilnn_tensor weights = peer_view(peer, "weights"), bias = peer_view(peer, "bias");
     kilnn_permute(&weights, KILNN_LIST(1, 0), &weights);
     kilnn_reshape(&bias, KILNN_LIST(1, -1), &bias);
+    // oneDNN cannot pack 4-bit weights from a transposed matrix.
+    if (job_operand(job, "weights")->free_layout && !peer_swap_order(peer, &weights))
+        return false;
     peer_set_view(peer, "weights", weights);
     peer_set_view(peer, "bias", bias);
     return add_matmul(peer, job, true);

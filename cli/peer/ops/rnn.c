@@ -1,27 +1,17 @@
 #include "peer/builder.h"
-#include "peer/state.h"
 
 // The tensors of the forward pass, or their gradients.
 struct layouts {
     const_dnnl_memory_desc_t src, src_weights, state_weights, bias, dst, state;
 };
 
-// oneDNN packs s8 weights with their column sums only from this order, and otherwise gives wrong
-// results.
-static kilnn_tensor with_inputs_first(struct peer *peer, kilnn_tensor plain) {
-    kilnn_tensor copy = plain;
-    copy.strides[0] = 1;
-    copy.strides[1] = plain.shape[0];
-    copy.data = job_allocate(peer->job, (size_t)(plain.shape[0] * plain.shape[1]));
-    return copy.data && succeeded(kilnn_reorder(&(kilnn_reorder_args){plain, copy})) ? copy : plain;
-}
-
 // oneDNN's weights are (layers, directions, inputs, gates, units), and its bias lacks the inputs.
 static const_dnnl_memory_desc_t by_gate(struct peer *peer, const struct job *job,
                                         const char *name) {
     kilnn_tensor plain = peer_view(peer, name);
-    if (plain.type == KILNN_S8)
-        plain = with_inputs_first(peer, plain);
+    // oneDNN packs s8 weights rightly only if the inputs' axis comes first in memory.
+    if (plain.type == KILNN_S8 && !peer_swap_order(peer, &plain))
+        return NULL;
     const int64_t units = problem_number(job->problem, "oc"), gates = plain.shape[0] / units;
     const int64_t inputs = plain.shape[1], all = plain.shape[0] * inputs;
     peer_set_view(peer, name,
