@@ -1,10 +1,14 @@
 // Classifies a photo with ResNet-18: plans every layer once, and then runs the plans in order.
+// The layers are the same in every type; support/precision.c gives the tensors theirs.
 #include "support/classes.h"
 #include "support/host.h"
+#include "support/network.h"
 #include "support/photo.h"
+#include "support/precision.h"
 #include "support/seeded.h"
 #include "support/weights.h"
 
+#include <getopt.h>
 #include <kilnn/kilnn.h>
 #include <math.h>
 #include <stdio.h>
@@ -14,27 +18,23 @@
 const char program_name[] = "resnet18";
 
 enum {
-    MAX_LAYERS = 32,
-    MAX_BUFFERS = 4 * MAX_LAYERS,
     TIMED_RUNS = 5
 };
 
 static const char usage[] =
-    "usage: resnet18 [--logits] [PHOTO WEIGHTS CLASSES]\n"
+    "usage: resnet18 [--type TYPE] [--logits] [PHOTO WEIGHTS CLASSES]\n"
     "  PHOTO     a JPEG or PNG file\n"
     "  WEIGHTS   model.safetensors of timm/resnet18.a1_in1k\n"
     "  CLASSES   a JSON file that names ImageNet's classes in \"id2label\"\n"
+    "  --type    f32 (the default), bf16, or int8, which first calibrates itself in f32\n"
     "  --logits  print only the 1000 logits, one a line\n"
     "Without files, the network runs on seeded weights and data.";
 
-typedef struct network {
-    kilnn_plan *layers[MAX_LAYERS];
-    int layer_count;
-    void *buffers[MAX_BUFFERS];
-    int buffer_count;
-    kilnn_tensor input, logits;
-    kilnn_run_args run;
-} network;
+typedef struct options {
+    bool only_logits;
+    kilnn_type type;
+    const char *photo, *weights, *classes; // all null for seeded data
+} options;
 
 // A convolution, with the batch norm that follows it.
 typedef struct conv_layer {
@@ -42,28 +42,6 @@ typedef struct conv_layer {
     int64_t channels, kernel, stride;
     kilnn_post post;
 } conv_layer;
-
-// Hands memory over to the network, which frees it at the end.
-static void *keep(network *net, void *buffer) {
-    return net->buffers[net->buffer_count++] = buffer;
-}
-
-static kilnn_tensor with_memory(network *net, kilnn_tensor tensor) {
-    size_t bytes = 0;
-    check(kilnn_tensor_bytes(&tensor, &bytes));
-    tensor.data = keep(net, allocate(bytes));
-    return tensor;
-}
-
-static kilnn_tensor new_image(network *net, kilnn_list shape) {
-    return with_memory(net, kilnn_channels_last(NULL, KILNN_F32, shape));
-}
-
-static kilnn_tensor pack(network *net, kilnn_tensor plain, kilnn_tensor packed_form) {
-    kilnn_reorder_args reorder = {.src = plain, .dst = with_memory(net, packed_form)};
-    check(kilnn_reorder(&reorder));
-    return reorder.dst;
-}
 
 // At inference a batch norm is a scale and a shift for each channel. This multiplies the filters
 // by the scale, and returns the shift as a bias.
@@ -89,23 +67,26 @@ static kilnn_tensor fold_batch_norm(network *net, weights *model, const conv_lay
 
 static kilnn_tensor add_conv(network *net, weights *model, kilnn_tensor x, conv_layer layer) {
     kilnn_list shape = KILNN_LIST(layer.channels, x.shape[1], layer.kernel, layer.kernel);
-    float *filters = read_parameter(model, shape, "%s%s.weight", layer.prefix, layer.conv);
+    float *values = read_parameter(model, shape, "%s%s.weight", layer.prefix, layer.conv);
+    kilnn_tensor filters = kilnn_dense(values, KILNN_F32, shape);
+    kilnn_tensor bias = fold_batch_norm(net, model, &layer, &filters);
     kilnn_conv_args conv = {
         .src = x,
-        .weights = kilnn_dense(filters, KILNN_F32, shape),
+        .weights = narrow_weights(net, &filters),
+        .bias = bias,
         .stride = KILNN_LIST(layer.stride, layer.stride),
         .padding = KILNN_LIST(layer.kernel / 2, layer.kernel / 2),
         .post = layer.post,
     };
-    conv.bias = fold_batch_norm(net, model, &layer, &conv.weights);
+    correct_bias(net, &x, &filters, &conv.weights, bias.data);
     check(kilnn_conv_shape(&conv, &shape));
     conv.dst = new_image(net, shape);
 
     kilnn_tensor packed_form;
     check(kilnn_conv_packed(&conv, &packed_form));
-    conv.weights = pack(net, conv.weights, packed_form);
-    free(filters);
-    check(kilnn_conv_plan(&conv, &net->layers[net->layer_count++]));
+    conv.weights = pack(net, &filters, packed_form);
+    free(values);
+    check(kilnn_conv_plan(&conv, next_layer(net)));
     return conv.dst;
 }
 
@@ -131,43 +112,42 @@ static kilnn_tensor add_pool(network *net, kilnn_pool_args pool) {
     kilnn_list shape;
     check(kilnn_pool_shape(&pool, &shape));
     pool.dst = new_image(net, shape);
-    check(kilnn_pool_plan(&pool, &net->layers[net->layer_count++]));
+    check(kilnn_pool_plan(&pool, next_layer(net)));
     return pool.dst;
 }
 
 static kilnn_tensor add_classifier(network *net, weights *model, kilnn_tensor x) {
     kilnn_list shape = KILNN_LIST(CLASS_COUNT, x.shape[1]);
-    float *rows = read_parameter(model, shape, "fc.weight");
+    kilnn_tensor rows = kilnn_dense(read_parameter(model, shape, "fc.weight"), KILNN_F32, shape);
     float *bias = keep(net, read_parameter(model, KILNN_LIST(CLASS_COUNT), "fc.bias"));
-    kilnn_matmul_args matmul = {
-        .weights = kilnn_dense(rows, KILNN_F32, shape),
+    kilnn_linear_args linear = {
+        .weights = narrow_weights(net, &rows),
         .bias = kilnn_dense(bias, KILNN_F32, KILNN_LIST(CLASS_COUNT)),
         .dst = with_memory(net, kilnn_dense(NULL, KILNN_F32, KILNN_LIST(1, CLASS_COUNT))),
     };
-    check(kilnn_reshape(&x, KILNN_LIST(1, -1), &matmul.src));
-    check(kilnn_permute(&matmul.weights, KILNN_LIST(1, 0), &matmul.weights));
+    check(kilnn_reshape(&x, KILNN_LIST(1, -1), &linear.src));
 
     kilnn_tensor packed_form;
-    check(kilnn_matmul_packed(&matmul, &packed_form));
-    matmul.weights = pack(net, matmul.weights, packed_form);
-    free(rows);
-    check(kilnn_matmul_plan(&matmul, &net->layers[net->layer_count++]));
-    return matmul.dst;
+    check(kilnn_linear_packed(&linear, &packed_form));
+    linear.weights = pack(net, &rows, packed_form);
+    free(rows.data);
+    check(kilnn_linear_plan(&linear, next_layer(net)));
+    return linear.dst;
 }
 
-// The layers share one scratch space, so that a run allocates nothing.
-static void add_scratch(network *net) {
-    for (int i = 0; i < net->layer_count; i++) {
-        size_t bytes = kilnn_plan_scratch_bytes(net->layers[i], 0);
-        if (bytes > net->run.scratch_bytes)
-            net->run.scratch_bytes = bytes;
-    }
-    net->run.scratch = keep(net, allocate(net->run.scratch_bytes));
+// The photo is converted in every run, so that the time includes it.
+static kilnn_tensor add_input(network *net, const float *photo) {
+    kilnn_list shape = KILNN_LIST(1, 3, PHOTO_SIDE, PHOTO_SIDE);
+    kilnn_reorder_args convert = {.src = kilnn_channels_last(photo, KILNN_F32, shape),
+                                  .dst = new_image(net, shape)};
+    check(kilnn_reorder_plan(&convert, next_layer(net)));
+    return convert.dst;
 }
 
-static void add_layers(network *net, weights *model) {
+// Returns where each run leaves the logits.
+static const float *add_layers(network *net, weights *model, const float *photo) {
     conv_layer stem = {"", "conv1", "bn1", 64, 7, 2, KILNN_POST(kilnn_post_relu())};
-    kilnn_tensor x = add_conv(net, model, net->input, stem);
+    kilnn_tensor x = add_conv(net, model, add_input(net, photo), stem);
     x = add_pool(net, (kilnn_pool_args){.kind = KILNN_POOL_MAX,
                                         .src = x,
                                         .kernel = KILNN_LIST(3, 3),
@@ -179,20 +159,9 @@ static void add_layers(network *net, weights *model) {
     x = add_pool(net, (kilnn_pool_args){.kind = KILNN_POOL_AVERAGE,
                                         .src = x,
                                         .kernel = KILNN_LIST(x.shape[2], x.shape[3])});
-    net->logits = add_classifier(net, model, x);
+    x = add_classifier(net, model, x);
     add_scratch(net);
-}
-
-static void run_network(const network *net) {
-    for (int i = 0; i < net->layer_count; i++)
-        check(kilnn_run(net->layers[i], &net->run));
-}
-
-static void free_network(network *net) {
-    for (int i = 0; i < net->layer_count; i++)
-        kilnn_plan_destroy(net->layers[i]);
-    for (int i = 0; i < net->buffer_count; i++)
-        free(net->buffers[i]);
+    return x.data;
 }
 
 static void print_time(const network *net) {
@@ -204,42 +173,89 @@ static void print_time(const network *net) {
     }
     kilnn_info info;
     check(kilnn_get_info(&info));
-    printf("ResNet-18 took %.2f ms (best of %d) on the %s kernels, with %d thread%s.\n", best * 1e3,
-           TIMED_RUNS, info.isa, info.threads, info.threads == 1 ? "" : "s");
+    printf("ResNet-18 in %s took %.2f ms (best of %d) on the %s kernels, with %d thread%s.\n",
+           net->type == KILNN_U8 ? "int8" : kilnn_type_name(net->type), best * 1e3, TIMED_RUNS,
+           info.isa, info.threads, info.threads == 1 ? "" : "s");
+}
+
+static kilnn_type type_named(const char *name) {
+    if (strcmp(name, "int8") == 0)
+        return KILNN_U8;
+    if (strcmp(name, "bf16") == 0)
+        return KILNN_BF16;
+    if (strcmp(name, "f32") != 0)
+        fail("--type %s: expected f32, bf16 or int8", name);
+    return KILNN_F32;
+}
+
+static options read_options(int argc, char **argv) {
+    static const struct option known[] = {{"help", no_argument, NULL, 'h'},
+                                          {"logits", no_argument, NULL, 'l'},
+                                          {"type", required_argument, NULL, 't'},
+                                          {0}};
+    options given = {.type = KILNN_F32};
+    for (int option; (option = getopt_long(argc, argv, ":", known, NULL)) != -1;) {
+        if (option == 'h')
+            exit(puts(usage) == EOF);
+        else if (option == 'l')
+            given.only_logits = true;
+        else if (option == 't')
+            given.type = type_named(optarg);
+        else
+            fail("%s\n%s", option == ':' ? "--type needs a value" : "unknown option", usage);
+    }
+    char **files = argv + optind;
+    int file_count = argc - optind;
+    if (file_count != 0 && file_count != 3)
+        fail("expected three files or none, but got %d\n%s", file_count, usage);
+    return file_count ? (options){given.only_logits, given.type, files[0], files[1], files[2]}
+                      : given;
+}
+
+// int8 needs the range of every image. A real program would gather them beforehand, over many
+// photos; this one runs the network in f32 on the photo at hand.
+static const float *build_network(network *net, const char *weights_path, const float *photo) {
+    weights *model = open_weights(weights_path);
+    network calibration = {.type = KILNN_F32};
+    if (net->type == KILNN_U8) {
+        add_layers(&calibration, model, photo);
+        run_network(&calibration);
+        net->calibration = &calibration;
+    }
+    const float *logits = add_layers(net, model, photo);
+    net->calibration = NULL;
+    free_network(&calibration);
+    close_weights(model);
+    return logits;
+}
+
+static void print_results(const network *net, const float *logits, const options *given) {
+    if (given->only_logits) {
+        for (int i = 0; i < CLASS_COUNT; i++)
+            printf("%.9g\n", logits[i]);
+        return;
+    }
+    if (!given->photo)
+        puts("No photo was given: the weights and data are seeded, so the classes mean nothing.");
+    print_top_classes(logits, given->classes);
+    if (net->type == KILNN_U8)
+        puts("The activations' scales come from a calibration pass in f32 on the same input.");
+    print_time(net);
 }
 
 int main(int argc, char **argv) {
-    if (argc == 2 && strcmp(argv[1], "--help") == 0)
-        return puts(usage) == EOF;
-    bool only_logits = argc > 1 && strcmp(argv[1], "--logits") == 0;
-    char **files = argv + 1 + only_logits;
-    int file_count = argc - 1 - only_logits;
-    if (file_count != 0 && file_count != 3)
-        fail("expected three files or none, but got %d\n%s", file_count, usage);
-    bool seeded = file_count == 0;
-
-    network net = {0};
-    net.input = new_image(&net, KILNN_LIST(1, 3, PHOTO_SIDE, PHOTO_SIDE));
-    if (seeded)
-        fill_seeded(net.input.data, (size_t)3 * PHOTO_SIDE * PHOTO_SIDE, "photo", 0, 2);
+    const options given = read_options(argc, argv);
+    const size_t values = (size_t)3 * PHOTO_SIDE * PHOTO_SIDE;
+    network net = {.type = given.type};
+    float *photo = keep(&net, allocate(values * sizeof(float)));
+    if (given.photo)
+        read_photo(given.photo, photo);
     else
-        read_photo(files[0], net.input.data);
-    weights *model = open_weights(seeded ? NULL : files[1]);
-    add_layers(&net, model);
-    close_weights(model);
+        fill_seeded(photo, values, "photo", 0, 2);
 
+    const float *logits = build_network(&net, given.weights, photo);
     run_network(&net);
-    const float *logits = net.logits.data;
-    if (only_logits) {
-        for (int i = 0; i < CLASS_COUNT; i++)
-            printf("%.9g\n", logits[i]);
-    } else {
-        if (seeded)
-            puts("No photo was given: the weights and data are seeded, so the classes mean "
-                 "nothing.");
-        print_top_classes(logits, seeded ? NULL : files[2]);
-        print_time(&net);
-    }
+    print_results(&net, logits, &given);
     free_network(&net);
     return 0;
 }

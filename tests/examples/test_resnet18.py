@@ -101,7 +101,7 @@ def test_the_cat_is_named(classify, pytorch, kind):
     assert result.returncode == 0, result.stderr
     *classes, time = result.stdout.splitlines()
     assert re.search(r"\bcat\b", classes[0])
-    assert re.search(r"took \d+\.\d+ ms .* (portable|avx2|avx512|neon) kernels", time)
+    assert re.search(r"in f32 took \d+\.\d+ ms .* (portable|avx2|avx512|neon)\w* kernels", time)
     percents = [float(line.split("%")[0]) for line in classes]
     assert len(percents) == 5
     if kind == "PNG":  # JPEG decoders round differently
@@ -150,6 +150,40 @@ def test_a_phone_photo_is_turned_upright(classify, pytorch, orientation):
     photo = encode(Image.fromarray(blocks), "JPEG", quality=100, exif=exif.tobytes())
     upright = ImageOps.exif_transpose(Image.open(io.BytesIO(photo))).convert("RGB")
     assert_close(logits_of(classify(photo, "--logits")), pytorch(upright))
+
+
+# The root mean square of the logits' errors, over their standard deviation.
+ALLOWED_ERROR = {"bf16": 0.03, "int8": 0.12}
+
+
+def assert_like_f32(actual, expected, mode):
+    assert actual.argmax() == expected.argmax()
+    assert 0 < np.sqrt(np.mean((actual - expected) ** 2)) < ALLOWED_ERROR[mode] * expected.std()
+
+
+# In each of these, f32 has a clear winner. Rounding may well decide a near tie the other way.
+@pytest.mark.parametrize("name", ["chelsea", "coffee", "rocket", "camera", "brick"])
+def test_narrow_types_name_the_class_of_f32(classify, name):
+    photo = encode(Image.fromarray(getattr(skimage.data, name)()), "PNG", compress_level=1)
+    expected = logits_of(classify(photo, "--logits"))
+    for mode in ALLOWED_ERROR:
+        assert_like_f32(logits_of(classify(photo, "--logits", "--type", mode)), expected, mode)
+
+
+@pytest.mark.parametrize("mode", ALLOWED_ERROR)
+@pytest.mark.parametrize("cap", ["portable", "avx2"])
+def test_narrow_types_need_no_special_instructions(classify, pytorch, mode, cap):
+    result = classify(encode(CAT, "PNG"), "--logits", f"--type={mode}", KILNN_MAX_ISA=cap)
+    assert_like_f32(logits_of(result), pytorch(CAT), mode)
+
+
+@pytest.mark.parametrize("mode", ALLOWED_ERROR)
+def test_narrow_types_report_their_time(run, mode):
+    result = run("resnet18", "--type", mode)
+    assert re.search(rf"in {mode} took \d+\.\d+ ms", result.stdout), result.stderr
+    assert ("calibration pass in f32" in result.stdout) == (mode == "int8")
+    one, three = (run("resnet18", "--type", mode, "--logits", OMP_NUM_THREADS=n) for n in "13")
+    assert np.array_equal(logits_of(one), logits_of(three))
 
 
 def test_without_a_photo_the_data_is_seeded(run):
@@ -212,4 +246,7 @@ def test_bad_class_names_are_refused(classify, classes, cause):
 def test_wrong_arguments_are_refused(run, tmp_path):
     assert_refused(run("resnet18", "cat.jpg"), "expected three files", "usage:")
     assert_refused(run("resnet18", tmp_path / "cat.jpg", "w", "c"), "cat.jpg: No such file")
+    assert_refused(run("resnet18", "--type", "int4"), "--type int4: expected f32, bf16 or int8")
+    assert_refused(run("resnet18", "--type"), "--type needs a value")
+    assert_refused(run("resnet18", "--fast"), "unknown option", "usage:")
     assert_refused(run("resnet18", tmp_path, "w", "c"), "not a regular file")
