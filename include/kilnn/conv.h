@@ -95,7 +95,8 @@ KILNN_API kilnn_status kilnn_conv_backward_src_packed(const kilnn_conv_backward_
 
 // The gradients of the weights and the bias, summed over the batch; zeros if it is empty. Shapes
 // and the fields from stride on are those of the forward call. Outputs overlap nothing. All four
-// tensors are floats; or src and dst_grad are s16, and the outputs are s32 sums modulo 2^32.
+// tensors are floats; or src and dst_grad are s16, and the outputs are s32 sums modulo 2^32. None
+// has a scale or a zero point.
 //
 // Winograd's error is within 2e-5 of the largest gradient. With any method, a NaN, an infinity or a
 // huge value reaches only the gradients whose sums hold it, but padding may count as zeros in them.

@@ -112,6 +112,16 @@ KN_INLINE void dot_step(dot_sums sums, int rows, int columns, const float *const
     }
 }
 
+static __attribute__((noinline)) void store_totals(const kn_product *p, int64_t row, int64_t column,
+                                                   int rows, int columns, const float *totals) {
+    for (int r = 0; r < kn_min(rows, p->rows - row); r++) {
+        const int64_t at = kn_row(p->c_rows, row + r) + column;
+        for (int c = 0; c < MOST_DOT_COLUMNS && c < columns; c++)
+            p->c[at + c] = totals[r * MOST_DOT_COLUMNS + c] +
+                           (p->finish.addend ? p->finish.addend[at + c] : 0);
+    }
+}
+
 // Rows past the last repeat it, and are dropped.
 KN_INLINE void dot_tile(const kn_product *p, int64_t row, int64_t column, int rows, int columns) {
     dot_sums sums;
@@ -130,15 +140,11 @@ KN_INLINE void dot_tile(const kn_product *p, int64_t row, int64_t column, int ro
         if (left)
             dot_step(sums, rows, columns, a, at, b, b_step, true, vec_first((int)left));
     }
-    float totals[MOST_DOT_ROWS][MOST_DOT_COLUMNS];
+    float totals[MOST_DOT_ROWS * MOST_DOT_COLUMNS];
     FOR_EACH (r, rows)
         FOR_EACH (c, columns)
-            totals[r][c] = vec_sum(sums[r][c]);
-    for (int r = 0; r < kn_min(rows, p->rows - row); r++) {
-        const int64_t at = kn_row(p->c_rows, row + r) + column;
-        for (int c = 0; c < columns; c++)
-            p->c[at + c] = totals[r][c] + (p->finish.addend ? p->finish.addend[at + c] : 0);
-    }
+            totals[r * MOST_DOT_COLUMNS + c] = vec_sum(sums[r][c]);
+    store_totals(p, row, column, rows, columns, totals);
 }
 
 // One function per tile size, each as tall as the registers allow.

@@ -177,7 +177,7 @@ KN_INLINE void add_narrow_taps(const kn_tap_block *given, int rows, int columns,
 #define TYPES_FOR(columns, shift) \
     (KN_F32 | (shift == columns ? KN_TYPE(KILNN_S16) : columns == 3 && IS_TUNED ? KN_FLOATS : 0))
 
-KN_INLINE void add_taps(const kn_tap_block *block, int rows, int columns, int shift) {
+KN_INLINE void add_other_taps(const kn_tap_block *block, int rows, int columns, int shift) {
     const unsigned types = TYPES_FOR(columns, shift);
     if (kn_is_in(KILNN_S16, types) && block->type == KILNN_S16)
         add_narrow_taps(block, rows, columns, shift, KILNN_S16);
@@ -185,8 +185,6 @@ KN_INLINE void add_taps(const kn_tap_block *block, int rows, int columns, int sh
         add_narrow_taps(block, rows, columns, shift, KILNN_BF16);
     else if (kn_is_in(KILNN_F16, types) && block->type == KILNN_F16)
         add_narrow_taps(block, rows, columns, shift, KILNN_F16);
-    else
-        add_f32_taps(block, rows, columns, shift);
 }
 
 #if VEC_REGISTERS >= 32
@@ -194,12 +192,21 @@ KN_INLINE void add_taps(const kn_tap_block *block, int rows, int columns, int sh
 #else
 #define FOR_TAP_SHAPES(X) X(3, 3, 3) X(1, 3, 1) X(1, 3, 2) X(1, 5, 1) X(1, 5, 2) X(1, 7, 1)
 #endif
-#define DEFINE_SHAPE(rows, columns, shift)                                    \
-    static void add_##rows##_##columns##_##shift(const kn_tap_block *block) { \
-        add_taps(block, rows, columns, shift);                                \
+// f32 has functions of its own, which get better register allocation.
+#define DEFINE_SHAPE(rows, columns, shift)                                           \
+    static void add_##rows##_##columns##_##shift(const kn_tap_block *block) {        \
+        add_f32_taps(block, rows, columns, shift);                                   \
+    }                                                                                \
+    static void add_narrow_##rows##_##columns##_##shift(const kn_tap_block *block) { \
+        add_other_taps(block, rows, columns, shift);                                 \
     }
 #define NAME_SHAPE(rows, columns, shift) \
-    {rows, columns, shift, TYPES_FOR(columns, shift), add_##rows##_##columns##_##shift},
+    {rows,                               \
+     columns,                            \
+     shift,                              \
+     TYPES_FOR(columns, shift),          \
+     add_##rows##_##columns##_##shift,   \
+     add_narrow_##rows##_##columns##_##shift},
 
 FOR_TAP_SHAPES(DEFINE_SHAPE)
 

@@ -41,7 +41,7 @@ typedef struct kn_tap_block {
 typedef struct kn_tap_shape {
     int rows, columns, shift;
     unsigned types;
-    void (*add)(const kn_tap_block *block);
+    void (*add)(const kn_tap_block *block), (*add_narrow)(const kn_tap_block *block);
 } kn_tap_shape;
 
 typedef struct kn_correlate_taps_table {

@@ -106,7 +106,7 @@ static void make_passes(const kn_gradient_work *work, const kn_pixels *fine,
                 block.columns = (int)kn_min(shape->columns, width->kernel - w);
                 block.first_column = first_column + w * width->dilation;
                 block.sums = sums + ((d * height->kernel + h) * width->kernel + w) * g->groups;
-                shape->add(&block);
+                (block.type == KILNN_F32 ? shape->add : shape->add_narrow)(&block);
                 block.coarse_sums = NULL;
                 block.fine_pace = 0;
             }

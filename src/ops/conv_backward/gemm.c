@@ -207,8 +207,9 @@ static bool can_join(const kn_geometry *g, kn_sums_order order, const kn_word_ge
 static double inside_share(const kn_geometry *g) {
     double share = 1;
     for (const kn_axis *axis = g->axes; axis < g->axes + KN_PLACE_AXES; axis++) {
-        const double outside =
-            (double)(axis->before / axis->stride) * (double)(axis->before / axis->dilation + 1);
+        const int64_t outputs = axis->before / axis->stride,
+                      taps = axis->before / axis->dilation + 1;
+        const double outside = (double)outputs * (double)taps; // at both ends
         share *= fmax(1 - outside / (double)axis->kernel / (double)axis->output, 0.5);
     }
     return share;

@@ -99,9 +99,9 @@ static kn_rnn_rows kernel_rows(const kn_rnn_matrix *m, const kn_rnn_piece *piece
     if (!stages(m, a.type))
         return a;
     const kilnn_type type = term_type(m);
-    const int64_t size = kn_type_bytes(type), row_bytes = staged_row_bytes(m);
+    const int64_t row_bytes = staged_row_bytes(m);
     char *data = (char *)piece->tile + m->staged_at;
-    const kn_rnn_rows staged = {data, type, row_bytes / size};
+    const kn_rnn_rows staged = {data, type, kn_odd_pitch(m->shape.run_words) * term_depth(m)};
     if (!piece->has_new_rows)
         return staged;
     if (m->terms % term_depth(m) != 0)
