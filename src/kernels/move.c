@@ -2,6 +2,7 @@
 
 #include "kernels/runs.h"
 #include "simd/bytes16.h"
+#include "simd/level.h"
 #include "simd/types.h"
 
 // Calls `body` with the element's size as a constant last argument.
@@ -260,7 +261,7 @@ KN_INLINE void transpose_lanes(char *dst, const char *src, kn_transposition t, i
 
 static bool suits_lanes(const kn_transposition *t, int bytes) {
     const int64_t shorter = kn_min(t->xs, t->ys);
-    if (bytes > 2 || shorter < (VEC_PARTS_ARE_FREE ? 5 : VEC_LANES))
+    if (VEC_IS_PORTABLE || bytes > 2 || shorter < (VEC_PARTS_ARE_FREE ? 5 : VEC_LANES))
         return false;
     return t->src_step == 2 || (t->src_step == 1 && shorter * bytes < (int64_t)sizeof(bytes16));
 }

@@ -65,6 +65,12 @@ DEFINE_SWEEP(rescale, (in.x * in.u * in.v), .writes = true)
 DEFINE_SWEEP(shift, in.x - in.v - in.u, .writes = true)
 DEFINE_SWEEP(gradient, (in.x * (in.y - in.u)), .writes = true)
 DEFINE_SWEEP(log_gradient, vec_fma(vec_exp(in.x), -in.u, in.y), .writes = true)
+DEFINE_SWEEP(sum_bf16, in.x, .fold = add, .from = KILNN_BF16)
+DEFINE_SWEEP(sum_f16, in.x, .fold = add, .from = KILNN_F16)
+DEFINE_SWEEP(sum_u8, in.x, .fold = add, .from = KILNN_U8)
+DEFINE_SWEEP(peak_kept_bf16, in.x, .fold = vec_max, .identity = -FLT_MAX, .writes = true,
+             .from = KILNN_BF16)
+DEFINE_SWEEP(scale_bf16, (in.x * in.u), .to = KILNN_BF16)
 
 KN_INLINE vec y_term(operands in) {
     return in.y;
@@ -88,6 +94,13 @@ static void row_gradients(const kn_sweep_panel *panel, bool logarithm) {
     else
         sweep_rows_twice((recipe){.term = dot_term, .fold = add},
                          (recipe){.term = gradient_term, .writes = true}, panel);
+}
+
+static void bf16_row_gradients(const kn_sweep_panel *panel) {
+    sweep_rows_twice(
+        (recipe){.term = dot_term, .fold = add, .has_y = true, .from = KILNN_BF16},
+        (recipe){.term = gradient_term, .has_y = true, .from = KILNN_BF16, .to = KILNN_BF16},
+        panel);
 }
 
 // A line's largest element adds KN_EXP_GAIN to its total, unless it is -inf.
@@ -121,7 +134,13 @@ KN_KERNELS(kn_sweep_kernels) = {
         [KN_SWEEP_SHIFT] = shift,
         [KN_SWEEP_GRADIENT] = gradient,
         [KN_SWEEP_LOG_GRADIENT] = log_gradient,
+        [KN_SWEEP_SUM_BF16] = sum_bf16,
+        [KN_SWEEP_SUM_F16] = sum_f16,
+        [KN_SWEEP_SUM_U8] = sum_u8,
+        [KN_SWEEP_PEAK_KEPT_BF16] = peak_kept_bf16,
+        [KN_SWEEP_SCALE_BF16] = scale_bf16,
     },
     row_gradients,
+    bf16_row_gradients,
     normalizers,
 };

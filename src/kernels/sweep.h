@@ -23,6 +23,7 @@ typedef struct kn_sweep_panel {
     const float *u, *v; // by line
     float *totals;      // by line
     float p;
+    int flip;        // the bits of each byte to invert
     uintptr_t ahead; // a sweep that prefetches takes y, and what lies this many bytes past it
 } kn_sweep_panel;
 
@@ -49,6 +50,12 @@ typedef enum kn_sweep {
     KN_SWEEP_SHIFT,        // x - v - u
     KN_SWEEP_GRADIENT,     // x * (y - u)
     KN_SWEEP_LOG_GRADIENT, // y - exp(x) * u
+    // As above, but a sheet's data is of a narrow type: x's, or for KN_SWEEP_SCALE out's.
+    KN_SWEEP_SUM_BF16,
+    KN_SWEEP_SUM_F16,
+    KN_SWEEP_SUM_U8, // of x ^ flip
+    KN_SWEEP_PEAK_KEPT_BF16,
+    KN_SWEEP_SCALE_BF16,
     KN_SWEEP_COUNT
 } kn_sweep;
 
@@ -56,6 +63,8 @@ typedef struct kn_sweep_kernels_table {
     void (*sweep[KN_SWEEP_COUNT])(const kn_sweep_panel *panel);
     // For whole rows: DOT and then GRADIENT, or the sum of y and then LOG_GRADIENT.
     void (*row_gradients)(const kn_sweep_panel *panel, bool logarithm);
+    // The first of those, with x, y and out in bf16.
+    void (*bf16_row_gradients)(const kn_sweep_panel *panel);
     // Turns totals of KN_SWEEP_EXP_SUM into their reciprocals, or into the logarithms of the true
     // sums. Those of lines of -inf alone become `if_masked`.
     void (*normalizers)(float *totals, int64_t lines, bool logarithm, float if_masked);

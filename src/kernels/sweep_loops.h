@@ -3,10 +3,11 @@
 #define KN_KERNELS_SWEEP_LOOPS_H
 
 #include "kernels/sweep.h"
-#include "simd/vec.h"
+#include "simd/level.h"
+#include "simd/types.h"
 
 enum {
-    CHAINS = 4, // independent totals, which hide the latency of a fold
+    CHAINS = VEC_IS_PORTABLE ? 2 : 4, // independent totals, which hide the latency of a fold
     STRIP = CHAINS * VEC_LANES,
     LONG_ROW = 8 * STRIP, // shorter rows are taken side by side, one to a chain
 
@@ -22,7 +23,8 @@ typedef struct recipe {
     vec (*term)(operands in);
     vec (*fold)(vec total, vec term); // null if there are no totals
     float identity;
-    bool writes, prefetches;
+    bool writes, prefetches, has_y;
+    kilnn_type from, to; // of x and y, and of out, unless those are f32
 } recipe;
 
 // A place in a panel's memory, or a move through it.
@@ -46,6 +48,20 @@ KN_INLINE float *address(kn_sheet sheet, spot at) {
     return sheet.data + at.row * sheet.pitch + at.along;
 }
 
+KN_INLINE void *narrow_address(kn_sheet sheet, kilnn_type type, spot at) {
+    return kn_element_at(sheet.data, type, at.row * sheet.pitch + at.along);
+}
+
+KN_INLINE vec load_input(recipe r, const kn_sweep_panel *p, kn_sheet sheet, spot at, bool partial,
+                         int lanes) {
+    if (!r.from)
+        return vec_load_if(partial, address(sheet, at), vec_first(lanes));
+    const void *from = narrow_address(sheet, r.from, at);
+    if (r.from == KILNN_U8)
+        return vec_from_ints(vec_load_bits(from, 1, partial ? lanes : VEC_LANES) ^ p->flip);
+    return vec_load_as(r.from, from, partial ? lanes : VEC_LANES);
+}
+
 KN_INLINE vec visit(recipe r, const kn_sweep_panel *p, operands in, spot at, bool partial,
                     int lanes) {
     const vec numbers = vec_from_ints(vec_lane_numbers());
@@ -54,11 +70,13 @@ KN_INLINE vec visit(recipe r, const kn_sweep_panel *p, operands in, spot at, boo
         vec_prefetch_l1((uintptr_t)address(p->y, at));
         vec_prefetch_l1((uintptr_t)address(p->y, at) + p->ahead);
     }
-    in.x = vec_load_if(partial, address(p->x, at), part);
-    in.y = r.prefetches ? in.x : vec_load_if(partial, address(p->y, at), part);
+    in.x = load_input(r, p, p->x, at, partial, lanes);
+    in.y = r.prefetches || (r.from && !r.has_y) ? in.x : load_input(r, p, p->y, at, partial, lanes);
     in.place = p->along_rows ? numbers + (float)at.along : vec_splat((float)at.row);
     const vec term = r.term(in);
-    if (r.writes)
+    if (r.to)
+        vec_store_as(r.to, narrow_address(p->out, r.to, at), term, partial ? lanes : VEC_LANES);
+    else if (r.writes)
         vec_store_if(partial, address(p->out, at), term, part);
     if (!partial || !p->along_rows)
         return term;
@@ -67,6 +85,11 @@ KN_INLINE vec visit(recipe r, const kn_sweep_panel *p, operands in, spot at, boo
 
 KN_INLINE vec join(recipe r, vec total, vec term) {
     return r.fold ? r.fold(total, term) : total;
+}
+
+KN_INLINE void start_chains(recipe r, vec *totals) {
+    FOR_EACH (c, CHAINS)
+        totals[c] = vec_splat(r.identity);
 }
 
 KN_INLINE vec join_all(recipe r, vec *totals, int count) {
@@ -124,9 +147,9 @@ KN_INLINE void take_rows(recipe r, const kn_sweep_panel *p, spot from, int rows,
 
 // Returns a partial total in each lane.
 KN_INLINE vec take_row(recipe r, const kn_sweep_panel *p, int64_t row) {
-    const vec none = vec_splat(r.identity);
     const int64_t strips = p->count / STRIP;
-    vec totals[CHAINS] = {none, none, none, none};
+    vec totals[CHAINS];
+    start_chains(r, totals);
     take(r, p, (walk){{row, 0}, {0, VEC_LANES}, {0, STRIP}, CHAINS, strips, 0}, false, totals);
     take_rows(r, p, (spot){row, strips * STRIP}, 1, totals);
     return join_all(r, totals, CHAINS);
@@ -135,12 +158,12 @@ KN_INLINE vec take_row(recipe r, const kn_sweep_panel *p, int64_t row) {
 // Leaves a vector of partial totals for each row.
 KN_INLINE void take_row_group(recipe r, const kn_sweep_panel *p, int64_t first, int64_t rows,
                               vec *partials) {
-    const vec none = vec_splat(r.identity);
     const int64_t side_by_side = p->count < LONG_ROW ? rows : 0;
     int64_t i = 0;
     KN_NO_UNROLL
     for (; i + CHAINS <= side_by_side; i += CHAINS) {
-        vec totals[CHAINS] = {none, none, none, none};
+        vec totals[CHAINS];
+        start_chains(r, totals);
         take_rows(r, p, (spot){first + i, 0}, CHAINS, totals);
         KN_UNROLL
         for (int c = 0; c < CHAINS; c++)
@@ -178,9 +201,9 @@ KN_INLINE void sweep_rows(recipe r, const kn_sweep_panel *p) {
 
 KN_INLINE void take_columns(recipe r, const kn_sweep_panel *p, int64_t line, int vectors,
                             bool partial) {
-    const vec none = vec_splat(r.identity);
     const int lanes = (int)kn_min(p->lines - line, VEC_LANES);
-    vec totals[CHAINS] = {none, none, none, none};
+    vec totals[CHAINS];
+    start_chains(r, totals);
     take(r, p, (walk){{0, line}, {0, VEC_LANES}, {1, 0}, vectors, p->count, lanes}, partial,
          totals);
     KN_UNROLL

@@ -100,9 +100,10 @@ static void unary_problem(void) {
 
 static void unary_backward_problem(void) {
     const kilnn_list shape = start_problem(true);
-    const ref_function f = {
-        one_in(2) ? KILNN_RELU : (kilnn_unary_function)random_int(KILNN_RELU, KILNN_EXP), 0.25, 2};
-    kilnn_unary_backward_args args = {.function = f.code, .alpha = 0.25F, .beta = 2};
+    const ref_function f = {one_in(2) ? KILNN_RELU
+                                      : (kilnn_unary_function)random_int(KILNN_RELU, KILNN_SELU),
+                            one_in(2) ? 0 : 0.25, 2};
+    kilnn_unary_backward_args args = {.function = f.code, .alpha = (float)f.alpha, .beta = 2};
     args.src = random_input(shape, true);
     args.dst_grad = random_input(shape, true);
     args.src_grad = random_output(shape, &args.dst_grad, true);
@@ -240,6 +241,54 @@ DEFINE_RANDOM_TEST(prelu, 80)
 DEFINE_RANDOM_TEST(prelu_backward, 120)
 DEFINE_RANDOM_TEST(concat, 100)
 
+static kilnn_status apply(int operation, kilnn_tensor a, kilnn_tensor b, kilnn_tensor dst) {
+    static const kilnn_unary_function unary[] = {KILNN_RELU,      KILNN_CLAMP,   KILNN_GELU,
+                                                 KILNN_GELU_TANH, KILNN_SIGMOID, KILNN_SWISH};
+    const int binary = operation - COUNT_OF(unary);
+    if (binary < 0)
+        return kilnn_unary(
+            &(kilnn_unary_args){unary[operation], operation ? 0.3F : 0, 1.7F, a, dst});
+    if (binary < 3)
+        return kilnn_binary(
+            &(kilnn_binary_args){(kilnn_binary_function)(KILNN_ADD + binary), a, b, dst, {0}});
+    if (binary == 3)
+        return kilnn_binary(
+            &(kilnn_binary_args){KILNN_ADD, a, b, dst, KILNN_POST(kilnn_post_relu())});
+    if (binary == 4)
+        return kilnn_prelu(&(kilnn_prelu_args){a, b, dst});
+    if (binary == 5 || a.scale || b.scale || dst.scale)
+        return kilnn_sum(
+            &(kilnn_sum_args){(kilnn_tensor[]){a, b, a}, 3, (float[]){0.3F, -2, 1}, dst});
+    return kilnn_unary_backward(&(kilnn_unary_backward_args){
+        .function = KILNN_RELU, .src = a, .dst_grad = b, .src_grad = dst});
+}
+
+// The kernels for one narrow type, against those for f32, on every kind of value.
+static void one_type_problem(void) {
+    const kilnn_type types[] = {KILNN_BF16, KILNN_BF16, KILNN_F16, KILNN_S8, KILNN_U8},
+                     type = types[random_int(0, 4)];
+    const kilnn_list shape = KILNN_LIST(random_int(1, one_in(2) ? 200 : 20000));
+    const kilnn_tensor a = new_coded(type, shape, DENSE, 2), b = new_coded(type, shape, DENSE, 2);
+    const kilnn_tensor dst = one_in(2) ? a : new_coded(type, shape, DENSE, 2);
+    kilnn_tensor expected = dst, wide = new_tensor(KILNN_F32, shape, DENSE);
+    expected.data = new_tensor(type, shape, DENSE).data;
+    fill_bits(&a);
+    fill_bits(&b);
+    const int operation = (int)random_int(0, 12);
+    note("operation %d in %s", operation, kilnn_type_name(type));
+    assert_ok(kilnn_reorder(&(kilnn_reorder_args){a, wide}));
+    assert_ok(apply(operation, wide, b, expected));
+    assert_ok(apply(operation, a, b, dst));
+    cursor e = first_of(&expected);
+    for (cursor c = first_of(&dst); c.index < c.count; advance(&c), advance(&e))
+        if (load(&c) != load(&e) && !(isnan(load(&c)) && isnan(load(&e))))
+            fail_test("element %lld is %a, not %a", (long long)c.index, load(&c), load(&e));
+}
+
+static void one_narrow_type_gives_what_f32_does(void) {
+    for_each_seed(400, one_type_problem);
+}
+
 static void a_bf16_sum_of_4096_ones_is_4096(void) {
     kilnn_tensor *terms = zeroed_memory(4096 * sizeof *terms);
     for (int i = 0; i < 4096; i++)
@@ -308,6 +357,7 @@ int main(void) {
         TEST(prelu_matches_the_reference),
         TEST(prelu_backward_matches_the_reference),
         TEST(concat_matches_the_reference),
+        TEST(one_narrow_type_gives_what_f32_does),
         TEST(a_bf16_sum_of_4096_ones_is_4096),
         TEST(bytes_saturate_and_compare),
         TEST(a_predicate_of_wide_integers_is_exact_in_any_dst),

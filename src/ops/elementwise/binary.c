@@ -75,6 +75,17 @@ static void work_in_bools(binary_plan *plan) {
     plan->walk.compute = compute_bools;
 }
 
+static void offer_narrow(binary_plan *plan) {
+    if (plan->tail.clamps)
+        kn_elementwise_offer(&plan->walk, KN_NARROW_ADD_CLAMPED,
+                             (float[]){plan->tail.low, plan->tail.high}, 2);
+    else if (plan->function == KILNN_SUBTRACT)
+        kn_elementwise_offer(&plan->walk, KN_NARROW_SUM, (float[]){1, -1}, 2);
+    else if (plan->function == KILNN_ADD || plan->function == KILNN_MULTIPLY)
+        kn_elementwise_offer(
+            &plan->walk, plan->function == KILNN_ADD ? KN_NARROW_ADD : KN_NARROW_MULTIPLY, NULL, 0);
+}
+
 kilnn_status kilnn_binary_shape(const kilnn_binary_args *args, kilnn_list *shape) {
     KN_REQUIRE_POINTER("binary", args);
     KN_REQUIRE_POINTER("binary", shape);
@@ -124,6 +135,8 @@ kilnn_status kilnn_binary_plan(const kilnn_binary_args *args, kilnn_plan **plan)
     if (work != KILNN_F32 && !kn_is_scaled(&args->dst) && args->a.type == KILNN_BOOL &&
         args->b.type == KILNN_BOOL && args->dst.type == KILNN_BOOL)
         work_in_bools(made);
+    if (!walk->needs_spare)
+        offer_narrow(made);
     return kn_elementwise_finish(walk, kn_binary_cycles(args->function) + 0.25 * made->tail.count,
                                  plan);
 }

@@ -44,6 +44,7 @@ kilnn_status kilnn_prelu_plan(const kilnn_prelu_args *args, kilnn_plan **plan) {
     kn_plan_add(&walk->base, "weights", &args->weights, KN_INPUT_IN_PLACE);
     walk->lead = kn_plan_add(&walk->base, "dst", &args->dst, KN_OUTPUT);
     walk->compute = compute;
+    kn_elementwise_offer(walk, KN_NARROW_PRELU, NULL, 0);
     return kn_elementwise_finish(walk, kn_binary_cycles(KILNN_PRELU), plan);
 }
 

@@ -80,6 +80,8 @@ kilnn_status kilnn_sum_plan(const kilnn_sum_args *args, kilnn_plan **plan) {
     }
     walk->needs_spare = args->src_count > 2;
     walk->compute = args->src_count == 1 ? scale_one : add_terms;
+    if (args->src_count > 1)
+        kn_elementwise_offer(walk, KN_NARROW_SUM, made->scales, args->src_count);
     return kn_elementwise_finish(walk, 0.15 * args->src_count, plan);
 }
 

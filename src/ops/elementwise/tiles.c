@@ -81,9 +81,15 @@ static bool takes_integer_kernels(const kn_tile *tile, const kn_walked *operand,
             (operand->type == KILNN_BOOL && operand->is_dense));
 }
 
+static kn_coded in_memory(const kn_tile *tile, int slot, const void *data) {
+    const kn_walked *operand = &tile->plan->operands[slot];
+    return operand->converts ? (kn_coded){(void *)data, kn_coding_of(tile->run, slot)}
+                             : kn_plain(data, operand->type);
+}
+
 static void stage(const kn_tile *tile, int slot, void *buffer, const void *source) {
     const kn_walked *operand = &tile->plan->operands[slot];
-    const kn_coded from = {(void *)source, kn_coding_of(tile->run, slot)};
+    const kn_coded from = in_memory(tile, slot, source);
     if (!takes_integer_kernels(tile, operand, &from.coding)) {
         recode_tile(tile, operand, kn_plain(buffer, operand->tile_type), from, true);
         return;
@@ -118,7 +124,7 @@ void kn_tile_commit(const kn_tile *tile, int slot) {
     if (operand->buffer < 0)
         return;
     kn_coded values = kn_plain(kn_tile_target(tile, slot).data, operand->tile_type);
-    const kn_coded to = {kn_tile_origin(tile, slot), kn_coding_of(tile->run, slot)};
+    const kn_coded to = in_memory(tile, slot, kn_tile_origin(tile, slot));
     if (takes_integer_kernels(tile, operand, &to.coding)) {
         void *converted = operand->is_dense ? to.data : tile->scratch + plan->raw_offset;
         kn_integer_kernels()->convert(converted, operand->type, values.data, operand->tile_type,

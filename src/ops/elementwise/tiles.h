@@ -7,7 +7,7 @@
 #define KN_OPS_ELEMENTWISE_TILES_H
 
 #include "base/plan.h"
-#include "kernels/map.h"
+#include "kernels/map_narrow.h"
 #include "ops/shared/recode.h"
 
 // Staged operands beyond this many share the last buffer, so they must be used one at a time.
@@ -35,6 +35,11 @@ typedef struct kn_elementwise {
     // Writes a tile of the operand `lead`, whose memory sets the order of the walk.
     void (*compute)(kn_tile *tile);
     int lead;
+    // Set by kn_elementwise_offer.
+    kn_narrow_formula formula;
+    kn_narrow_form form;
+    int narrow_inputs;
+    float factors[KN_MAX_NARROW_INPUTS];
     // Set by kn_elementwise_prepare.
     int rank;
     int row_axes, tile_axes; // how many of the first axes make up a row, and a tile
@@ -60,6 +65,10 @@ struct kn_tile {
 // kn_plan_new for a struct that begins with a kn_elementwise.
 kilnn_status kn_elementwise_new(const char *operation, size_t bytes, int operands,
                                 kn_elementwise **plan);
+// Says that `compute` is this formula of the other operands, which are all added. If their types
+// suit it, a kernel for them takes its place, and tiles are not converted.
+void kn_elementwise_offer(kn_elementwise *plan, kn_narrow_formula formula, const float *factors,
+                          int count);
 // Plans the walk, once the operands are added. They all broadcast to the lead, which is not empty.
 // `cycles` is per element.
 void kn_elementwise_prepare(kn_elementwise *plan, double cycles);

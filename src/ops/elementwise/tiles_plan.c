@@ -108,7 +108,10 @@ static void cut_axis(kn_elementwise *plan, int axis, int64_t most) {
     int64_t extent = plan->size[axis], parts = 1;
     if (extent > most) {
         extent = kn_ceil_div(extent, kn_ceil_div(extent, most));
-        extent = most >= 2 * SHORT_ROW ? kn_round_up(extent, SHORT_ROW) : extent;
+        const int64_t granule =
+            plan->formula && axis == 0 && most >= KN_CACHE_LINE ? KN_CACHE_LINE : SHORT_ROW;
+        extent =
+            most >= 2 * SHORT_ROW ? kn_min(kn_round_up(extent, granule), plan->size[axis]) : extent;
         parts = kn_ceil_div(plan->size[axis], extent);
     }
     plan->extent[axis] = extent;
@@ -164,7 +167,8 @@ static void reserve_scratch(kn_elementwise *plan, int staged) {
     int64_t *bytes = &plan->base.thread_bytes, raw_bytes = 0;
     for (int i = 0; i < staged && i < KN_STAGING_BUFFERS; i++)
         plan->buffer_offsets[i] =
-            kn_reserve(bytes, plan->tile_elements, kn_type_bytes(plan->work_type));
+            kn_reserve(bytes, plan->tile_elements,
+                       plan->formula ? plan->operands->bytes : kn_type_bytes(plan->work_type));
     FOR_EACH (operand, plan) {
         if (operand->converts && !operand->is_dense && plan->work_type != KILNN_F32)
             raw_bytes = kn_max(raw_bytes, operand->bytes);
@@ -182,25 +186,31 @@ void kn_elementwise_prepare(kn_elementwise *plan, double cycles) {
         operand->bytes = kn_type_bytes(operand->type);
         if (operand->tile_type == KILNN_NO_TYPE)
             operand->tile_type = plan->work_type;
-        operand->converts =
-            operand->type != operand->tile_type || kn_is_scaled(kn_plan_tensor(&plan->base, slot));
+        operand->converts = operand->type != operand->tile_type ||
+                            (!plan->formula && kn_is_scaled(kn_plan_tensor(&plan->base, slot)));
     }
     choose_axes(plan);
     const int crossing = crossing_axis(plan);
     move_axis(plan, crossing, 1);
     // Short rows are run together into one, at the price of staging what is broadcast over them.
-    const bool is_flat = plan->work_type != KILNN_F32 || plan->size[0] < SHORT_ROW ||
+    const int64_t per_float = plan->formula ? 4 / plan->operands->bytes : 1;
+    const int64_t short_row =
+        plan->formula ? kn_narrow_maps()->least_bytes / plan->operands->bytes : SHORT_ROW;
+    const bool is_flat = plan->work_type != KILNN_F32 || plan->size[0] < short_row ||
                          (plan->rank > 2 && plan->size[0] * plan->size[1] < SMALL_PLANE);
     const bool is_buffered = is_flat || plan->needs_spare;
     const bool is_large = !is_buffered || plan->work_type == KILNN_BOOL;
-    cut_tiles(plan, is_large ? DIRECT_TILE : BUFFERED_TILE, crossing, is_flat);
+    cut_tiles(plan, per_float * (is_large ? DIRECT_TILE : BUFFERED_TILE), crossing, is_flat);
     int staged = assign_buffers(plan);
     if (staged && !is_buffered) {
-        cut_tiles(plan, DIRECT_TILE / 2, crossing, is_flat);
+        cut_tiles(plan, per_float * DIRECT_TILE / 2, crossing, is_flat);
         staged = assign_buffers(plan);
     }
     reserve_scratch(plan, staged);
-    plan->base.kernel = crossing ? "transposed" : staged ? "staged" : "direct";
+    plan->base.kernel = crossing        ? "transposed"
+                        : staged        ? "staged"
+                        : plan->formula ? "narrow"
+                                        : "direct";
     plan->base.cycles = (cycles + 0.25 * staged) * (double)kn_volume(plan->rank, plan->size);
 }
 

@@ -44,6 +44,16 @@ static void negate_bools(kn_tile *tile) {
                                 src, src, tile->count);
 }
 
+static kn_narrow_formula narrow_formula(kilnn_unary_function function) {
+    static const kn_narrow_formula formulas[KILNN_IS_INFINITE + 1] = {
+        [KILNN_CLAMP] = KN_NARROW_CLAMP,
+        [KILNN_GELU] = KN_NARROW_GELU,
+        [KILNN_GELU_TANH] = KN_NARROW_GELU_TANH,
+        [KILNN_SIGMOID] = KN_NARROW_SIGMOID,
+        [KILNN_SWISH] = KN_NARROW_SWISH};
+    return formulas[function];
+}
+
 static kilnn_status check_stays_whole(const kilnn_unary_args *args) {
     const bool has_whole_bounds =
         floorf(args->alpha) == args->alpha && floorf(args->beta) == args->beta;
@@ -96,6 +106,8 @@ kilnn_status kilnn_unary_plan(const kilnn_unary_args *args, kilnn_plan **plan) {
         walk->work_type = KILNN_BOOL;
         walk->compute = negate_bools;
     }
+    kn_elementwise_offer(walk, narrow_formula(made->function), (float[]){made->alpha, made->beta},
+                         2);
     return kn_elementwise_finish(walk, kn_unary_cycles(args->function), plan);
 }
 

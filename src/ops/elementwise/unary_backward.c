@@ -89,6 +89,8 @@ kilnn_status kilnn_unary_backward_plan(const kilnn_unary_backward_args *args, ki
     kn_plan_add(&walk->base, "dst_grad", &args->dst_grad, KN_INPUT_IN_PLACE);
     walk->lead = kn_plan_add(&walk->base, "src_grad", &args->src_grad, KN_OUTPUT);
     walk->compute = compute;
+    if (args->function == KILNN_RELU && args->alpha == 0)
+        kn_elementwise_offer(walk, KN_NARROW_RELU_GRADIENT, NULL, 0);
     return kn_elementwise_finish(walk, 0.1 + kn_unary_cycles(args->function), plan);
 }
 

@@ -68,7 +68,11 @@ static void choose_direction(kn_reduction *r) {
         terms->size >= KN_SWEEP_GRANULE)
         r->along_rows = true;
     r->joins_rows = lines->size == 1 && terms->size < kn_min(r->terms, SHORT_ROW);
-    r->is_staged = converts || r->joins_rows || (r->along_rows ? step : line_step) != 1;
+    r->is_staged = r->joins_rows || (r->along_rows ? step : line_step) != 1;
+    r->sums_narrow = !r->is_staged &&
+                     (r->kind == KILNN_REDUCE_SUM || r->kind == KILNN_REDUCE_MEAN) &&
+                     kn_is_in(r->src_type, KN_BYTES | (r->is_scaled ? 0 : KN_FLOATS & ~KN_F32));
+    r->is_staged |= converts && !r->sums_narrow;
 }
 
 static void choose_blocks(kn_reduction *r) {

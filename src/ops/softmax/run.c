@@ -24,7 +24,11 @@ static kn_sweep_panel prefetching(const kn_softmax_tile *t) {
 // Sets the chunk's peaks and sums, and leaves in `in` what write_chunk takes.
 static void measure_chunk(kn_softmax_tile *t) {
     const kn_softmax_plan *plan = t->plan;
-    kn_softmax_load(t);
+    const kn_sheet narrow =
+        plan->is_backward ? (kn_sheet){0} : kn_softmax_in_bf16(t, KN_SOFTMAX_IN);
+    t->in = t->stage;
+    if (!narrow.data)
+        kn_softmax_load(t);
     if (plan->is_backward) {
         sweep(t, plan->log ? KN_SWEEP_SUM : KN_SWEEP_DOT,
               &(kn_sweep_panel){.x = t->grad, .y = t->in, .totals = t->sums});
@@ -33,8 +37,12 @@ static void measure_chunk(kn_softmax_tile *t) {
     kn_sweep_panel panel = prefetching(t);
     // Columns are copied, since the rows of a tensor may all compete for one set of the cache.
     const bool copies = !plan->along_rows && t->in.data != t->stage.data;
-    sweep(t, copies ? KN_SWEEP_PEAK_KEPT : KN_SWEEP_PEAK,
-          &(kn_sweep_panel){.x = t->in, .out = t->stage, .totals = t->peaks});
+    sweep(
+        t,
+        narrow.data ? KN_SWEEP_PEAK_KEPT_BF16
+        : copies    ? KN_SWEEP_PEAK_KEPT
+                    : KN_SWEEP_PEAK,
+        &(kn_sweep_panel){.x = narrow.data ? narrow : t->in, .out = t->stage, .totals = t->peaks});
     panel.x = copies ? t->stage : t->in;
     panel.out = plan->chunks > 1 && t->out.data ? t->out : t->stage;
     panel.u = t->peaks;
@@ -53,6 +61,12 @@ static void normalize_sums(const kn_softmax_tile *t) {
 static void write_chunk(const kn_softmax_tile *t) {
     const kn_softmax_plan *plan = t->plan;
     kn_sweep_panel panel = {.x = t->in, .y = t->grad, .u = t->sums};
+    if (!plan->is_backward && !plan->log && plan->chunks == 1)
+        panel.out = kn_softmax_in_bf16(t, KN_SOFTMAX_OUT);
+    if (panel.out.data) {
+        sweep(t, KN_SWEEP_SCALE_BF16, &panel);
+        return;
+    }
     panel.out = t->out.data ? t->out : t->stage;
     if (plan->is_backward) {
         sweep(t, plan->log ? KN_SWEEP_LOG_GRADIENT : KN_SWEEP_GRADIENT, &panel);
@@ -65,13 +79,20 @@ static void write_chunk(const kn_softmax_tile *t) {
 }
 
 static void write_row_gradients(kn_softmax_tile *t) {
+    kn_sweep_panel panel = {.lines = t->lines,
+                            .count = t->count,
+                            .x = kn_softmax_in_bf16(t, KN_SOFTMAX_IN),
+                            .y = kn_softmax_in_bf16(t, KN_SOFTMAX_GRAD),
+                            .out = kn_softmax_in_bf16(t, KN_SOFTMAX_OUT),
+                            .totals = t->sums};
+    if (panel.x.data && panel.y.data && panel.out.data && !t->plan->log) {
+        kn_sweep_kernels()->bf16_row_gradients(&panel);
+        return;
+    }
     kn_softmax_load(t);
-    const kn_sweep_panel panel = {.lines = t->lines,
-                                  .count = t->count,
-                                  .x = t->in,
-                                  .y = t->grad,
-                                  .out = t->out.data ? t->out : t->stage,
-                                  .totals = t->sums};
+    panel.x = t->in;
+    panel.y = t->grad;
+    panel.out = t->out.data ? t->out : t->stage;
     kn_sweep_kernels()->row_gradients(&panel, t->plan->log);
     kn_softmax_store(t);
 }

@@ -13,6 +13,7 @@ enum {
     SHORT_ROW = 32, // forward, shorter rows are quicker when transposed into columns
     SHORT_GRADIENT_ROW = 8,
     ROW_CHUNK = 8192,
+    STAGED_ROW = 65536, // the longest that waits in the stage, rather than be measured twice
     COLUMN_CHUNK = 1024,
     FEW_LINES = 8,
     SMALL_TILE = 256,
@@ -100,7 +101,9 @@ static void prepare(kn_softmax_plan *plan) {
     plan->along_rows = elements / plan->length < FEW_LINES ||
                        (in->strides[plan->axis] == 1 &&
                         plan->length >= (plan->is_backward ? SHORT_GRADIENT_ROW : SHORT_ROW));
-    const int64_t most = plan->along_rows ? ROW_CHUNK : COLUMN_CHUNK;
+    const bool waits = !plan->is_backward && plan->length <= STAGED_ROW &&
+                       !kn_is_plain_f32(kn_plan_tensor(base, KN_SOFTMAX_OUT));
+    const int64_t most = !plan->along_rows ? COLUMN_CHUNK : waits ? STAGED_ROW : ROW_CHUNK;
     plan->chunk = kn_min(plan->length, most);
     plan->chunks = kn_ceil_div(plan->length, plan->chunk);
     order_axes(plan, in);

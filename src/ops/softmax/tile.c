@@ -63,6 +63,14 @@ static bool is_plain(const kn_softmax_tile *t, int slot) {
     return kn_is_plain_f32(kn_plan_tensor(&t->plan->base, slot));
 }
 
+kn_sheet kn_softmax_in_bf16(const kn_softmax_tile *t, int slot) {
+    const kn_coding *coding = &t->operands[slot].coding;
+    if (coding->type != KILNN_BF16 || coding->is_scaled ||
+        (slot == KN_SOFTMAX_OUT && t->plan->tail.count))
+        return (kn_sheet){0};
+    return find(t, slot);
+}
+
 static kn_row_copy rows_of(const kn_softmax_tile *t, int64_t dst_pitch, int64_t src_pitch) {
     const bool along = t->plan->along_rows;
     return (kn_row_copy){
