@@ -2,10 +2,9 @@
 // shifts within each lane, in an order that does not matter to a map.
 #include "kernels/map_narrow.h"
 
+#include "kernels/pairs.h"
 #include "kernels/vecmath_activations.h"
 #include "simd/level.h"
-#include "simd/narrow.h"
-#include "simd/types.h"
 
 enum {
     BLOCK = sizeof(vec),
@@ -35,17 +34,11 @@ typedef struct job {
 
 typedef vec formula(vec x, vec y, vec alpha, vec beta);
 
-typedef enum rounding {
-    EXACT,      // the results are bf16 already
-    ARITHMETIC, // their NaNs are quiet, with nothing in the low half
-    ANY
-} rounding;
-
 // Constant in each use. Without a formula it is a sum.
 typedef struct recipe {
     formula *f;
     int inputs;
-    rounding results;
+    bool rounds; // unless results are bf16 already
     kn_narrow_form form;
 } recipe;
 
@@ -54,24 +47,19 @@ KN_INLINE int parts_of(kn_narrow_form form) {
 }
 
 KN_INLINE void load_block(vec *parts, const input *in, const char *from, kn_narrow_form form) {
+    if (form == KN_FORM_BF16) {
+        load_pairs(parts, from);
+        return;
+    }
     const uvec words = (uvec)vec_load_words(from, VEC_LANES);
     FOR_UP_TO (k, parts_of(form), MOST_PARTS) {
-        if (form == KN_FORM_BF16)
-            parts[k] = (vec)(k ? words & 0xffff0000 : words << 16);
-        else if (form == KN_FORM_F16)
+        if (form == KN_FORM_F16)
             parts[k] = vec_load_f16(from + k * BLOCK / 2, VEC_LANES);
         else
             parts[k] = ((vec)(((words ^ in->flip) >> 8 * k & 0xff) | (uvec)vec_splat(LOW_BITS)) -
                         in->bias) *
                        in->scale;
     }
-}
-
-KN_INLINE uvec rounded_bits(vec value, rounding results) {
-    const uvec bits = (uvec)value;
-    return results == EXACT ? bits
-           : results == ANY ? vec_round_to_bf16(value)
-                            : bits + 0x7fff + (bits >> 16 & 1);
 }
 
 // A NaN passes the clamp, and has 0 in its low byte.
@@ -85,9 +73,7 @@ KN_INLINE void store_block(char *to, const vec *parts, const job *j, recipe r) {
         vec_store_f16(to, parts[0], VEC_LANES);
         vec_store_f16(to + BLOCK / 2, parts[1], VEC_LANES);
     } else if (r.form == KN_FORM_BF16) {
-        const uvec words = rounded_bits(parts[0], r.results) >> 16 |
-                           (rounded_bits(parts[1], r.results) & 0xffff0000);
-        vec_store_words(to, (vec)words, VEC_LANES);
+        store_pairs(to, parts, r.rounds);
     } else {
         const uvec low = (byte_bits(parts[0], j) & 0xff) | byte_bits(parts[1], j) << 8;
         const uvec high = (byte_bits(parts[2], j) & 0xff) | byte_bits(parts[3], j) << 8;
@@ -189,17 +175,17 @@ DEFINE_FORMULA(relu_gradient,
 #define IN_ALL(X, ...) IN_FLOATS(X, __VA_ARGS__) X(BYTES, __VA_ARGS__)
 
 #define LOOPS(X)                                                 \
-    IN_ALL(X, CLAMP, clamp_formula, 1, EXACT)                    \
-    IN_BF16(X, GELU, gelu_formula, 1, ANY)                       \
-    IN_BF16(X, GELU_TANH, gelu_tanh_formula, 1, ANY)             \
-    IN_BF16(X, SIGMOID, sigmoid_formula, 1, ANY)                 \
-    IN_BF16(X, SWISH, swish_formula, 1, ANY)                     \
-    IN_ALL(X, ADD, add_formula, 2, ARITHMETIC)                   \
-    IN_ALL(X, ADD_CLAMPED, add_clamped_formula, 2, ARITHMETIC)   \
-    IN_ALL(X, MULTIPLY, multiply_formula, 2, ARITHMETIC)         \
-    IN_FLOATS(X, PRELU, prelu_formula, 2, ARITHMETIC)            \
-    IN_FLOATS(X, RELU_GRADIENT, relu_gradient_formula, 2, EXACT) \
-    IN_ALL(X, SUM, NULL, 0, ARITHMETIC)
+    IN_ALL(X, CLAMP, clamp_formula, 1, false)                    \
+    IN_BF16(X, GELU, gelu_formula, 1, true)                      \
+    IN_BF16(X, GELU_TANH, gelu_tanh_formula, 1, true)            \
+    IN_BF16(X, SIGMOID, sigmoid_formula, 1, true)                \
+    IN_BF16(X, SWISH, swish_formula, 1, true)                    \
+    IN_ALL(X, ADD, add_formula, 2, true)                         \
+    IN_ALL(X, ADD_CLAMPED, add_clamped_formula, 2, true)         \
+    IN_ALL(X, MULTIPLY, multiply_formula, 2, true)               \
+    IN_ALL(X, PRELU, prelu_formula, 2, true)                     \
+    IN_FLOATS(X, RELU_GRADIENT, relu_gradient_formula, 2, false) \
+    IN_ALL(X, SUM, NULL, 0, true)
 
 #define DEFINE_LOOP(form, name, ...)                          \
     static void loop_##name##_##form(const job *j) {          \

@@ -1,3 +1,4 @@
+#include "kernels/pairs.h"
 #include "kernels/sweep_loops.h"
 #include "kernels/vecmath_elementary.h"
 
@@ -52,7 +53,7 @@ DEFINE_SWEEP(minimum, in.x, .fold = vec_min_nan, .identity = INFINITY)
 DEFINE_SWEEP(maximum, in.x, .fold = larger, .identity = -INFINITY)
 DEFINE_SWEEP(abs_sum, vec_abs(in.x), .fold = add)
 DEFINE_SWEEP(square_sum, (in.x * in.x), .fold = add)
-DEFINE_SWEEP(power_sum, abs_power(in.x, in.p), .fold = add)
+DEFINE_SWEEP(power_sum, abs_power(in.x, in.p), .fold = add, .is_compact = true)
 DEFINE_SWEEP(abs_max, vec_abs(in.x), .fold = larger)
 DEFINE_SWEEP(find, place_if_found(in), .fold = vec_max, .identity = -INFINITY)
 DEFINE_SWEEP(dot, (in.x * in.y), .fold = add)
@@ -70,7 +71,7 @@ DEFINE_SWEEP(sum_f16, in.x, .fold = add, .from = KILNN_F16)
 DEFINE_SWEEP(sum_u8, in.x, .fold = add, .from = KILNN_U8)
 DEFINE_SWEEP(peak_kept_bf16, in.x, .fold = vec_max, .identity = -FLT_MAX, .writes = true,
              .from = KILNN_BF16)
-DEFINE_SWEEP(scale_bf16, (in.x * in.u), .to = KILNN_BF16)
+DEFINE_SWEEP(scale_bf16, (in.x * in.u), .to = KILNN_BF16, .is_compact = true)
 
 KN_INLINE vec y_term(operands in) {
     return in.y;
@@ -96,11 +97,50 @@ static void row_gradients(const kn_sweep_panel *panel, bool logarithm) {
                          (recipe){.term = gradient_term, .writes = true}, panel);
 }
 
+// The first `whole` elements are taken in pairs.
+KN_INLINE float bf16_dot(const uint16_t *x, const uint16_t *y, int64_t whole, int64_t count) {
+    vec total = vec_zero();
+    for (int64_t i = 0; i < whole;) {
+        vec recent[2] = {vec_zero(), vec_zero()}, a[2], b[2];
+        for (const int64_t end = kn_min(i + 2 * RUN * VEC_LANES, whole); i < end;
+             i += 2 * VEC_LANES) {
+            load_pairs(a, x + i);
+            load_pairs(b, y + i);
+            FOR_EACH (k, 2)
+                recent[k] = vec_fma(a[k], b[k], recent[k]);
+        }
+        total += recent[0] + recent[1];
+    }
+    KN_NO_UNROLL
+    for (int64_t i = whole; i < count; i += VEC_LANES) {
+        const int lanes = (int)kn_min(count - i, VEC_LANES);
+        total += vec_load_as(KILNN_BF16, x + i, lanes) * vec_load_as(KILNN_BF16, y + i, lanes);
+    }
+    return vec_sum(total);
+}
+
 static void bf16_row_gradients(const kn_sweep_panel *panel) {
-    sweep_rows_twice(
-        (recipe){.term = dot_term, .fold = add, .has_y = true, .from = KILNN_BF16},
-        (recipe){.term = gradient_term, .has_y = true, .from = KILNN_BF16, .to = KILNN_BF16},
-        panel);
+    const kn_sweep_panel p = *panel;
+    const int64_t whole = p.count & -(2 * VEC_LANES);
+    for (int64_t line = 0; line < p.lines; line++) {
+        const uint16_t *x = (const uint16_t *)p.x.data + line * p.x.pitch,
+                       *y = (const uint16_t *)p.y.data + line * p.y.pitch;
+        uint16_t *out = (uint16_t *)p.out.data + line * p.out.pitch;
+        const vec dot = vec_splat(bf16_dot(x, y, whole, p.count));
+        for (int64_t i = 0; i < whole; i += 2 * VEC_LANES) {
+            vec a[2], b[2];
+            load_pairs(a, x + i);
+            load_pairs(b, y + i);
+            store_pairs(out + i, (vec[]){a[0] * (b[0] - dot), a[1] * (b[1] - dot)}, true);
+        }
+        KN_NO_UNROLL
+        for (int64_t i = whole; i < p.count; i += VEC_LANES) {
+            const int lanes = (int)kn_min(p.count - i, VEC_LANES);
+            const vec result = vec_load_as(KILNN_BF16, x + i, lanes) *
+                               (vec_load_as(KILNN_BF16, y + i, lanes) - dot);
+            vec_store_as(KILNN_BF16, out + i, result, lanes);
+        }
+    }
 }
 
 // A line's largest element adds KN_EXP_GAIN to its total, unless it is -inf.

@@ -7,7 +7,7 @@
 #include "simd/types.h"
 
 enum {
-    CHAINS = VEC_IS_PORTABLE ? 2 : 4, // independent totals, which hide the latency of a fold
+    CHAINS = 4, // independent totals, which hide the latency of a fold
     STRIP = CHAINS * VEC_LANES,
     LONG_ROW = 8 * STRIP, // shorter rows are taken side by side, one to a chain
 
@@ -23,8 +23,9 @@ typedef struct recipe {
     vec (*term)(operands in);
     vec (*fold)(vec total, vec term); // null if there are no totals
     float identity;
-    bool writes, prefetches, has_y;
-    kilnn_type from, to; // of x and y, and of out, unless those are f32
+    bool writes, prefetches;
+    bool is_compact;     // it gains nothing from chains
+    kilnn_type from, to; // of x and of out, unless those are f32
 } recipe;
 
 // A place in a panel's memory, or a move through it.
@@ -52,11 +53,10 @@ KN_INLINE void *narrow_address(kn_sheet sheet, kilnn_type type, spot at) {
     return kn_element_at(sheet.data, type, at.row * sheet.pitch + at.along);
 }
 
-KN_INLINE vec load_input(recipe r, const kn_sweep_panel *p, kn_sheet sheet, spot at, bool partial,
-                         int lanes) {
+KN_INLINE vec load_x(recipe r, const kn_sweep_panel *p, spot at, bool partial, int lanes) {
     if (!r.from)
-        return vec_load_if(partial, address(sheet, at), vec_first(lanes));
-    const void *from = narrow_address(sheet, r.from, at);
+        return vec_load_if(partial, address(p->x, at), vec_first(lanes));
+    const void *from = narrow_address(p->x, r.from, at);
     if (r.from == KILNN_U8)
         return vec_from_ints(vec_load_bits(from, 1, partial ? lanes : VEC_LANES) ^ p->flip);
     return vec_load_as(r.from, from, partial ? lanes : VEC_LANES);
@@ -70,8 +70,8 @@ KN_INLINE vec visit(recipe r, const kn_sweep_panel *p, operands in, spot at, boo
         vec_prefetch_l1((uintptr_t)address(p->y, at));
         vec_prefetch_l1((uintptr_t)address(p->y, at) + p->ahead);
     }
-    in.x = load_input(r, p, p->x, at, partial, lanes);
-    in.y = r.prefetches || (r.from && !r.has_y) ? in.x : load_input(r, p, p->y, at, partial, lanes);
+    in.x = load_x(r, p, at, partial, lanes);
+    in.y = r.prefetches || r.from ? in.x : vec_load_if(partial, address(p->y, at), part);
     in.place = p->along_rows ? numbers + (float)at.along : vec_splat((float)at.row);
     const vec term = r.term(in);
     if (r.to)
@@ -147,7 +147,7 @@ KN_INLINE void take_rows(recipe r, const kn_sweep_panel *p, spot from, int rows,
 
 // Returns a partial total in each lane.
 KN_INLINE vec take_row(recipe r, const kn_sweep_panel *p, int64_t row) {
-    const int64_t strips = p->count / STRIP;
+    const int64_t strips = r.is_compact ? 0 : p->count / STRIP;
     vec totals[CHAINS];
     start_chains(r, totals);
     take(r, p, (walk){{row, 0}, {0, VEC_LANES}, {0, STRIP}, CHAINS, strips, 0}, false, totals);
@@ -158,7 +158,8 @@ KN_INLINE vec take_row(recipe r, const kn_sweep_panel *p, int64_t row) {
 // Leaves a vector of partial totals for each row.
 KN_INLINE void take_row_group(recipe r, const kn_sweep_panel *p, int64_t first, int64_t rows,
                               vec *partials) {
-    const int64_t side_by_side = p->count < LONG_ROW ? rows : 0;
+    const int64_t side_by_side =
+        p->count < LONG_ROW && !r.is_compact && !VEC_IS_PORTABLE ? rows : 0;
     int64_t i = 0;
     KN_NO_UNROLL
     for (; i + CHAINS <= side_by_side; i += CHAINS) {
@@ -214,7 +215,7 @@ KN_INLINE void take_columns(recipe r, const kn_sweep_panel *p, int64_t line, int
 
 KN_INLINE void sweep_columns(recipe r, const kn_sweep_panel *p) {
     int64_t line = 0;
-    for (; line + STRIP <= p->lines; line += STRIP)
+    for (; !r.is_compact && line + STRIP <= p->lines; line += STRIP)
         take_columns(r, p, line, CHAINS, false);
     const int64_t unmasked = VEC_PARTS_ARE_FREE ? 0 : p->lines;
     KN_NO_UNROLL
@@ -227,6 +228,7 @@ KN_INLINE void sweep_columns(recipe r, const kn_sweep_panel *p) {
 
 // Operands that a term ignores get stand-ins, whose loads the compiler drops.
 KN_INLINE void sweep(recipe r, const kn_sweep_panel *panel) {
+    r.is_compact |= VEC_IS_PORTABLE && (r.writes || r.prefetches || r.from);
     kn_sweep_panel p = *panel;
     p.y = p.y.data ? p.y : p.x;
     p.u = p.u ? p.u : p.totals;

@@ -28,20 +28,6 @@
         for (int64_t i = 0; i < lines; i++)                                    \
             a[i] = name(a[i], b[i]);                                           \
     }
-
-// A NaN beats every number, and ties with another NaN.
-#define DEFINE_PLACE_MERGE(name, type, is_nan)                                                   \
-    static void name(kn_totals totals, kn_totals later, int64_t lines, bool is_max, bool last) { \
-        type *restrict a = totals.values;                                                        \
-        const type *restrict b = later.values;                                                   \
-        for (int64_t i = 0; i < lines; i++) {                                                    \
-            type holder = last ? b[i] : a[i], rival = last ? a[i] : b[i];                        \
-            bool is_beaten = !is_nan(holder) && !(is_max ? rival <= holder : rival >= holder);   \
-            int64_t place = totals.places[i], later_place = later.places[i];                     \
-            totals.places[i] = is_beaten != last ? later_place : place;                          \
-            a[i] = is_beaten ? rival : holder;                                                   \
-        }                                                                                        \
-    }
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define DEFINE_INTEGER_FOLD(name, identity, expression)                       \
@@ -57,8 +43,6 @@
         for (int64_t i = 0; !p.along_rows && i < p.count; i++)                \
             merge_##name(totals, p.data + i * p.pitch, p.lines);              \
     }
-
-#define NEVER(value) false
 
 DEFINE_CONVERTER(f32_to_f32, float, float)
 DEFINE_CONVERTER(s32_to_f32, float, int32_t)
@@ -76,13 +60,38 @@ DEFINE_MERGE(real_sum, double, a + b)
 DEFINE_MERGE(real_product, double, (a * b))
 DEFINE_MERGE(real_min, double, a < b || isnan(a) ? a : b)
 DEFINE_MERGE(real_max, double, a > b || isnan(a) ? a : b)
-DEFINE_PLACE_MERGE(merge_real_places, double, isnan)
+
+// A NaN beats every number, and ties with another NaN.
+static void merge_real_places(kn_totals totals, kn_totals later, int64_t lines, bool is_max,
+                              bool last) {
+    double *restrict a = totals.values;
+    const double *restrict b = later.values;
+    for (int64_t i = 0; i < lines; i++) {
+        double holder = last ? b[i] : a[i], rival = last ? a[i] : b[i];
+        bool is_beaten = !isnan(holder) && !(is_max ? rival <= holder : rival >= holder);
+        int64_t place = totals.places[i], later_place = later.places[i];
+        totals.places[i] = is_beaten != last ? later_place : place;
+        a[i] = is_beaten ? rival : holder;
+    }
+}
 
 DEFINE_INTEGER_FOLD(integer_sum, 0, (int64_t)((uint64_t)a + (uint64_t)b))
 DEFINE_INTEGER_FOLD(integer_product, 1, (int64_t)((uint64_t)a *(uint64_t)b))
 DEFINE_INTEGER_FOLD(integer_min, INT64_MAX, kn_min(a, b))
 DEFINE_INTEGER_FOLD(integer_max, INT64_MIN, kn_max(a, b))
-DEFINE_PLACE_MERGE(merge_integer_places, int64_t, NEVER)
+
+// Inverting the bits reverses the order.
+static void merge_integer_places(kn_totals totals, kn_totals later, int64_t lines, bool is_max,
+                                 bool last) {
+    int64_t *restrict a = totals.values, *restrict places = totals.places;
+    const int64_t *restrict b = later.values, flip = is_max - 1, ties = -(int64_t)last;
+    for (int64_t i = 0; i < lines; i++) {
+        const int64_t wins =
+            -(int64_t)((b[i] ^ flip) > (a[i] ^ flip)) | (-(int64_t)(a[i] == b[i]) & ties);
+        places[i] ^= (places[i] ^ later.places[i]) & wins;
+        a[i] ^= (a[i] ^ b[i]) & wins;
+    }
+}
 
 static int64_t find_in_row(const int64_t *row, int64_t count, int64_t value, bool last) {
     const int64_t step = last ? 1 : -1;
