@@ -13,10 +13,12 @@ KILNN_BEGIN_C
 // With one type and no scales or zero points, the copy is bit for bit. Otherwise dst gets the
 // values that src stands for. Integers without scales convert exactly or saturate, and a bool is 1
 // for all but zero. Scales and zero points may vary along any axes, in groups too. Unlike other
-// operations this one divides by dst's scale, as ONNX's QuantizeLinear does.
+// operations this one divides by dst's scale, as ONNX's QuantizeLinear does. Writing a 4-bit
+// element keeps the other half of its byte.
 //
 // One of the two may be packed weights. If both have the same type, and the very same scale and
-// zero_point pointers, the elements are copied as they are.
+// zero_point pointers, the elements are copied as they are. Otherwise a plain copy of the
+// weights passes through scratch space.
 typedef struct kilnn_reorder_args {
     kilnn_tensor src;
     kilnn_tensor dst;

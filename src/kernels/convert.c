@@ -1,59 +1,53 @@
 #include "kernels/convert.h"
 
 #include "kernels/coded.h"
+#include "simd/level.h"
 
 enum {
     PIECE = 512 // elements that pass through a buffer at a time
 };
 
-KN_INLINE void decode_vector(float *to, const char *from, const kn_coding *coding, int count,
-                             kilnn_type type) {
-    vec_store_words(to, vec_decode(coding, vec_load_as(type, from, count)), count);
+KN_INLINE void convert_vector(char *to, const char *from, const kn_conversion *c, int64_t at,
+                              int count) {
+    const vec stored = vec_load_as(c->from.type, from + at * kn_type_bytes(c->from.type), count);
+    const vec value =
+        vec_encode(&c->to, !kn_is_in(c->to.type, KN_FLOATS), vec_decode(&c->from, stored));
+    vec_store_as(c->to.type, to + at * kn_type_bytes(c->to.type), value, count);
 }
 
-KN_INLINE void encode_vector(char *to, const float *from, const kn_coding *coding, int count,
-                             kilnn_type type) {
-    const vec value = vec_load_words(from, count);
-    vec_store_as(type, to, vec_encode(coding, !kn_is_in(type, KN_FLOATS), value), count);
-}
-
-// The other side is plain f32.
-KN_INLINE void convert_rows(const kn_conversion *given, bool encodes, bool is_scaled,
-                            kilnn_type type) {
-    const kn_conversion c = *given;
-    kn_coding coding = encodes ? c.to : c.from;
-    coding.is_scaled = is_scaled;
-    const int64_t size = kn_type_bytes(type), rest = c.count % VEC_LANES, whole = c.count - rest;
+// The other side has a float type without a scale.
+KN_INLINE void convert_rows(const kn_conversion *given, kilnn_type other, bool encodes,
+                            bool is_scaled, kilnn_type type) {
+    kn_conversion c = *given;
+    c.to.type = encodes ? type : other;
+    c.to.is_scaled = encodes && is_scaled;
+    c.from.type = encodes ? other : type;
+    c.from.is_scaled = !encodes && is_scaled;
+    const int64_t rest = c.count % VEC_LANES, whole = c.count - rest;
     for (int64_t r = 0; r < c.rows; r++) {
-        char *to = (char *)c.dst + kn_row(c.dst_rows, r) * (encodes ? size : 4);
-        const char *from = (const char *)c.src + kn_row(c.src_rows, r) * (encodes ? 4 : size);
-        for (int64_t i = 0; i < whole; i += VEC_LANES) {
-            if (encodes)
-                encode_vector(to + i * size, (const float *)from + i, &coding, VEC_LANES, type);
-            else
-                decode_vector((float *)to + i, from + i * size, &coding, VEC_LANES, type);
-        }
-        if (rest && encodes)
-            encode_vector(to + whole * size, (const float *)from + whole, &coding, (int)rest, type);
-        else if (rest)
-            decode_vector((float *)to + whole, from + whole * size, &coding, (int)rest, type);
+        char *to = kn_element_at(c.dst, c.to.type, kn_row(c.dst_rows, r));
+        const char *from = kn_element_at(c.src, c.from.type, kn_row(c.src_rows, r));
+        for (int64_t i = 0; i < whole; i += VEC_LANES)
+            convert_vector(to, from, &c, i, VEC_LANES);
+        if (rest)
+            convert_vector(to, from, &c, whole, (int)rest);
     }
 }
 
 static void decode(const kn_conversion *c) {
     if (c->from.is_scaled)
-        WITH_TYPE(c->from.type, convert_rows, c, false, true);
+        WITH_TYPE(c->from.type, convert_rows, c, KILNN_F32, false, true);
     else
-        WITH_TYPE(c->from.type, convert_rows, c, false, false);
+        WITH_TYPE(c->from.type, convert_rows, c, KILNN_F32, false, false);
 }
 
 static void encode(const kn_conversion *c) {
     if (c->to.is_scaled)
-        WITH_TYPE(c->to.type, convert_rows, c, true, true);
+        WITH_TYPE(c->to.type, convert_rows, c, KILNN_F32, true, true);
     else if (c->to.type == KILNN_BF16 && kn_convert_bf16())
         kn_convert_bf16()->convert(c);
     else
-        WITH_TYPE(c->to.type, convert_rows, c, true, false);
+        WITH_TYPE(c->to.type, convert_rows, c, KILNN_F32, true, false);
 }
 
 #define EACH(to, value)                 \
@@ -198,6 +192,18 @@ static bool try_shift(const kn_conversion *c) {
     return true;
 }
 
+// From bf16 to bytes in one pass.
+static bool try_bf16(const kn_conversion *c) {
+    if (VEC_IS_PORTABLE || c->from.type != KILNN_BF16 || c->from.is_scaled ||
+        !kn_is_in(c->to.type, KN_BYTES))
+        return false;
+    if (c->to.type == KILNN_S8)
+        convert_rows(c, KILNN_BF16, true, true, KILNN_S8);
+    else
+        convert_rows(c, KILNN_BF16, true, true, KILNN_U8);
+    return true;
+}
+
 static bool is_plain_f32(const kn_coding *coding) {
     return coding->type == KILNN_F32 && !coding->is_scaled;
 }
@@ -213,7 +219,7 @@ static void convert(const kn_conversion *given) {
         decode(&c);
     else if (is_plain_f32(&c.from) && has_vectors(c.to.type))
         encode(&c);
-    else if (!try_shift(&c))
+    else if (!try_shift(&c) && !try_bf16(&c))
         convert_in_pieces(&c);
 }
 

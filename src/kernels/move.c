@@ -110,8 +110,8 @@ static void copy_rows(void *dst, const void *src, const kn_row_copy *copy, int e
     const int64_t step = copy->dst_step == 1 ? copy->src_step : INT64_MAX;
     const int64_t run = copy->count * element_bytes;
     const bool nearby_words = element_bytes == 4 && step <= VEC_NEARBY_STEP;
-    const bool is_spaced =
-        step > 1 && step <= VEC_NEARBY_STEP && copy->count >= (VEC_PARTS_ARE_FREE ? 4 : VEC_LANES);
+    const bool is_spaced = !VEC_IS_PORTABLE && step > 1 && step <= VEC_NEARBY_STEP &&
+                           copy->count >= (VEC_PARTS_ARE_FREE ? 4 : VEC_LANES);
     if (run == 0)
         return;
     if (step == 1)
@@ -236,15 +236,21 @@ KN_INLINE void transpose_squares(char *dst, const char *src, kn_transposition t,
     }
 }
 
-// For 1 or 2 bytes, and a step of 1 or 2. The loops stay rolled, since this is only for odd shapes.
+// Where parts are dear, the last tiles overlap their neighbours instead.
+KN_INLINE int lanes_from(int64_t first, int64_t size) {
+    return VEC_PARTS_ARE_FREE ? (int)kn_min(size - first, VEC_LANES) : VEC_LANES;
+}
+
+// For 1 or 2 bytes, and a step of 1 or 2.
 KN_INLINE void transpose_lanes(char *dst, const char *src, kn_transposition t, int bytes) {
     vec rows[VEC_LANES];
     FOR_EACH (i, VEC_LANES)
         rows[i] = vec_zero();
-    for (int64_t y = 0; y < t.ys; y += VEC_LANES) {
-        const int ys = (int)kn_min(t.ys - y, VEC_LANES);
-        for (int64_t x = 0; x < t.xs; x += VEC_LANES) {
-            const int xs = (int)kn_min(t.xs - x, VEC_LANES);
+    for (int64_t next_y = 0; next_y < t.ys; next_y += VEC_LANES) {
+        const int ys = lanes_from(next_y, t.ys);
+        for (int64_t next_x = 0; next_x < t.xs; next_x += VEC_LANES) {
+            const int xs = lanes_from(next_x, t.xs);
+            const int64_t x = kn_min(next_x, t.xs - xs), y = kn_min(next_y, t.ys - ys);
             KN_NO_UNROLL
             for (int i = 0; i < xs; i++) {
                 const char *from = src + (t.src_rows[x + i] + y * t.src_step) * bytes;
@@ -324,7 +330,7 @@ KN_INLINE void interleave_rows(char *dst, const char *src, int rows, int64_t src
 
 static void interleave(void *dst, const void *src, int rows, int64_t src_row, int64_t count,
                        int bytes) {
-    if (bytes == 8 || (bytes != 4 && count < VEC_LANES))
+    if (bytes != 4 && (VEC_IS_PORTABLE || bytes == 8 || count < VEC_LANES))
         copy_rows(dst, src, &(kn_row_copy){rows, count, 1, rows, src_row, 1}, bytes);
     else if (rows == 2)
         interleave_rows(dst, src, 2, src_row, count, bytes);

@@ -71,7 +71,7 @@ DEFINE_SWEEP(sum_f16, in.x, .fold = add, .from = KILNN_F16)
 DEFINE_SWEEP(sum_u8, in.x, .fold = add, .from = KILNN_U8)
 DEFINE_SWEEP(peak_kept_bf16, in.x, .fold = vec_max, .identity = -FLT_MAX, .writes = true,
              .from = KILNN_BF16)
-DEFINE_SWEEP(scale_bf16, (in.x * in.u), .to = KILNN_BF16, .is_compact = true)
+DEFINE_SWEEP(scale_bf16, (in.x * in.u), .to = KILNN_BF16)
 
 KN_INLINE vec y_term(operands in) {
     return in.y;

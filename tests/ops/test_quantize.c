@@ -62,16 +62,19 @@ static kilnn_list random_group_counts(kilnn_list shape) {
     return counts;
 }
 
-static void add_parameters(twin *t, bool is_output, bool varies) {
+// They have this shape, or if they vary, random ones.
+static void add_parameters(twin *t, bool is_output, kilnn_list shape, bool varies) {
     static const kilnn_type zero_points[] = {KILNN_S32, KILNN_U8,  KILNN_S8, KILNN_S4,
                                              KILNN_U4,  KILNN_F32, KILNN_F16};
     for (int is_scale = 0; is_scale < 2; is_scale++) {
         if (one_in(2))
             continue;
-        const twin p = new_twin(
-            is_scale ? random_float_type() : zero_points[random_int(0, is_output ? 4 : 6)],
-            varies ? random_group_counts(shape_of(&t->wide)) : KILNN_EMPTY_LIST, ANY_INPUT);
-        fill_twin(&p, is_scale ? 1.1 : -9, is_scale ? 6 : 9);
+        const twin p =
+            new_twin(is_scale ? random_float_type() : zero_points[random_int(0, is_output ? 4 : 6)],
+                     varies ? random_group_counts(shape_of(&t->wide)) : shape, ANY_INPUT);
+        // Equal scales would make it a copy, without the roundings.
+        const double least = is_output ? 3.1 : 1.1;
+        fill_twin(&p, is_scale ? least : -9, is_scale ? least + 1.8 : 9);
         note_tensor(is_scale ? "scale" : "zero_point", &p.real);
         *(is_scale ? &t->real.scale : &t->real.zero_point) = kept(p.real);
         *(is_scale ? &t->wide.scale : &t->wide.zero_point) = kept(p.wide);
@@ -152,9 +155,9 @@ static void random_problem(void) {
     fill_twin(&src, -range, range);
     const bool varies = !one_in(3);
     if (!one_in(3))
-        add_parameters(&src, false, varies);
+        add_parameters(&src, false, KILNN_EMPTY_LIST, varies);
     if (!one_in(3))
-        add_parameters(&dst, true, varies);
+        add_parameters(&dst, true, KILNN_EMPTY_LIST, varies);
     check(&src, &dst);
 }
 
@@ -164,6 +167,20 @@ static void random_problems_are_exact(void) {
     assert_reached("interleave");
     assert_reached("transpose");
     assert_reached("tiles");
+}
+
+static void long_rows_problem(void) {
+    const int64_t groups = random_int(1, 4);
+    const kilnn_list shape = KILNN_LIST(groups * random_int(1, 3), random_int(1400, 4500));
+    twin both[] = {new_twin(random_type(), shape, DENSE), new_twin(random_type(), shape, DENSE)};
+    fill_twin(both, -40, 40);
+    for (int i = 0; i < 2; i++)
+        add_parameters(&both[i], i, one_in(4) ? KILNN_EMPTY_LIST : KILNN_LIST(groups, 1), false);
+    check(&both[0], &both[1]);
+}
+
+static void long_rows_have_their_own_scales(void) {
+    for_each_seed(60, long_rows_problem);
 }
 
 static int tasks_for_4_bit_rows(int64_t pitch) {
@@ -212,7 +229,27 @@ static void packed_problem(void) {
     assert_same_bits(&back, &expected);
 }
 
+static void packed_4_bit_problem(void) {
+    const int64_t groups = random_int(1, 4), columns = random_int(1, 90);
+    const kilnn_list shape = KILNN_LIST(32 * groups, columns);
+    kilnn_matmul_args matmul = {
+        .src = new_tensor(KILNN_F32, KILNN_LIST(1, 32 * groups), DENSE),
+        .weights = new_twin(one_in(2) ? KILNN_S4 : KILNN_U4, shape, ANY_OUTPUT).real};
+    matmul.weights.scale = kept(new_tensor(KILNN_F32, KILNN_LIST(groups, columns), DENSE));
+    fill_uniform(matmul.weights.scale, 0.05, 0.2);
+    const kilnn_tensor given = random_f32(shape, ANY_INPUT, false),
+                       back = new_tensor(KILNN_F32, shape, ANY_OUTPUT),
+                       expected = new_tensor(KILNN_F32, shape, DENSE);
+    kilnn_tensor packed;
+    assert_ok(kilnn_matmul_packed(&matmul, &packed));
+    assert_ok(kilnn_reorder(&(kilnn_reorder_args){pack_weights(&given, packed), back}));
+    assert_ok(kilnn_reorder(&(kilnn_reorder_args){given, matmul.weights}));
+    assert_ok(kilnn_reorder(&(kilnn_reorder_args){matmul.weights, expected}));
+    assert_same_bits(&back, &expected);
+}
+
 static void packed_weights_convert(void) {
+    for_each_seed(30, packed_4_bit_problem);
     for_each_seed(60, packed_problem);
 }
 
@@ -230,9 +267,8 @@ static void bad_parameters_are_named(void) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(random_problems_are_exact),
-        TEST(threads_share_no_byte),
-        TEST(packed_weights_convert),
+        TEST(random_problems_are_exact), TEST(long_rows_have_their_own_scales),
+        TEST(threads_share_no_byte),     TEST(packed_weights_convert),
         TEST(bad_parameters_are_named),
     };
     return RUN_KERNEL_TESTS(tests);

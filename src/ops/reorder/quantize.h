@@ -31,7 +31,8 @@ typedef struct kn_quantization {
     int rank;
     kn_grouped_axis axes[KILNN_MAX_RANK]; // a tile is rows along the first, across the second
     int64_t tiles;
-    bool shares_bytes; // between tiles of dst, which one thread must then write
+    bool has_row_codings; // no parameter varies along a row, which is long enough to have its own
+    bool shares_bytes;    // between tiles of dst, which one thread must then write
     int64_t buffers_at[KN_Q_OPERANDS], bytes_at;
 } kn_quantization;
 

@@ -4,6 +4,7 @@
 enum {
     TILE = 4096,
     LONG_ROW = 1024,
+    CODED_ROW = 1536,
     TRANSPOSED_SIDE = 64,
     GRANULE = 32
 };
@@ -89,11 +90,19 @@ static int fastest_in_src(const kn_quantization *q) {
     return best;
 }
 
+static bool has_row_codings(const kn_grouped_axis *x) {
+    for (int i = 0; i < KN_Q_OPERANDS; i++)
+        if (x->stride[i] != (i <= KN_Q_SRC))
+            return false;
+    return x->size >= CODED_ROW;
+}
+
 // Rows come in powers of two, which the usual groups are multiples of.
 static void cut_tiles(kn_quantization *q, bool crosses) {
     kn_grouped_axis *x = q->axes, *y = x + 1;
-    const int64_t most =
-        kn_max(crosses ? TRANSPOSED_SIDE : LONG_ROW, TILE / y->size / GRANULE * GRANULE);
+    q->has_row_codings = has_row_codings(x);
+    const int64_t least = q->has_row_codings ? TILE : crosses ? TRANSPOSED_SIDE : LONG_ROW;
+    const int64_t most = kn_max(least, TILE / y->size / GRANULE * GRANULE);
     const int64_t even = kn_ceil_div(x->size, kn_ceil_div(x->size, most));
     x->extent = kn_min(kn_round_up(even, GRANULE), x->size);
     y->extent = y->size <= TILE / x->extent ? y->size : 1;
