@@ -21,6 +21,14 @@ KN_INLINE int lanes_of(coded_tile t, int v) {
     return v == t.shape.vectors - 1 ? t.lanes : VEC_LANES;
 }
 
+KN_INLINE void apply_by_column(const float *values, bool multiplies, coded_tile t, tile_sums sums) {
+    FOR_VECTORS (v, t.shape) {
+        const vec value = vec_held(vec_load_words(values + v * VEC_LANES, lanes_of(t, v)));
+        FOR_ROWS (r, t.shape)
+            sums[r][v] = multiplies ? sums[r][v] * value : sums[r][v] + value;
+    }
+}
+
 KN_INLINE void add_addend(const kn_product *p, int64_t row, int64_t column, coded_tile t,
                           kilnn_type type, tile_sums sums) {
     const int64_t bytes = kn_type_bytes(type);
@@ -78,17 +86,13 @@ KN_INLINE void finish_coded_tile(const kn_product *p, int64_t row, int64_t colum
     const kn_finish *finish = &p->finish;
     const bool is_narrow = finish->coding.type != KILNN_F32 && finish->coding.type != KILNN_NO_TYPE;
     if (finish->coding.type != KILNN_NO_TYPE) {
-        FOR_VECTORS (v, t.shape) {
-            const int64_t at = column + v * VEC_LANES;
-            const vec scale =
-                finish->scales ? vec_load_words(finish->scales + at, lanes_of(t, v)) : vec_splat(1);
-            const vec bias =
-                finish->bias ? vec_load_words(finish->bias + at, lanes_of(t, v)) : vec_splat(-0.0F);
-            FOR_ROWS (r, t.shape) {
-                const vec sum = t.has_integer_sums ? vec_from_ints((ivec)sums[r][v]) : sums[r][v];
-                sums[r][v] = (t.narrow_type == KILNN_U8 ? sum * scale : sum) + bias;
-            }
-        }
+        FOR_ROWS (r, t.shape)
+            FOR_VECTORS (v, t.shape)
+                sums[r][v] = t.has_integer_sums ? vec_from_ints((ivec)sums[r][v]) : sums[r][v];
+        if (t.narrow_type == KILNN_U8 && finish->scales)
+            apply_by_column(finish->scales + column, true, t, sums);
+        if (finish->bias)
+            apply_by_column(finish->bias + column, false, t, sums);
         if (finish->addend && is_narrow)
             add_addend(p, row, column, t, t.narrow_type, sums);
         else if (finish->addend)
