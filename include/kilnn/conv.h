@@ -64,10 +64,10 @@ KILNN_API kilnn_status kilnn_conv_plan(const kilnn_conv_args *args, kilnn_plan *
 // it with kilnn_reorder, and pass it as the weights. kilnn_reorder also unpacks it, exactly.
 //
 // src's shape is a hint that fixes the algorithm: other batch and image sizes stay right, and an
-// image gives the same bits alone as in a batch. src's type, groups, dilation and transposed must
-// stay the same. `packed` has the weights' own scale and zero point, which are not packed. The
-// bytes may be more than the plain ones. They hold no pointers and may be moved, but they are for
-// this process and not for files.
+// image gives the same bits alone as in a batch. src's type, groups, stride, dilation and
+// transposed must stay the same. `packed` has the weights' own scale and zero point, which are not
+// packed. The bytes may be more than the plain ones. They hold no pointers and may be moved, but
+// they are for this process and not for files.
 KILNN_API kilnn_status kilnn_conv_packed(const kilnn_conv_args *args, kilnn_tensor *packed);
 
 // The gradient of src. Shapes and the fields from stride to algorithm are those of the forward

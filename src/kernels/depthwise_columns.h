@@ -10,7 +10,7 @@
 
 enum {
     // Channels are walked inside strips of this many pixels, so that memory is used in order.
-    STRIP = 16
+    STRIP = 64
 };
 
 // A strip of one line of outputs, or of two if the stride is 1.
@@ -37,9 +37,17 @@ KN_INLINE column next_column(reader *r, const filter *f, int stride, int lanes) 
 KN_INLINE void store_pixel(const kn_finish *finish, vec scale, vec bias, kilnn_type type, char *to,
                            vec sums, int lanes) {
     if (NARROW_TYPE == KILNN_U8)
-        sums = vec_from_ints((ivec)sums) * scale;
-    store_vector(&finish->coding, type, to,
-                 vec_clamp(sums + bias, vec_splat(finish->low), vec_splat(finish->high)), lanes);
+        sums = vec_from_ints((ivec)sums);
+    // The steps that are often absent stay branches: copies of the loop would not repay their size.
+    bool scales = NARROW_TYPE == KILNN_U8 && finish->scales, caps = finish->high < __builtin_inff();
+    KN_OPAQUE(scales);
+    KN_OPAQUE(caps);
+    if (NARROW_TYPE == KILNN_U8 && scales)
+        sums = vec_held(sums * scale);
+    sums = vec_max(vec_splat(finish->low), sums + bias);
+    if (caps)
+        sums = vec_held(vec_min(vec_splat(finish->high), sums));
+    store_vector(&finish->coding, type, to, sums, lanes);
 }
 
 // Each column goes into the three outputs that read it, so the sums pass from one variable to the

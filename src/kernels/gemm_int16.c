@@ -27,4 +27,4 @@ KN_INLINE void end_tile(const kn_product *p, int64_t row, int64_t column, tile_s
 
 #include "kernels/gemm_tiles.h"
 
-KN_KERNELS(kn_gemm_int16) = {KILNN_S16, 2, VEC_PAIR_CYCLES, multiply, NULL};
+KN_KERNELS(kn_gemm_int16) = {KILNN_S16, 2, VEC_PAIR_CYCLES, multiply, NULL, NULL};

@@ -90,4 +90,5 @@ static void start_sums(int32_t *sums, const kn_product *p, const kn_zero_points 
     }
 }
 
-KN_KERNELS(kn_gemm_int8) = {A_TYPE, DEPTH, DEPTH == 4 ? 1 : VEC_PAIR_CYCLES, multiply, start_sums};
+KN_KERNELS(kn_gemm_int8) = {A_TYPE,   DEPTH,      DEPTH == 4 ? 1 : VEC_PAIR_CYCLES,
+                            multiply, start_sums, NULL};

@@ -21,6 +21,12 @@ typedef struct kn_zero_points {
     bool counts_backwards; // from `column_sums`, which is then the last row
 } kn_zero_points;
 
+// dst[r * dst_step + i] = src[r * src_step + i] for i < count, and 0 from there to dst_step.
+typedef struct kn_spreading {
+    int64_t lines, dst_line, src_line; // it is done for each line
+    int64_t rows, count, dst_step, src_step;
+} kn_spreading;
+
 typedef struct kn_word_gemm {
     kilnn_type a_type;
     int depth;
@@ -29,6 +35,8 @@ typedef struct kn_word_gemm {
     // For bytes: writes the sums that the product must start from, b_step to a row. Without zero
     // points of b, all rows are the same, and it writes one.
     void (*start_sums)(int32_t *sums, const kn_product *product, const kn_zero_points *points);
+    // For bf16, in which a weight of zero does not cancel whatever pads a word.
+    void (*spread)(void *dst, const void *src, const kn_spreading *spreading);
 } kn_word_gemm;
 
 typedef kn_word_gemm kn_gemm_int8_table, kn_gemm_int16_table, kn_gemm_bf16_table;

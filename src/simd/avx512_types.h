@@ -69,6 +69,12 @@ KN_INLINE vec vec_add_bf16_pairs(vec sums, vec a, vec b) {
     __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
 }
+// Moves up to 32 elements of 2 bytes: element i becomes from[places[i]], or 0 if that is not read.
+KN_INLINE void vec_pick_halves(void *to, int written, const void *from, int read, ivec places) {
+    const __m512i loaded = _mm512_maskz_loadu_epi16((__mmask32)((1ULL << read) - 1), from);
+    _mm512_mask_storeu_epi16(to, (__mmask32)((1ULL << written) - 1),
+                             _mm512_permutexvar_epi16((__m512i)places, loaded));
+}
 // Each lane gets an element from `low`, and above it one from `high`.
 KN_INLINE vec vec_zip_halves(const void *low, const void *high, int count) {
     return (vec)_mm512_permutex2var_epi16(_mm512_castsi256_si512(load_halves(low, count)),

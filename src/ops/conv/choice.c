@@ -52,15 +52,14 @@ static candidate in_f32(kn_packing packing, const kn_geometry *g, bool may_trans
     return best;
 }
 
-// Few channels leave much of each tap's last word empty. Bytes may run on into the next tap
-// instead, since whatever follows the last one meets weights of zero.
+// Few channels leave much of each tap's last word empty, so they run on into the next tap instead.
 static bool joins_taps(const kn_packing *packing, const kn_geometry *g,
                        const kilnn_tensor *weights) {
     const kn_axis *width = &g->axes[KN_WIDTH];
-    return !kn_is_in(weights->type, KN_FLOATS) && !kn_words_have_zero_points(weights) &&
-           !packing->transposed && g->in_channels % packing->depth != 0 &&
-           g->in_channels < 4 * packing->depth && width->kernel > 1 && width->dilation == 1 &&
-           width->kernel <= MOST_JOINED_TAPS && width->stride <= width->kernel;
+    return !kn_words_have_zero_points(weights) && !packing->transposed &&
+           g->in_channels % packing->depth != 0 && g->in_channels < 4 * packing->depth &&
+           width->kernel > 1 && width->dilation == 1 && width->kernel <= MOST_JOINED_TAPS &&
+           width->stride <= width->kernel;
 }
 
 static candidate in_words(kn_packing packing, const kn_geometry *g, kilnn_type src_type,

@@ -25,9 +25,13 @@ static kilnn_status check_packed(const kn_conv_problem *p, const kn_geometry *g,
     if (packing.depth > 1 && p->weights->type == KILNN_BF16 && src_type != KILNN_BF16)
         return KN_INVALID(p->operation, "weights are packed for a bf16 source, but the call has %s",
                           kilnn_type_name(src_type));
-    if (packing.joins_taps && (p->weights->zero_point || g->axes[KN_WIDTH].dilation != 1))
-        return KN_INVALID(p->operation, "weights are packed for a call without %s",
-                          p->weights->zero_point ? "their zero point" : "dilation");
+    const kn_axis *width = &g->axes[KN_WIDTH];
+    if (packing.joins_taps &&
+        (p->weights->zero_point || width->dilation != 1 || width->stride > width->kernel))
+        return KN_INVALID(p->operation, "weights are packed for a call %s",
+                          p->weights->zero_point ? "without their zero point"
+                          : width->dilation != 1 ? "without dilation"
+                                                 : "with a smaller stride");
     return KILNN_OK;
 }
 
@@ -97,7 +101,10 @@ static void plan_work(kn_sliding_plan *plan, const kn_conv_problem *p) {
     // Without terms there are only zeros, which the f32 kernels give for any type.
     const bool has_terms = plan->geometry.in_channels > 0;
     if (!has_terms)
-        plan->packing.depth = 1;
+        plan->packing = (kn_packing){.form = KN_PACKED_PANELS,
+                                     .width = plan->packing.width,
+                                     .groups = plan->geometry.groups,
+                                     .transposed = transposed};
     plan->shape = kn_packed_shape_of(weights, plan->packing);
     choose_kernels(plan, weights->type);
     kn_choose_method(plan, p->algorithm);

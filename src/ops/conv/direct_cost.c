@@ -119,7 +119,7 @@ double kn_word_cycles(const kn_geometry *g, const kn_packing *packing, kilnn_typ
     const kn_geometry words = in_words(g, packing, gemm);
     double per_pixel = 0;
     if (src_type != gemm->a_type || g->in_channels % gemm->depth != 0)
-        per_pixel = (packing->joins_taps && g->groups == 1 ? 0.2 : 1.5) +
+        per_pixel = (packing->joins_taps && g->groups == 1 ? 0.3 : 3) +
                     KN_COPY_CYCLES * (double)g->in_channels / gemm->depth;
     return kn_direct_cycles(&words) + per_pixel * kn_input_pixels(g) * (double)g->groups;
 }

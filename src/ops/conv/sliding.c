@@ -1,43 +1,5 @@
 #include "ops/conv/sliding.h"
 
-#include <string.h>
-
-static bool pads_channels(const kn_sliding_plan *plan) {
-    return plan->words && plan->geometry.in_channels % plan->packing.depth != 0;
-}
-
-bool kn_must_stage(const kn_sliding_plan *plan) {
-    return kn_src_type(plan) != plan->kernel_type || pads_channels(plan) ||
-           (plan->words && !kn_is_channels_last(plan->geometry.src_strides));
-}
-
-// The elements from one staged pixel to the next.
-static int64_t staged_pitch(const kn_sliding_plan *plan) {
-    const int64_t channels = plan->staged_channels;
-    if (!plan->words)
-        return kn_pixel_pitch(channels);
-    return plan->packing.joins_taps ? channels
-                                    : kn_pixel_pitch(plan->shape.run_words) * plan->packing.depth;
-}
-
-void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
-    const kn_geometry *g = &plan->geometry;
-    if (channels == 0 || (!plan->padded_axes && !kn_must_stage(plan) &&
-                          (kn_is_channels_last(g->src_strides) || channels == 1)))
-        return;
-    plan->staged_channels = channels;
-    int64_t sizes[KN_PLACE_AXES], elements = staged_pitch(plan);
-    kn_tiling_largest(&plan->tiling, sizes);
-    for (int a = 0; a < KN_PLACE_AXES; a++)
-        elements = kn_saturating_mul(elements, kn_is_padded(plan, a)
-                                                   ? kn_window_span(&g->axes[a], sizes[a])
-                                                   : kn_inputs_for(g, a, sizes[a]));
-    // Joined taps may read a word's worth past the last pixel.
-    plan->at.staged =
-        kn_reserve(&plan->base.thread_bytes, kn_saturating_add(elements, plan->packing.depth),
-                   kn_type_bytes(plan->kernel_type));
-}
-
 void kn_cut_channels(kn_sliding_plan *plan, int64_t groups, int64_t channels, int64_t most) {
     plan->unit_channels = kn_min(channels, most);
     plan->units = groups * kn_ceil_div(channels, plan->unit_channels);
@@ -58,27 +20,7 @@ void kn_reserve_target(kn_sliding_plan *plan) {
     kn_tail_reserve(&plan->tail, &plan->base, floats);
 }
 
-static void find_inputs(const kn_sliding_plan *plan, const kn_box *box, kn_box *inputs) {
-    const kn_geometry *geometry = &plan->geometry;
-    for (int a = 0; a < KN_PLACE_AXES; a++) {
-        const kn_axis *axis = &geometry->axes[a];
-        int64_t first = box->start[a], last = first + box->size[a] - 1;
-        if (geometry->transposed) {
-            first = kn_ceil_div(first + axis->before - (kn_reach(axis) - 1), axis->stride);
-            last = (last + axis->before) / axis->stride;
-        } else {
-            first = first * axis->stride - axis->before;
-            last = last * axis->stride - axis->before + kn_reach(axis) - 1;
-        }
-        inputs->start[a] = first;
-        inputs->size[a] = last + 1 - first;
-        if (!kn_is_padded(plan, a))
-            kn_clip_to_input(inputs, geometry, a);
-    }
-}
-
-// In scratch space if there is a pitch, and otherwise in place.
-static void lay_out(kn_image *image, const int64_t *in_place, const kn_box *box, int64_t pitch) {
+void kn_lay_out(kn_image *image, const int64_t *in_place, const kn_box *box, int64_t pitch) {
     image->strides[KN_CHANNEL] = pitch ? 1 : in_place[KN_CHANNEL];
     for (int a = KN_WIDTH; a >= 0; a--)
         image->strides[a] = !pitch          ? in_place[a]
@@ -90,46 +32,11 @@ static void lay_out(kn_image *image, const int64_t *in_place, const kn_box *box,
 static void start_tile(kn_sliding_work *work, const kn_tiling *tiling, int64_t tile) {
     const kn_sliding_plan *plan = work->plan;
     kn_tiling_box(tiling, tile, &work->box);
-    find_inputs(plan, &work->box, &work->input_box);
-    lay_out(&work->source, plan->geometry.src_strides, &work->input_box,
-            plan->staged_channels ? staged_pitch(plan) : 0);
-    lay_out(&work->target, plan->geometry.dst_strides, &work->box,
-            plan->tail.writes_dst ? 0 : plan->unit_channels);
-    work->source_channel = -1;
+    kn_find_source(work);
+    kn_lay_out(&work->target, plan->geometry.dst_strides, &work->box,
+               plan->tail.writes_dst ? 0 : plan->unit_channels);
     if (plan->method->start_tile)
         plan->method->start_tile(work);
-}
-
-static void stage_source(const kn_sliding_work *work, kn_coded src, int64_t count) {
-    const kn_sliding_plan *plan = work->plan;
-    const int64_t *strides = plan->geometry.src_strides;
-    const kn_coded staged = {work->source.elements, work->operands->staged};
-    kn_box box = work->input_box;
-    if (plan->padded_axes || (pads_channels(plan) && work->source_channel < 0))
-        memset(staged.data, (int)staged.coding.zero_point,
-               (size_t)(box.size[KN_BATCH] * work->source.strides[KN_BATCH] *
-                        kn_type_bytes(plan->kernel_type)));
-    for (int a = 0; a < KN_PLACE_AXES && plan->padded_axes; a++)
-        kn_clip_to_input(&box, &plan->geometry, a);
-    box.size[KN_CHANNEL] = count;
-    if (kn_volume(KN_PLACE_AXES, box.size) > 0)
-        kn_recode_box(KN_IMAGE_AXES, box.size,
-                      kn_coded_at(staged, work->source.origin +
-                                              kn_place_offset(box.start, work->source.strides)),
-                      work->source.strides, kn_coded_at(src, kn_place_offset(box.start, strides)),
-                      strides);
-}
-
-void kn_open_source(kn_sliding_work *work, int64_t channel, int64_t count) {
-    if (work->source_channel == channel)
-        return;
-    const kn_sliding_plan *plan = work->plan;
-    const kn_coded src =
-        kn_coded_at(work->operands->src, channel * plan->geometry.src_strides[KN_CHANNEL]);
-    work->source.elements = plan->staged_channels ? work->scratch + plan->at.staged : src.data;
-    if (plan->staged_channels)
-        stage_source(work, src, count);
-    work->source_channel = channel;
 }
 
 void kn_open_target(kn_sliding_work *work, int64_t channel) {

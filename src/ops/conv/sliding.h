@@ -43,6 +43,7 @@ struct kn_sliding_plan {
     struct {
         int64_t state, staged, tile, cells, segments;
         int64_t products;   // results of the GEMM that are not yet outputs
+        int64_t unspread;   // the source before kn_word_gemm's spread
         int64_t first_sums; // that make up for zero points
     } at;
 
@@ -111,6 +112,10 @@ static inline kilnn_type kn_target_type(const kn_sliding_plan *plan) {
 
 // Whether the kernels cannot read src in place, whatever its layout.
 bool kn_must_stage(const kn_sliding_plan *plan);
+// Sets the strides of an image: in scratch space if there is a pitch, and otherwise in place.
+void kn_lay_out(kn_image *image, const int64_t *in_place, const kn_box *box, int64_t pitch);
+// Sets the work's input box and the layout of its source, for a new tile.
+void kn_find_source(kn_sliding_work *work);
 
 // Allocates a plan with src and dst, and room for `more` operands.
 kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry, bool is_gradient,
