@@ -16,6 +16,10 @@ add_library(kilnn_core OBJECT ${core_sources})
 # -O3 makes the loops around the kernels a third larger, and no faster.
 set(compact "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
 target_compile_options(kilnn_core PRIVATE "${compact}")
+# The same goes for these kernels, which unroll what they need themselves.
+file(GLOB compact_kernels CONFIGURE_DEPENDS kernels/tap_*.c kernels/norm*.c)
+list(FILTER compact_kernels EXCLUDE REGEX "tap_picks[.]c$")
+set_source_files_properties(${compact_kernels} PROPERTIES COMPILE_OPTIONS "${compact}")
 # In these, gcc would give each vectorised loop a second one, with shorter vectors, for its end.
 set_source_files_properties(kernels/convert.c kernels/map_integer.c kernels/totals.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:--param=vect-epilogues-nomask=0>")

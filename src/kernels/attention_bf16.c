@@ -38,9 +38,37 @@ KN_INLINE void score_square(const kn_row_scoring *s, float scale, int64_t key, i
     }
 }
 
+// For one query, a single transposition after the products is less work.
+static void score_one_query(const kn_row_scoring *s, float scale, int64_t key) {
+    vec sums[VEC_LANES] = {0};
+    for (int64_t at = 0; at < s->depth; at += VEC_LANES) {
+        const int words = (int)kn_min(s->depth - at, VEC_LANES);
+        const vec query = vec_load(s->query + at);
+        const char *row = (const char *)s->key + key * s->key_pitch + 4 * at;
+        uintptr_t value = (uintptr_t)s->value + (uintptr_t)(key * s->value_pitch + 4 * at);
+        FOR_EACH (i, VEC_LANES) {
+            sums[i] = vec_add_bf16_pairs(sums[i], vec_load_words(row, words), query);
+            vec_prefetch_l2(value);
+            row += s->key_pitch;
+            value += (uintptr_t)s->value_pitch;
+            KN_OPAQUE(row);
+            KN_OPAQUE(value);
+        }
+    }
+    vec_transpose(sums);
+    FOR_EACH (i, VEC_LANES - 1)
+        sums[i] = sums[2 * i % VEC_LANES] + sums[(2 * i + 1) % VEC_LANES];
+    vec_store(s->scores + key,
+              vec_fma(sums[VEC_LANES - 2], vec_splat(scale), vec_load(s->scores + key)));
+}
+
 static void score_rows(const kn_row_scoring *scoring, float scale) {
     const kn_row_scoring s = *scoring;
     for (int64_t key = 0; key < s.keys; key += VEC_LANES) {
+        if (s.queries == 1 && key + VEC_LANES <= s.keys) {
+            score_one_query(&s, scale, key);
+            continue;
+        }
         for (int64_t at = 0; at < s.depth; at += VEC_LANES) {
             if (key + VEC_LANES <= s.keys)
                 score_square(&s, scale, key, VEC_LANES, at);

@@ -121,10 +121,11 @@ typedef struct kn_tap_codings {
 typedef enum kn_narrow_method {
     // These move elements as they are, and so need equal codings. With one tap, they copy.
     KN_LARGEST,
-    KN_LOCATED, // the largest, and its place
+    KN_LOCATED, // the largest, and its place; but for s32, a window spans under 2^16 places
     // These take scales for bytes alone, and short sums; but KN_MOST_BYTE_TAPS in an average.
     KN_AVERAGE,
-    KN_WEIGHTED
+    KN_WEIGHTED,
+    KN_ROUTED
 } kn_narrow_method;
 
 // Vectors along the channels, for a src and a dst of one type that is not f32.

@@ -96,8 +96,8 @@ static void move_tile(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm
 }
 
 kn_sheet kn_norm_spare_sheet(const kn_norm_walk *walk, int64_t offset, const kn_norm_place *at) {
-    return (kn_sheet){walk->scratch + offset,
-                      walk->plan->channels_are_rows ? at->positions : at->channels};
+    const int64_t columns = walk->plan->channels_are_rows ? at->positions : at->channels;
+    return (kn_sheet){walk->scratch + offset, kn_norm_pitch(columns)};
 }
 
 kn_sheet kn_norm_sheet(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_place *at) {

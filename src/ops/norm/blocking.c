@@ -142,7 +142,10 @@ static void choose_parts(kn_norm_plan *plan) {
 }
 
 int64_t kn_norm_reserve_tile(kn_norm_plan *plan) {
-    return kn_reserve(&plan->base.thread_bytes, plan->channels.block * plan->positions.block,
+    const int64_t channels = plan->channels.block, positions = plan->positions.block;
+    return kn_reserve(&plan->base.thread_bytes,
+                      plan->channels_are_rows ? channels * kn_norm_pitch(positions)
+                                              : positions * kn_norm_pitch(channels),
                       sizeof(float));
 }
 

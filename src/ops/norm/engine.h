@@ -86,6 +86,12 @@ static inline int64_t kn_norm_depth(const kn_norm_plan *plan) {
     return plan->slab_samples * plan->positions.size;
 }
 
+// Of a tile's copy. Rows that share a vector wait for each other's stores, but short ones are
+// quicker to copy without gaps.
+static inline int64_t kn_norm_pitch(int64_t columns) {
+    return columns > 16 ? kn_round_up(columns, 16) : columns;
+}
+
 // check.c
 kilnn_status kn_norm_check_src(kn_norm_problem *problem);
 kilnn_status kn_norm_check_operands(const kn_norm_problem *problem);

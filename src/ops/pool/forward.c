@@ -9,11 +9,19 @@ static bool is_plain_float(const kilnn_tensor *tensor) {
     return kn_is_in(tensor->type, KN_FLOATS) && !kn_is_scaled(tensor);
 }
 
+// 16-bit floats are compared many times faster as they lie.
+static bool has_narrow_maxima(const kilnn_pool_args *args) {
+    return args->kind == KILNN_POOL_MAX && args->src.type != KILNN_F32 &&
+           args->dst.type == args->src.type && args->src.strides[1] == 1 &&
+           args->dst.strides[1] == 1 &&
+           kn_tap_narrow()->takes(KN_LARGEST, args->src.type, args->src.shape[1]);
+}
+
 // A reduction can share one large window between threads.
 static bool suits_reduction(const kilnn_pool_args *args, const kn_pool_windows *windows) {
     return kn_pool_is_global(windows) && !args->divisor && !args->post.count &&
            !kn_is_given(&args->indices) && is_plain_float(&args->src) &&
-           is_plain_float(&args->dst) &&
+           is_plain_float(&args->dst) && !has_narrow_maxima(args) &&
            kn_volume(args->src.rank - 2, args->src.shape + 2) >= LARGE_WINDOW;
 }
 

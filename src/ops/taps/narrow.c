@@ -2,7 +2,8 @@
 #include "ops/taps/plan.h"
 
 enum {
-    CHANNEL_GRANULE = 64
+    CHANNEL_GRANULE = 64,
+    FEW_LINES = 4
 };
 
 typedef struct job {
@@ -12,7 +13,7 @@ typedef struct job {
 
 static bool has_adjacent_channels(const kn_tap_plan *plan) {
     return plan->source.strides[KN_CHANNEL] == 1 && plan->values.strides[KN_CHANNEL] == 1 &&
-           (plan->block.kind != KN_TAP_ARGMAX || plan->indices.strides[KN_CHANNEL] == 1);
+           (!plan->block.index_bytes || plan->indices.strides[KN_CHANNEL] == 1);
 }
 
 static bool only_copies(const kn_tap_plan *plan) {
@@ -25,26 +26,52 @@ static bool only_copies(const kn_tap_plan *plan) {
     return plan->block.kind == KN_TAP_BLEND;
 }
 
+static kn_narrow_method method_of(const kn_tap_plan *plan) {
+    const kn_tap_kind kind = plan->block.kind;
+    return kind == KN_TAP_ROUTE                      ? KN_ROUTED
+           : kind == KN_TAP_ARGMAX                   ? KN_LOCATED
+           : kind == KN_TAP_MAX || only_copies(plan) ? KN_LARGEST
+           : plan->block.divides                     ? KN_AVERAGE
+                                                     : KN_WEIGHTED;
+}
+
+static int64_t places_spanned(const kn_tap_plan *plan) {
+    int64_t places = 0;
+    for (int axis = 0; axis < KN_TAP_AXES; axis++)
+        places += (plan->most_taps[axis] - 1) * plan->block.axes[axis].step *
+                  plan->block.axes[axis].pitch;
+    return places;
+}
+
+static bool windows_suit(const kn_tap_plan *plan, kilnn_type type) {
+    const int64_t taps = kn_volume(KN_TAP_AXES, plan->most_taps);
+    switch (plan->narrow_method) {
+    case KN_LOCATED:
+        return places_spanned(plan) <= UINT16_MAX;
+    case KN_AVERAGE:
+        return taps <= (kn_is_in(type, KN_BYTES) ? KN_MOST_BYTE_TAPS : KN_SHORT_SUM);
+    case KN_WEIGHTED: // a blend of f32 shares its columns, and gains where this kernel wastes work
+        return taps <= KN_SHORT_SUM && (plan->block.kind != KN_TAP_BLEND ||
+                                        (plan->sizes[KN_CHANNEL] >= 2 * kn_tap_channels()->lanes &&
+                                         kn_volume(KN_WIDTH, plan->sizes) >= FEW_LINES));
+    default:
+        return true;
+    }
+}
+
 void kn_choose_narrow_kernel(kn_tap_plan *plan) {
     const kilnn_type type = kn_plan_tensor(&plan->base, KN_TAP_FROM)->type;
-    const kn_tap_kind kind = plan->block.kind;
 
     if (type == KILNN_F32 || type != kn_plan_tensor(&plan->base, KN_TAP_TO)->type ||
-        plan->tail.count || kind == KN_TAP_ROUTE)
+        plan->tail.count)
         return;
     // s32 would not be exact otherwise, and is taken one channel at a time if need be.
     if (type != KILNN_S32 && !has_adjacent_channels(plan))
         return;
-    const kn_narrow_method method = kind == KN_TAP_ARGMAX                     ? KN_LOCATED
-                                    : kind == KN_TAP_MAX || only_copies(plan) ? KN_LARGEST
-                                    : plan->block.divides                     ? KN_AVERAGE
-                                                                              : KN_WEIGHTED;
-    const int64_t most_taps =
-        kn_is_in(type, KN_BYTES) && method == KN_AVERAGE ? KN_MOST_BYTE_TAPS : KN_SHORT_SUM;
-    plan->narrow_method = method;
+    plan->narrow_method = method_of(plan);
     plan->has_narrow_kernel =
-        kn_tap_narrow()->takes(method, type, plan->sizes[KN_CHANNEL]) &&
-        (method <= KN_LOCATED || kn_volume(KN_TAP_AXES, plan->most_taps) <= most_taps);
+        kn_tap_narrow()->takes(plan->narrow_method, type, plan->sizes[KN_CHANNEL]) &&
+        (type == KILNN_S32 || windows_suit(plan, type));
     if (plan->has_narrow_kernel)
         plan->base.kernel = "taps_narrow";
 }
@@ -54,7 +81,7 @@ static char *place(const kn_run *run, int slot, const int64_t *strides, const kn
                    kn_tap_strides *placed) {
     int64_t offset = 0;
     for (int a = 0; a < KN_IMAGE_AXES; a++)
-        if (slot != KN_TAP_FROM || a == KN_BATCH || a == KN_CHANNEL)
+        if (run->plan->operands[slot].use == KN_OUTPUT || a == KN_BATCH || a == KN_CHANNEL)
             offset += box->start[a] * strides[a];
     *placed = (kn_tap_strides){strides[KN_BATCH],
                                {strides[KN_DEPTH], strides[KN_HEIGHT], strides[KN_WIDTH]}};
@@ -80,7 +107,7 @@ static void task(const kn_task_range *range, const void *context) {
              c += b.channels, box.start[KN_CHANNEL] += b.channels) {
             b.src_bytes = place(run, KN_TAP_FROM, plan->source.strides, &box, &b.src_strides);
             b.dst_bytes = place(run, KN_TAP_TO, plan->values.strides, &box, &b.dst_strides);
-            if (b.kind == KN_TAP_ARGMAX)
+            if (b.index_bytes)
                 b.indices =
                     place(run, KN_TAP_INDICES, plan->indices.strides, &box, &b.index_strides);
             kn_tap_narrow()->run(plan->narrow_method, &b, work->codings);

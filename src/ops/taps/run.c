@@ -22,6 +22,7 @@ typedef struct tile {
     const kn_tap_plan *plan;
     const kn_task_range *range;
     const kn_tap_codings *codings;
+    kn_tap_span width_span; // of the strip
     int64_t span_strides[KN_IMAGE_AXES];
     kn_box box;                     // by image axis
     int64_t strides[KN_IMAGE_AXES]; // of what is staged
@@ -83,7 +84,9 @@ static view converted_spans(tile *t) {
     for (int i = KN_IMAGE_AXES - 1; i >= 0; i--) {
         const int a = orders[plan->is_interleaved][i];
         kn_tap_span span = {0, t->box.size[a]};
-        if (a != KN_BATCH && a != KN_CHANNEL)
+        if (a == KN_WIDTH)
+            span = t->width_span;
+        else if (a != KN_BATCH && a != KN_CHANNEL)
             span = kn_span_read(plan, a - KN_DEPTH, t->box.start[a], t->box.size[a]);
         source_offset += span.start * plan->source.strides[a];
         skipped += span.start * volume;
@@ -192,7 +195,11 @@ static void task(const kn_task_range *range, const void *context) {
             block.start[axis] = t.box.start[KN_DEPTH + axis];
             block.size[axis] = t.box.size[KN_DEPTH + axis];
         }
-        if (plan->method == KN_ALONG_OUTPUTS && (item == range->begin || item % tiles == 0))
+        const bool starts_strip = item == range->begin || item % tiles == 0;
+        if (starts_strip && plan->source.copy == KN_CONVERTED_SPANS)
+            t.width_span =
+                kn_span_read(plan, KN_TAP_WIDTH, t.box.start[KN_WIDTH], t.box.size[KN_WIDTH]);
+        if (starts_strip && plan->method == KN_ALONG_OUTPUTS)
             block.vectors = kn_list_picks(plan, &block, range->scratch);
         compute(&t, &block);
         if (plan->tail.count)
