@@ -24,14 +24,6 @@ typedef struct stretch {
     meaning meaning;
 } stretch;
 
-// Zeros the terms whose index is not their output's place.
-KN_INLINE uvec routed(const kn_tap_block *b, const stretch *s, const patch *p, int i, int64_t at,
-                      uvec terms, int lanes) {
-    const int32_t place = (int32_t)(s->line.place + (p->taps[i] - b->axes[KN_TAP_WIDTH].taps));
-    at += s->line.index_offset + p->index_at[i];
-    return terms & (uvec)(load_indices(b, b->index_bytes == 8, at, lanes) == place);
-}
-
 // Tap t of a row, in each slot. Places count from a window's first tap.
 KN_INLINE void take_tap(body k, const kn_tap_block *b, const stretch *s, const patch *p, int words,
                         const kn_tap_row *row, int64_t t, const char *tap, partial *results) {
@@ -41,12 +33,7 @@ KN_INLINE void take_tap(body k, const kn_tap_block *b, const stretch *s, const p
                               ? (int32_t)((int64_t)row->place - b->rows->place + t * width->step)
                               : 0;
     FOR_EACH (i, SLOTS) {
-        uvec value = load(k, tap + p->from[i], words);
-        if (k.method == KN_ROUTED)
-            value =
-                routed(b, s, p, i,
-                       row->index_offset + t * width->step * b->index_strides.axes[KN_TAP_WIDTH],
-                       value, 2 * words);
+        const uvec value = load(k, tap + p->from[i], words);
         if (k.method <= KN_LOCATED)
             take_largest(k, &s->meaning, value, place, results[i].parts);
         else
@@ -55,17 +42,16 @@ KN_INLINE void take_tap(body k, const kn_tap_block *b, const stretch *s, const p
     }
 }
 
-// Last first, so that the first of equal maxima wins, and the last NaN.
 KN_INLINE void take_taps(body k, const kn_tap_block *b, const stretch *s, const patch *p, int words,
                          partial *results) {
     const int64_t count = p->taps[0]->count;
     const int64_t stride =
         b->axes[KN_TAP_WIDTH].step * b->src_strides.axes[KN_TAP_WIDTH] * s->bytes;
-    for (int64_t r = s->line.rows - 1; r >= 0; r--) {
-        int64_t at = b->rows[r].offset * s->bytes + count * stride;
+    for (int64_t r = 0; r < s->line.rows; r++) {
+        int64_t at = b->rows[r].offset * s->bytes;
         KN_NO_UNROLL
-        for (int64_t t = count - 1; t >= 0; t--) {
-            const char *tap = s->src + (at -= stride);
+        for (int64_t t = 0; t < count; t++, at += stride) {
+            const char *tap = s->src + at;
             KN_OPAQUE(tap);
             take_tap(k, b, s, p, words, &b->rows[r], t, tap, results);
         }
@@ -141,12 +127,12 @@ DEFINE_BODY(average_bytes, KN_AVERAGE, KILNN_U8)
 DEFINE_BODY(average_bf16, KN_AVERAGE, KILNN_BF16)
 DEFINE_BODY(average_f16, KN_AVERAGE, KILNN_F16)
 DEFINE_BODY(weighted_bf16, KN_WEIGHTED, KILNN_BF16)
-DEFINE_BODY(routed_bf16, KN_ROUTED, KILNN_BF16)
 #endif
 
 #define FOR_BYTES(name) [KILNN_S8] = (name), [KILNN_U8] = (name)
 
-static void (*const bodies[KN_ROUTED + 1][KILNN_S64 + 1])(const kn_tap_block *, const stretch *) = {
+static void (*const bodies[KN_WEIGHTED + 1][KILNN_S64 + 1])(const kn_tap_block *,
+                                                            const stretch *) = {
     [KN_LARGEST] = {FOR_BYTES(largest_bytes), [KILNN_BF16] = largest_halves,
                     [KILNN_F16] = largest_halves, [KILNN_S32] = place_s32},
     [KN_LOCATED][KILNN_S32] = place_s32,
@@ -156,7 +142,6 @@ static void (*const bodies[KN_ROUTED + 1][KILNN_S64 + 1])(const kn_tap_block *, 
     [KN_AVERAGE] =
         {FOR_BYTES(average_bytes), [KILNN_BF16] = average_bf16, [KILNN_F16] = average_f16},
     [KN_WEIGHTED][KILNN_BF16] = weighted_bf16,
-    [KN_ROUTED][KILNN_BF16] = routed_bf16,
 #endif
 };
 
@@ -190,9 +175,7 @@ static void list_patch(const kn_tap_block *b, lister *l, patch *p) {
         p->taps[i] = taps + x;
         p->from[i] = taps[x].first * b->src_strides.axes[KN_TAP_WIDTH] * l->bytes + offset;
         p->to[i] = x * b->dst_strides.axes[KN_TAP_WIDTH] * l->bytes + offset;
-        p->index_at[i] =
-            (b->kind == KN_TAP_ROUTE ? taps[x].first : x) * b->index_strides.axes[KN_TAP_WIDTH] +
-            (offset >> l->bytes / 2);
+        p->index_at[i] = x * b->index_strides.axes[KN_TAP_WIDTH] + (offset >> l->bytes / 2);
     }
 }
 

@@ -30,7 +30,7 @@ typedef struct partial {
 
 // Whether a lane takes a 16-bit element, and not a word.
 KN_INLINE bool widens(body k) {
-    return k.type == KILNN_F16 || k.method == KN_ROUTED;
+    return k.type == KILNN_F16;
 }
 
 // Rounds to even, for sums of bf16. A NaN among those has no bits set in its low half.
@@ -47,10 +47,8 @@ KN_INLINE uvec load(body k, const char *from, int words) {
 }
 
 KN_INLINE void store(body k, char *to, uvec value, int words) {
-    if (k.type == KILNN_F16)
+    if (widens(k))
         vec_store_f16(to, (vec)value, 2 * words);
-    else if (widens(k))
-        vec_store_bits(to, (ivec)((value + 0x7fff + (value >> 16 & 1)) >> 16), 2, 2 * words);
     else
         vec_store_words(to, (vec)value, words);
 }
@@ -65,16 +63,14 @@ KN_INLINE partial start(body k, const kn_tap_block *b, const meaning *m) {
     return k.method == KN_WEIGHTED ? (partial){{zero, zero, zero, zero}} : (partial){{none}};
 }
 
-// Ranks are in the order of the values, with both zeros alike and NaN highest. The first NaN stays.
+// Ranks are in the order of the values, with both zeros alike. The best stops at that of infinity,
+// so that every NaN beats it and no number does.
 KN_INLINE void take_ranked(const meaning *m, uvec value, int32_t place, uvec *parts) {
-    const vec_s16 size = (vec_s16)(value & 0x7fff7fff), sign = (vec_s16)value >> 15;
-    const uvec is_nan = (uvec)(size > (vec_s16)(m->minus_infinity & 0x7fff7fff));
-    const uvec rank = vec_select_bits(is_nan, (uvec){0} + 0x7fff7fff, (uvec)((size ^ sign) - sign));
-    // Below the best's rank by one, unless that is a NaN's, so that a tie goes to the newcomer.
-    const uvec takes = (uvec)((vec_s16)rank > (vec_s16)parts[2]);
-    parts[0] = vec_select_bits(takes, value, parts[0]);
-    parts[1] = vec_select_bits(takes, (uvec)((vec_u16){0} + (uint16_t)place), parts[1]);
-    parts[2] = vec_max_s16(parts[2], (uvec)((vec_s16)rank + (vec_s16)~is_nan));
+    const uvec size = value & 0x7fff7fff, places = (uvec)((vec_u16){0} + (uint16_t)place);
+    const uvec rank = vec_if_above_s16(value, m->minus_infinity, size, (uvec)(-(vec_s16)size));
+    parts[0] = vec_if_above_s16(rank, parts[2], value, parts[0]);
+    parts[1] = vec_if_above_s16(rank, parts[2], places, parts[1]);
+    parts[2] = vec_min_s16(vec_max_s16(parts[2], rank), m->minus_infinity & 0x7fff7fff);
 }
 
 KN_INLINE void take_largest(body k, const meaning *m, uvec value, int32_t place, uvec *parts) {
@@ -82,7 +78,7 @@ KN_INLINE void take_largest(body k, const meaning *m, uvec value, int32_t place,
     if (k.type == KILNN_U8) {
         parts[0] = vec_max_u8(parts[0], value ^ m->flip);
     } else if (k.type == KILNN_S32) {
-        const uvec keeps = (uvec)(parts[0] > (value ^ m->flip));
+        const uvec keeps = (uvec)(parts[0] >= (value ^ m->flip));
         parts[0] = vec_select_bits(keeps, parts[0], value ^ m->flip);
         parts[1] = vec_select_bits(keeps, parts[1], places);
     } else if (k.method == KN_LARGEST) {

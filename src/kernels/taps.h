@@ -124,8 +124,7 @@ typedef enum kn_narrow_method {
     KN_LOCATED, // the largest, and its place; but for s32, a window spans under 2^16 places
     // These take scales for bytes alone, and short sums; but KN_MOST_BYTE_TAPS in an average.
     KN_AVERAGE,
-    KN_WEIGHTED,
-    KN_ROUTED
+    KN_WEIGHTED
 } kn_narrow_method;
 
 // Vectors along the channels, for a src and a dst of one type that is not f32.

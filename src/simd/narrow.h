@@ -35,6 +35,16 @@ KN_INLINE uvec vec_min_s16(uvec a, uvec b) {
     return VEC_PICK(a, b, min_epi16, vec_s16, <);
 }
 
+// a > b ? if_so : if_not
+KN_INLINE uvec vec_if_above_s16(uvec a, uvec b, uvec if_so, uvec if_not) {
+#if VEC_LANES == 16
+    return (uvec)_mm512_mask_mov_epi16(
+        (__m512i)if_not, _mm512_cmpgt_epi16_mask((__m512i)a, (__m512i)b), (__m512i)if_so);
+#else
+    return vec_select_bits((uvec)((vec_s16)a > (vec_s16)b), if_so, if_not);
+#endif
+}
+
 #ifdef VEC_HAS_BF16
 // Stores both as bf16, unless that would flush a denormal number.
 KN_INLINE bool vec_try_store_bf16(void *to, vec first, vec second) {

@@ -113,7 +113,12 @@ static void choose_tile(kn_norm_plan *plan, bool src_order, bool uses_copies) {
         // Narrow tiles are taller, while that leaves a few for the threads.
         const int64_t rows =
             uses_copies ? 0 : kn_min(8 * TILE / channels->size, positions->size / 4);
-        cut(positions, kn_clamp(rows, KN_NORM_ROWS / 4, KN_NORM_ROWS) / 8 * 8, 8);
+        // A conversion is quickest on long rows.
+        const bool converts = kn_plan_tensor(&plan->base, KN_NORM_SRC)->type != plan->type;
+        const int64_t least = converts && !src_order ? kn_clamp(2 * TILE / channels->size,
+                                                                KN_NORM_ROWS / 16, KN_NORM_ROWS / 4)
+                                                     : KN_NORM_ROWS / 4;
+        cut(positions, kn_clamp(rows, least, KN_NORM_ROWS) / 8 * 8, 8);
         most_channels = KN_NORM_CHANNELS;
         if (uses_copies)
             most_channels = kn_min(2 * TILE / positions->block, most_channels);

@@ -28,8 +28,7 @@ static bool only_copies(const kn_tap_plan *plan) {
 
 static kn_narrow_method method_of(const kn_tap_plan *plan) {
     const kn_tap_kind kind = plan->block.kind;
-    return kind == KN_TAP_ROUTE                      ? KN_ROUTED
-           : kind == KN_TAP_ARGMAX                   ? KN_LOCATED
+    return kind == KN_TAP_ARGMAX                     ? KN_LOCATED
            : kind == KN_TAP_MAX || only_copies(plan) ? KN_LARGEST
            : plan->block.divides                     ? KN_AVERAGE
                                                      : KN_WEIGHTED;
@@ -63,7 +62,7 @@ void kn_choose_narrow_kernel(kn_tap_plan *plan) {
     const kilnn_type type = kn_plan_tensor(&plan->base, KN_TAP_FROM)->type;
 
     if (type == KILNN_F32 || type != kn_plan_tensor(&plan->base, KN_TAP_TO)->type ||
-        plan->tail.count)
+        plan->tail.count || plan->block.kind == KN_TAP_ROUTE)
         return;
     // s32 would not be exact otherwise, and is taken one channel at a time if need be.
     if (type != KILNN_S32 && !has_adjacent_channels(plan))
@@ -81,7 +80,7 @@ static char *place(const kn_run *run, int slot, const int64_t *strides, const kn
                    kn_tap_strides *placed) {
     int64_t offset = 0;
     for (int a = 0; a < KN_IMAGE_AXES; a++)
-        if (run->plan->operands[slot].use == KN_OUTPUT || a == KN_BATCH || a == KN_CHANNEL)
+        if (slot != KN_TAP_FROM || a == KN_BATCH || a == KN_CHANNEL)
             offset += box->start[a] * strides[a];
     *placed = (kn_tap_strides){strides[KN_BATCH],
                                {strides[KN_DEPTH], strides[KN_HEIGHT], strides[KN_WIDTH]}};

@@ -8,7 +8,7 @@ enum {
     STRIP_TAPS = 4096,
     STRIP_PIXELS = 1024,
     TILE_FLOATS = 8192,
-    SPAN_FLOATS = 16384, // about what a tile converts, unless one window has more
+    SPAN_FLOATS = 32768, // about what a tile converts, unless one window has more
     CHANNEL_GRANULE = 128,
     STAGED_CHANNELS = 32,
     WIDE_WINDOW = 6
