@@ -59,6 +59,7 @@ static void settle_gradient(const kn_norm_channels *channels, bool centred, int6
 
 KN_KERNELS(kn_norm_kernels) = {
     {add_moments, add_channel_sums, add_position_sums, normalize, backpropagate, gate},
+    64 * CHAINS *VEC_LANES,
     settle_moments,
     invert_deviation,
     settle_map,

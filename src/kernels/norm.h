@@ -55,6 +55,7 @@ typedef kn_norm_tiles kn_norm_bf16_table;
 
 typedef struct kn_norm_kernels_table {
     kn_norm_tiles tiles; // of f32
+    int longest_row;     // whose f32 sums stay accurate
 
     // From the moments of `values` values: centre, variance, and as offset what the centre lacks.
     void (*settle_moments)(const kn_norm_channels *channels, int64_t values);

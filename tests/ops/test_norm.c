@@ -124,6 +124,21 @@ static void outliers_and_nans_spoil_nothing_else(void) {
     for_each_seed(30, awkward_problem);
 }
 
+// Its square swamps those of the other values, in whichever f32 sum holds it.
+static void an_outlier_in_a_long_row_keeps_the_variance_accurate(void) {
+    for (int64_t length = 3000; length < 9000; length += 211) {
+        norm_problem p = random_norm(KILNN_NORM_INSTANCE, KILNN_LIST(1, 1, length), ALL_F32);
+        p.args.src = random_f32(KILNN_LIST(1, 1, length), DENSE, false);
+        *f32_at(&p.args.src, KILNN_LIST(0, 0, 0)) = -1e5F;
+        update_reference(&p);
+        p.args.dst = new_tensor(KILNN_F32, shape_of(&p.args.src), DENSE);
+        p.args.variance = new_tensor(KILNN_F32, KILNN_LIST(1, 1), DENSE);
+        assert_ok(kilnn_norm(&p.args));
+        assert_close(&p.args.variance, &p.reference.variance);
+        end_problem();
+    }
+}
+
 static void constant_problem(void) {
     const kilnn_list shape = random_norm_shape(one_in(12));
     norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_LAYER), shape, ALL_F32);
@@ -186,6 +201,7 @@ static void bad_arguments_are_named(void) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(random_problems), TEST(outliers_and_nans_spoil_nothing_else),
+        TEST(an_outlier_in_a_long_row_keeps_the_variance_accurate),
         TEST(equal_values_give_exactly_the_shift), TEST(bad_arguments_are_named)};
     return RUN_KERNEL_TESTS(tests);
 }

@@ -70,6 +70,9 @@ norm_problem random_norm(kilnn_norm_kind kind, kilnn_list shape, norm_types type
 
 void update_reference(norm_problem *p) {
     p->reference.src = values_of(&p->args.src);
+    // Bytes are decoded in f32.
+    for (int64_t i = 0; i < p->reference.src.count; i++)
+        p->reference.src.values[i] = (float)p->reference.src.values[i];
     ref_norm_statistics(&p->reference);
 }
 

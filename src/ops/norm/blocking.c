@@ -105,7 +105,8 @@ static void choose_tile(kn_norm_plan *plan, bool src_order, bool uses_copies) {
     int64_t most_channels;
     if (plan->channels_are_rows) {
         // If src has its channels adjacent, a tile takes all of them.
-        cut(positions, src_order ? TILE : TILE / kn_min(channels->size, SHORT_ROW) / 16 * 16, 16);
+        const int64_t row = src_order ? TILE : TILE / kn_min(channels->size, SHORT_ROW) / 16 * 16;
+        cut(positions, kn_min(row, kn_norm_kernels()->longest_row), 16);
         most_channels =
             kn_min((kn_norm_has(plan, KN_NORM_DST_GRAD) ? 1 : 2) * TILE / positions->block,
                    KN_NORM_CHANNELS);
