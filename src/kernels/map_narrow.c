@@ -244,7 +244,7 @@ static void map_short_rows(loop *run, const job *given, int bytes) {
     j.dst = (char *)&results;
     for (int64_t row = 0; row < given->rows; row++) {
         KN_NO_UNROLL
-        for (int i = 0; i < j.inputs; i++) {
+        for (int i = 0; i < given->inputs; i++) {
             const input *in = &given->src[i];
             j.src[i].data = memcpy(&blocks[i], in->data + row * in->row_step,
                                    (size_t)(in->moves ? given->bytes : bytes));

@@ -55,7 +55,7 @@ static kilnn_list random_group_counts(kilnn_list shape) {
         int64_t count = one_in(2)   ? 1
                         : one_in(2) ? shape.values[axis]
                                     : random_int(1, shape.values[axis]);
-        while (shape.values[axis] % count)
+        while (count > 1 && shape.values[axis] % count)
             count--;
         counts = ref_append(counts, count);
     }

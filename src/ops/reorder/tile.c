@@ -68,7 +68,7 @@ void kn_q_commit(const kn_q_tile *t, const kn_q_sheet *dst) {
 void kn_q_load(const kn_q_tile *t, void *to, kn_q_sheet s, int64_t rows, int64_t count) {
     s = kn_q_widened(t, s, rows, count);
     kn_recode_rows(kn_plain(to, t->q->work_type), kn_coded_at(s.base, s.offset),
-                   (kn_row_copy){rows, count, count, 1, s.row_step, s.step});
+                   (kn_row_copy){rows, count, count, 1, s.row_step, count > 1 ? s.step : 1});
 }
 
 void kn_q_store(const kn_q_tile *t, const kn_q_sheet *dst, const void *values) {
