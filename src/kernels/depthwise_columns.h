@@ -1,10 +1,10 @@
-// The loops of depthwise_words.h. This defines `multiply`, in a kernel file that has first defined:
+// The 3x3 kernel of depthwise_words.h, in a kernel file that has first defined:
 //
 //   NARROW_TYPE                        as in coded_tile
-//   column, load_column(f, rows, ...)  the inputs of four lines, or for a stride of 2, of three
+//   inputs, load_column(f, rows, ...)  the inputs of four lines, or for a stride of 2, of three
 //   filter, load_filter(image, ...)    for one vector of channels, with the sums' `start`
-//   add_column(sums, column, f, x, line)
-//   padding_word(image)                four bytes of src that stand for zero
+//   add_column(sums, inputs, f, x, line)
+//   padding_word(coding)               four bytes of src that stand for zero
 #ifndef KN_KERNELS_DEPTHWISE_COLUMNS_H
 #define KN_KERNELS_DEPTHWISE_COLUMNS_H
 
@@ -27,8 +27,8 @@ typedef struct reader {
     int64_t steps[4];
 } reader;
 
-KN_INLINE column next_column(reader *r, const filter *f, int stride, int lanes) {
-    const column next = load_column(f, r->rows, 5 - stride, lanes);
+KN_INLINE inputs next_column(reader *r, const filter *f, int stride, int lanes) {
+    const inputs next = load_column(f, r->rows, 5 - stride, lanes);
     FOR_UP_TO (y, 5 - stride, 4)
         r->rows[y] += r->steps[y];
     return next;
@@ -69,8 +69,8 @@ KN_INLINE void slide(const kn_depthwise_image *p, const strip *s, const void *pa
         r.rows[y] = s->rows[y] ? s->rows[y] + channel * in_bytes : padding;
         r.steps[y] = s->rows[y] ? p->src_step[1] * in_bytes : 0;
     }
-    const column nothing = load_column(&f, padded, 5 - stride, VEC_LANES);
-    column c = s->lacks_first ? nothing : next_column(&r, &f, stride, lanes);
+    const inputs nothing = load_column(&f, padded, 5 - stride, VEC_LANES);
+    inputs c = s->lacks_first ? nothing : next_column(&r, &f, stride, lanes);
     vec one[2], two[2];
     FOR_UP_TO (line, lines, 2)
         one[line] = add_column(f.start, c, &f, 0, line);
@@ -119,7 +119,7 @@ KN_INLINE strip strip_at(const kn_depthwise_image *p, int64_t y, int64_t x, int6
 
 KN_INLINE void multiply_image(const kn_depthwise_image *image, int stride, kilnn_type type) {
     const kn_depthwise_image p = *image;
-    const ivec padding = (ivec){0} + padding_word(&p);
+    const ivec padding = (ivec){0} + padding_word(&p.src_coding);
     const int64_t strips = kn_ceil_div(p.outputs[1], STRIP),
                   width = kn_ceil_div(p.outputs[1], strips);
     const int64_t whole = p.channels - p.channels % VEC_LANES;
@@ -144,7 +144,7 @@ DEFINE_LOOPS(dense_to_narrow, 1, NARROW_TYPE)
 DEFINE_LOOPS(strided_to_f32, 2, KILNN_F32)
 DEFINE_LOOPS(strided_to_narrow, 2, NARROW_TYPE)
 
-static void multiply(const kn_depthwise_image *image) {
+static void multiply_3x3(const kn_depthwise_image *image) {
     if (image->finish.coding.type == KILNN_F32)
         (image->stride == 1 ? dense_to_f32 : strided_to_f32)(image);
     else

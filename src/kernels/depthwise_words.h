@@ -1,17 +1,35 @@
-// Depthwise convolution with a 3x3 kernel on dot-product instructions: the inputs above one another
-// are joined into words. The image is not upsampled, may have any channels, and takes no addend.
+// Depthwise convolution on dot-product instructions. A word holds inputs of one channel, from
+// neighbouring taps along one axis. Any number of channels will do.
 #ifndef KN_KERNELS_DEPTHWISE_WORDS_H
 #define KN_KERNELS_DEPTHWISE_WORDS_H
 
 #include "kernels/depthwise3x3.h"
 
-// The 32-bit words that `prepare` makes for each channel, in whole vectors of channels.
-#define KN_DEPTHWISE_WORDS 4
+// Turns weights in f32 or s32, which are values of the kernel's type, into words. Each vector of
+// channels gets the words of outer by ceil(joined / depth) by inner taps, and then the sums to
+// start from, which take src's zero point out.
+typedef struct kn_word_filter {
+    const void *weights;
+    kilnn_type stored;
+    int64_t channels, tap_step;
+    int64_t outer, joined, inner;
+    kn_coding src_coding;
+    uint32_t *words;
+} kn_word_filter;
 
 typedef struct kn_word_depthwise {
-    // Optional: fills the image's `words` from its weights, which must be values of s8.
-    void (*prepare)(const kn_depthwise_image *image);
-    void (*multiply)(const kn_depthwise_image *image); // null without the instructions
+    int depth; // 0 without the instructions
+    void (*prepare)(const kn_word_filter *filter);
+    // Not for upsampling, nor with an addend. For bytes it needs the prepared words, with the
+    // height joined.
+    void (*multiply_3x3)(const kn_depthwise_image *image);
+    // Word i holds the elements i, i + step and so on. `count` is of whole vectors.
+    void (*stack)(uint32_t *words, const void *src, int64_t count, int64_t step,
+                  const kn_coding *coding);
+    // As the window kernel, on stacked words padded to whole vectors. b is the prepared words, and
+    // b_step their number for each channel; a segment's b counts those. The first `whole` segments
+    // have whole words, and in the others only the first element counts.
+    void (*multiply)(const kn_product *product, int64_t whole);
 } kn_word_depthwise;
 
 typedef kn_word_depthwise kn_depthwise_int8_table, kn_depthwise_bf16_table;

@@ -231,8 +231,8 @@ static void any_mix_of_floats(void) {
 static void depthwise_problem(void) {
     conv_problem p = {.batch = random_int(1, 2),
                       .groups = one_in(2) ? 16 * random_int(1, 5) : random_int(8, 70),
-                      .size = random_list(2, 3, 20),
-                      .kernel = one_in(4) ? random_list(2, 2, 3) : KILNN_LIST(3, 3),
+                      .size = random_list(2, 7, 20),
+                      .kernel = one_in(2) ? random_list(2, 2, 7) : KILNN_LIST(3, 3),
                       .stride = one_in(2) ? KILNN_LIST(1, 1) : KILNN_LIST(2, 2),
                       .padding = random_list(4, one_in(2), 1)};
     p.in = p.out = p.groups;

@@ -128,6 +128,18 @@ static method fastest_plain_method(const kn_sliding_plan *plan) {
     return best;
 }
 
+// In bf16 the kernels on words have bits of their own, so the batch's size must not decide.
+static bool suits_depthwise_words(const kn_sliding_plan *plan) {
+    if (plan->packing.form != KN_PACKED_CHANNELWISE || !plan->packing.stored)
+        return false;
+    kn_geometry one = plan->geometry;
+    one.axes[KN_BATCH].input = one.axes[KN_BATCH].output = 1;
+    const double cycles = kn_depthwise_word_cycles(plan, &one);
+    return cycles < INFINITY && (plan->kernel_type == KILNN_S32 ||
+                                 cycles < fmin(kn_depthwise_cycles(&one), kn_planar_cycles(&one)) +
+                                              converting_cycles(&one, kn_src_type(plan)));
+}
+
 void kn_choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
     const kn_geometry *g = &plan->geometry;
     const kn_packing *packing = &plan->packing;
@@ -137,8 +149,8 @@ void kn_choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
         best = (method){kn_direct_plan,
                         kn_word_cycles(g, packing, kn_src_type(plan),
                                        kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS)->type)};
-    else if (kn_depthwise_has_words(plan))
-        best = (method){kn_depthwise_plan_in_words, kn_depthwise_cycles(g) / 2};
+    else if (suits_depthwise_words(plan))
+        best = (method){kn_depthwise_plan_in_words, kn_depthwise_word_cycles(plan, g)};
     else if (packing->form == KN_PACKED_SCATTER)
         best = (method){kn_scatter_plan, kn_scatter_cycles(g)};
     else if (packing->winograd_tile && algorithm != KILNN_CONV_DIRECT && !has_scales)

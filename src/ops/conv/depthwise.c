@@ -1,9 +1,9 @@
 // Depthwise convolution, with vectors along the channels.
+#include "ops/conv/depthwise.h"
+
 #include "kernels/depthwise.h"
-#include "kernels/depthwise_words.h"
 #include "kernels/gemm.h"
 #include "kernels/window.h"
-#include "ops/conv/methods.h"
 
 enum {
     STAGED_CHANNELS = 32,
@@ -58,20 +58,10 @@ static bool suits_3x3(const kn_axis *axis, bool transposed) {
            axis->output >= 2 * dilation - 1;
 }
 
-static bool is_3x3(const kn_sliding_plan *plan) {
-    const kn_geometry *g = &plan->geometry;
+bool kn_depthwise_is_3x3(const kn_geometry *g) {
     const kn_axis *height = &g->axes[KN_HEIGHT], *width = &g->axes[KN_WIDTH];
-    return plan->kernel_type != KILNN_S32 && kn_is_one_to_one(&g->axes[KN_DEPTH]) &&
-           height->stride == width->stride && suits_3x3(height, g->transposed) &&
-           suits_3x3(width, g->transposed);
-}
-
-// Null if the kernels read f32 or s32.
-static const kn_word_depthwise *kernel_for(kilnn_type type) {
-    const kn_word_depthwise *kernel = type == KILNN_BF16         ? kn_depthwise_bf16()
-                                      : kn_is_in(type, KN_BYTES) ? kn_depthwise_int8()
-                                                                 : NULL;
-    return kernel && kernel->multiply ? kernel : NULL;
+    return kn_is_one_to_one(&g->axes[KN_DEPTH]) && height->stride == width->stride &&
+           suits_3x3(height, g->transposed) && suits_3x3(width, g->transposed);
 }
 
 // A dilated kernel is a dense one on each phase: the pixels `dilation` apart from an offset.
@@ -86,9 +76,9 @@ static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t c
                                 .finish = work->finish,
                                 .src_coding = work->operands->staged,
                                 .words = (uint32_t *)(work->scratch + work->plan->at.state)};
-    const kn_word_depthwise *words = kernel_for(work->plan->kernel_type);
-    if (words && words->prepare && phase[0] == 0 && phase[1] == 0)
-        words->prepare(&image);
+    const kn_word_depthwise *words = kn_depthwise_kernel_for(work->plan->kernel_type);
+    if (kn_is_in(work->plan->kernel_type, KN_BYTES) && phase[0] == 0 && phase[1] == 0)
+        kn_prepare_depthwise_words(work, channel, count, KN_HEIGHT);
     int64_t input[KN_PLACE_AXES], output[KN_PLACE_AXES];
     for (int i = 0, a = KN_HEIGHT; i < 2; i++, a++) {
         const kn_axis *axis = &work->plan->geometry.axes[a];
@@ -112,15 +102,17 @@ static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t c
         image.src_origin = work->source.origin + kn_place_offset(input, work->source.strides);
         image.dst_data = kn_element_at(work->target.elements, kn_target_type(work->plan), at);
         image.finish.addend = work->finish.addend ? work->finish.addend + at : NULL;
-        (words ? words->multiply : kn_depthwise3x3()->multiply)(&image);
+        (words ? words->multiply_3x3 : kn_depthwise3x3()->multiply)(&image);
     }
 }
 
 // The 3x3 kernel for f32 takes whole vectors of channels, and leaves the rest to the cells.
 static int64_t channels_for_3x3(const kn_sliding_plan *plan, int64_t count) {
-    if (kernel_for(plan->kernel_type))
+    if (kn_depthwise_kernel_for(plan->kernel_type))
         return count;
-    return is_3x3(plan) ? count - count % kn_gemm()->lanes : 0;
+    return plan->kernel_type == KILNN_F32 && kn_depthwise_is_3x3(&plan->geometry)
+               ? count - count % kn_gemm()->lanes
+               : 0;
 }
 
 static void start_tile(kn_sliding_work *work) {
@@ -185,28 +177,4 @@ void kn_depthwise_plan(kn_sliding_plan *plan) {
     kn_reserve_target(plan);
     plan->method = &method;
     plan->base.kernel = "depthwise";
-}
-
-bool kn_depthwise_has_words(const kn_sliding_plan *plan) {
-    const kn_geometry *g = &plan->geometry;
-    const kilnn_tensor *weights = kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
-    const bool has_type = kn_src_type(plan) == KILNN_BF16
-                              ? weights->type == KILNN_BF16
-                              : weights->type == KILNN_S8 && !weights->zero_point;
-    return plan->packing.form == KN_PACKED_CHANNELWISE && has_type &&
-           kernel_for(kn_src_type(plan)) && !plan->tail.is_exact && !g->transposed &&
-           is_3x3(plan) && g->groups >= kn_gemm()->lanes / 2;
-}
-
-void kn_depthwise_plan_in_words(kn_sliding_plan *plan) {
-    plan->kernel_type = kn_src_type(plan);
-    plan->tail.stores = plan->kernel_type == KILNN_BF16 ? KN_STORES_FLOATS : KN_STORES_BYTES;
-    kn_tail trial = plan->tail;
-    kn_tail_fuse(&trial, &plan->base, 1, true);
-    plan->needs_tile = trial.addend_slot != KN_NO_SLOT || !trial.writes_dst;
-    kn_depthwise_plan(plan);
-    plan->at.state =
-        kn_reserve(&plan->base.thread_bytes, kn_round_up(plan->unit_channels, kn_gemm()->lanes),
-                   KN_DEPTHWISE_WORDS * sizeof(uint32_t));
-    plan->base.kernel = plan->kernel_type == KILNN_BF16 ? "depthwise_bf16" : "depthwise_int8";
 }

@@ -20,8 +20,8 @@ void kn_direct_multiply(const kn_sliding_work *work, const kn_panel *panel);
 double kn_winograd_cycles(const kn_geometry *geometry, int side);
 void kn_winograd_plan(kn_sliding_plan *plan);
 
-// Whether a kernel on words applies. It has bits of its own, so the batch must not decide.
-bool kn_depthwise_has_words(const kn_sliding_plan *plan);
+// For the plan's types, on this geometry.
+double kn_depthwise_word_cycles(const kn_sliding_plan *plan, const kn_geometry *geometry);
 void kn_depthwise_plan_in_words(kn_sliding_plan *plan);
 double kn_depthwise_cycles(const kn_geometry *geometry);
 void kn_depthwise_plan(kn_sliding_plan *plan);
