@@ -24,7 +24,7 @@ typedef struct recipe {
     vec (*fold)(vec total, vec term); // null if there are no totals
     float identity;
     bool writes, prefetches;
-    bool is_compact;     // it gains nothing from chains
+    bool is_compact;     // one chain, where more would not be worth their size
     kilnn_type from, to; // of x and of out, unless those are f32
 } recipe;
 
@@ -228,7 +228,7 @@ KN_INLINE void sweep_columns(recipe r, const kn_sweep_panel *p) {
 
 // Operands that a term ignores get stand-ins, whose loads the compiler drops.
 KN_INLINE void sweep(recipe r, const kn_sweep_panel *panel) {
-    r.is_compact |= VEC_IS_PORTABLE && (r.writes || r.prefetches || r.from);
+    r.is_compact |= VEC_IS_PORTABLE && (r.writes || r.prefetches || r.from || r.identity != 0);
     kn_sweep_panel p = *panel;
     p.y = p.y.data ? p.y : p.x;
     p.u = p.u ? p.u : p.totals;
