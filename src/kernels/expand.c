@@ -132,6 +132,13 @@ KN_INLINE void start_group(pass *p, const kn_narrow_block *b, int64_t group, int
     }
 }
 
+KN_INLINE void prefetch_list(const struct kn_next_list *next, uintptr_t group, uintptr_t column) {
+    const uintptr_t first = next->address + group * next->row_bytes + column * next->column_bytes;
+    KN_NO_UNROLL
+    for (uintptr_t at = 0; at < PANEL_COLUMNS * next->column_bytes; at += KN_CACHE_LINE)
+        vec_prefetch_l2(first + at);
+}
+
 KN_INLINE void go_down(pass *p, const kn_narrow_block *b, int64_t column, form f) {
     const int64_t terms = b->terms;
     p->row_bytes = b->row_bytes;
@@ -144,6 +151,9 @@ KN_INLINE void go_down(pass *p, const kn_narrow_block *b, int64_t column, form f
         end = kn_min(end, terms);
         if (f.kind >= S8)
             start_group(p, b, group, column, f);
+        FOR_EACH (i, 2)
+            if (f.kind >= S8 && f.rows > 0)
+                prefetch_list(&b->next[i], (uintptr_t)group, (uintptr_t)column);
         if (f.kind >= NIBBLES)
             use_words(p, term, end, f);
         else

@@ -19,6 +19,10 @@ typedef struct kn_narrow_block {
     int64_t scales_step, zero_points_step;
     int64_t group_terms, first_group_terms;
     float zero_point; // without a list
+    // Optional: what the next block's lists are made from, with a row for each group.
+    struct kn_next_list {
+        uintptr_t address, row_bytes, column_bytes;
+    } next[2];
 } kn_narrow_block;
 
 typedef struct kn_expand_table {

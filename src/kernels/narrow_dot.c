@@ -60,6 +60,7 @@ KN_INLINE vec add_terms(vec sums, terms a, terms b, kilnn_type type) {
 typedef struct tile {
     line streamed[STREAMED], held[MOST_HELD];
     uint16_t streamed_flip, held_flip;
+    uintptr_t ahead; // from a streamed row to one in a later tile
     vec sums[MOST_HELD][STREAMED];
 } tile;
 
@@ -130,8 +131,12 @@ KN_INLINE void dot_tile(const kn_narrow_dots *d, tile *t, int64_t streamed, int6
             t->sums[h][s] = vec_zero();
     }
     int64_t at = 0;
-    for (; at + step <= count; at += step)
+    for (; at + step <= count; at += step) {
+        FOR_EACH (s, STREAMED)
+            if (rows == 1)
+                vec_prefetch_l1((uintptr_t)kn_element_at(t->streamed[s].data, type, at) + t->ahead);
         add_vector(t, at, NULL, rows, type);
+    }
     if (at < count) {
         const ivec mask = mask_after((at + step - count) * size);
         add_vector(t, count - step, &mask, rows, type);
@@ -145,6 +150,7 @@ KN_INLINE void multiply_as(const kn_narrow_dots *d, kilnn_type type) {
     const int tallest = is_integer(type) ? 2 : MOST_HELD;
     tile t;
     t.streamed_flip = d->streamed.type == KILNN_S8 ? 0x8080 : 0;
+    t.ahead = (uintptr_t)(STREAMED * d->streamed.rows.step * kn_type_bytes(type));
     t.held_flip = d->held.type == KILNN_S8 ? 0x8080 : 0;
     for (int64_t streamed = 0; streamed < d->streamed.count; streamed += STREAMED) {
         FOR_EACH (s, STREAMED)

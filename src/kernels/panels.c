@@ -1,7 +1,7 @@
 #include "kernels/panels.h"
 
+#include "kernels/byte_sums.h"
 #include "kernels/expand.h"
-#include "simd/types.h"
 
 // Columns of `bytes` adjacent bytes each, which become words.
 typedef struct columns {
@@ -24,17 +24,9 @@ static void fill_square(square *padded, const char *from, int64_t step, int64_t 
         memcpy(padded->rows[x], from + x * step, (size_t)bytes);
 }
 
-// Of a word's bytes, as s8.
-KN_INLINE uvec byte_sums(uvec words) {
-    const uvec raised = words ^ 0x80808080;
-    const uvec pairs = (raised & 0x00ff00ff) + (raised >> 8 & 0x00ff00ff);
-    return (pairs & 0xffff) + (pairs >> 16) - 4 * 0x80;
-}
-
-KN_INLINE uvec join_square(char *to, int64_t pitch, const char *from, int64_t step, int64_t words,
+KN_INLINE void join_square(char *to, int64_t pitch, const char *from, int64_t step, int64_t words,
                            const columns *c, int word_bytes) {
     const uint32_t flip = word_bytes == 4 ? c->flip : c->flip & 0xffff;
-    const bool has_sums = c->sums;
     vec rows[VEC_LANES];
     FOR_EACH (x, VEC_LANES) {
         rows[x] = word_bytes == 4 ? vec_load_words(from, VEC_LANES)
@@ -44,20 +36,24 @@ KN_INLINE uvec join_square(char *to, int64_t pitch, const char *from, int64_t st
         KN_OPAQUE(from);
     }
     vec_transpose(rows);
-    uvec sums = {0};
     FOR_EACH (y, VEC_LANES) {
-        const uvec word = (uvec)rows[y] ^ flip;
         if (y >= words)
             break;
         if (word_bytes == 4)
-            vec_store_words(to, (vec)word, VEC_LANES);
+            vec_store_words(to, (vec)((uvec)rows[y] ^ flip), VEC_LANES);
         else
-            vec_store_bits(to, (ivec)word, 2, VEC_LANES);
-        if (has_sums)
-            sums += byte_sums(word);
+            vec_store_bits(to, (ivec)((uvec)rows[y] ^ flip), 2, VEC_LANES);
         to += pitch;
         KN_OPAQUE(to);
     }
+}
+
+KN_INLINE uvec sum_words(const char *from, int64_t pitch, int64_t words, int word_bytes) {
+    uvec sums = {0};
+    KN_NO_UNROLL
+    for (int64_t y = 0; y < words; y++, from += pitch)
+        sums += vec_byte_sums(word_bytes == 4 ? (uvec)vec_load_words(from, VEC_LANES)
+                                              : (uvec)vec_load_bits(from, 2, VEC_LANES));
     return sums;
 }
 
@@ -75,9 +71,12 @@ KN_INLINE void join_squares(const columns *c, int word_bytes) {
             square padded;
             if (!is_whole)
                 fill_square(&padded, from, c->step, count, bytes, c->flip);
-            sums += join_square(to, pitch, is_whole ? from : (const char *)&padded,
+            const int64_t words = kn_ceil_div(bytes, word_bytes);
+ join_square(to, pitch, is_whole ? from : (const char *)&padded,
                                 is_whole ? c->step : (int64_t)sizeof(vec),
-                                kn_ceil_div(bytes, word_bytes), c, word_bytes);
+                                words, c, word_bytes);
+            if (c->sums)
+                sums += sum_words(to, pitch, words, word_bytes);
         }
         if (c->sums)
             vec_store_words(c->sums + column, (vec)sums, VEC_LANES);

@@ -15,7 +15,7 @@ typedef struct kn_nibbles {
 } kn_nibbles;
 
 typedef struct kn_panels_table {
-    // As kn_words' join, but term t of column c is rows[c * row_step + t]. The sums are optional.
+    // As kn_words' join, but term t of column c is rows[c * row_step + t].
     void (*join_columns)(const kn_wording *wording);
     // The rows are the terms.
     void (*join_nibbles)(void *words, const kn_nibbles *plain);

@@ -1,47 +1,45 @@
 #include "kernels/words.h"
 
-#include "simd/types.h"
+#include "kernels/byte_sums.h"
 
-// Returns the column sums of these terms, for bytes.
 KN_INLINE uvec join_word(char *to, const char *from, const kn_wording *w, int terms, int lanes,
                          int bytes, int depth) {
-    const uint32_t flip = w->type == KILNN_U8 ? 0x80 : 0;
-    const uvec inside = (uvec)(vec_lane_numbers() < lanes);
-    uvec word = {0}, sum = {0};
-    FOR_UP_TO (j, terms, 4) {
-        uvec term = (uvec)vec_load_bits(from + j * w->row_step * bytes, bytes, lanes);
-        if (bytes == 1) {
-            term ^= flip & inside;
-            sum += (term ^ 0x80) - 0x80;
-        }
-        word |= term << (8 * bytes * j % 32);
-    }
+    uvec word = {0};
+    FOR_UP_TO (j, terms, 4)
+        word |= (uvec)vec_load_bits(from + j * w->row_step * bytes, bytes, lanes)
+                << (8 * bytes * j % 32);
+    if (bytes == 1 && w->type == KILNN_U8)
+        word ^= (uvec)(vec_lane_numbers() < lanes) & 0x80808080 >> (32 - 8 * terms);
     if (bytes * depth == 4)
         vec_store_words(to, (vec)word, VEC_LANES);
     else
         vec_store_bits(to, (ivec)word, 2, VEC_LANES);
-    return sum;
+    return word;
+}
+
+KN_INLINE void add_to_sums(const kn_wording *w, int64_t column, uvec word, int bytes) {
+    if (bytes == 1 && w->sums)
+        vec_store_words(w->sums + column,
+                        (vec)(vec_byte_sums(word) + (uvec)vec_load_words(w->sums + column, VEC_LANES)),
+                        VEC_LANES);
 }
 
 KN_INLINE void join_rows(const kn_wording *given, int bytes, int depth) {
     const kn_wording w = *given;
-    const int64_t padded = kn_round_up(w.columns, VEC_LANES);
-    if (bytes == 1)
+    const int64_t padded = kn_round_up(w.columns, VEC_LANES), size = VEC_LANES * depth * bytes;
+    if (bytes == 1 && w.sums)
         memset(w.sums, 0, (size_t)padded * sizeof *w.sums);
     char *to = w.words;
     for (int64_t term = 0; term < w.terms; term += depth) {
         const char *from = (const char *)w.rows + term * w.row_step * bytes;
         const int terms = (int)kn_min(w.terms - term, depth);
-        for (int64_t c = 0; c < w.columns; c += VEC_LANES, to += VEC_LANES * depth * bytes) {
+        int64_t c = 0;
+        for (; terms == depth && c + VEC_LANES <= w.columns; c += VEC_LANES, to += size)
+            add_to_sums(&w, c, join_word(to, from + c * bytes, &w, depth, VEC_LANES, bytes, depth),
+                        bytes);
+        for (; c < w.columns; c += VEC_LANES, to += size) {
             const int lanes = (int)kn_min(w.columns - c, VEC_LANES);
-            const uvec sum =
-                terms == depth && lanes == VEC_LANES
-                    ? join_word(to, from + c * bytes, &w, depth, VEC_LANES, bytes, depth)
-                    : join_word(to, from + c * bytes, &w, terms, lanes, bytes, depth);
-            if (bytes == 1)
-                vec_store_words(w.sums + c,
-                                (vec)(sum + (uvec)vec_load_words(w.sums + c, VEC_LANES)),
-                                VEC_LANES);
+            add_to_sums(&w, c, join_word(to, from + c * bytes, &w, terms, lanes, bytes, depth), bytes);
         }
     }
 }

@@ -12,7 +12,7 @@ typedef struct kn_wording {
     int64_t terms, columns, row_step;
     void *rows;
     void *words;   // padded with zeros to whole words, and to whole vectors of columns
-    int32_t *sums; // for bytes: of each column, padded alike
+    int32_t *sums; // optional, for bytes: of each column, padded alike
 } kn_wording;
 
 typedef struct kn_words_table {

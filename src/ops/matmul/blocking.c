@@ -86,7 +86,8 @@ static kn_b_source source_of_plain_b(const kn_matmul_plan *plan, int64_t rows) {
 
 // Blocks for a panel of b that is packed or copied.
 static void set_cached_blocks(kn_matmul_plan *plan, int64_t rows, int64_t most_terms) {
-    const bool is_wide = plan->copies_a || rows == 1 || !is_spread_out(plan, B);
+    const bool is_wide = plan->copies_a || rows == 1 || !is_spread_out(plan, B) ||
+ (rows <= LEAST_ROWS / 2 && plan->method == KN_BY_WORDS);
     if (plan->copies_a && !has_adjacent_terms(plan, A))
         most_terms = kn_min(most_terms, GATHERED_BYTES / kn_type_bytes(plan->a.staged));
     set_blocks(plan, plan->width * (is_wide ? 4 : 1), most_terms);
@@ -124,7 +125,7 @@ static void block_words(kn_matmul_plan *plan, int64_t rows) {
 
 static void block_expanding(kn_matmul_plan *plan, int64_t rows) {
     enum {
-        MOST_GROUPS = 128, // in a chunk
+        MOST_GROUPS = 32, // in a chunk
         NEAR_ROWS = 32,    // up to these, the expanded panel is kept in the first cache
         NEAR_BYTES = 16384,
         FAR_BYTES = 131072

@@ -68,10 +68,25 @@ static void spread_columns(const kn_matmul_work *w, float *row, int64_t span) {
         row[column - w->unit_column] = row[column / span - w->unit_column / span];
 }
 
+// Rows of adjacent columns lie too far apart for the hardware's prefetchers.
+static struct kn_next_list next_list(const kn_matmul_work *w, const parameter *p) {
+    if (p->columns.stride != 1 || p->columns.span != 1 || p->terms.span != w->plan->group_terms)
+        return (struct kn_next_list){0};
+    const int64_t term = w->term + w->terms, size = kn_max(kn_type_bytes(p->type), 1),
+                  per_element = kn_is_in(p->type, KN_NIBBLES) ? 2 : 1;
+    const int64_t offset = term < w->plan->terms.size
+                               ? term / p->terms.span * p->terms.stride + w->unit_column
+                               : w->unit_end;
+    return (struct kn_next_list){
+        (uintptr_t)p->data + (uintptr_t)((p->offset + offset) * size / per_element),
+        (uintptr_t)(p->terms.stride * size / per_element), (uintptr_t)size};
+}
+
 // Lists the values for the chunk's groups and the unit's columns. Returns the step between groups.
-static int64_t stage_parameter(const kn_matmul_work *w, float *dst, int slot) {
+static int64_t stage_parameter(const kn_matmul_work *w, float *dst, int slot, struct kn_next_list *next) {
     const kn_matmul_plan *plan = w->plan;
     const parameter p = find_parameter(w, slot);
+    *next = next_list(w, &p);
     const int64_t group = plan->group_terms, first = w->term / group,
                   groups = p.terms.stride ? (w->term + w->terms - 1) / group - first + 1 : 1;
     const int64_t column = w->unit_column / p.columns.span;
@@ -100,10 +115,10 @@ static void start_chunk(kn_matmul_work *w) {
         block->first_group_terms -= w->term % plan->group_terms;
     if (plan->expands_scales)
         block->scales_step =
-            stage_parameter(w, kn_work_scratch(w, plan->at.parameters[0]), weights->scale_slot);
+            stage_parameter(w, kn_work_scratch(w, plan->at.parameters[0]), weights->scale_slot, &block->next[0]);
     if (plan->expands_zero_points)
         block->zero_points_step = stage_parameter(w, kn_work_scratch(w, plan->at.parameters[1]),
-                                                  weights->zero_point_slot);
+                                                  weights->zero_point_slot, &block->next[1]);
     else if (weights->tensor.zero_point)
         block->zero_point = kn_coding_of(w->run, plan->slots[B]).zero_point;
 }
@@ -125,7 +140,7 @@ static void find_elements(kn_matmul_work *w, kn_narrow_block *block) {
         block->data = kn_packed_panel(w) +
                       (has_words ? w->term / KN_NIBBLES_IN_WORD : w->term) * block->row_bytes;
         block->panel_bytes = plan->width * plan->packed.column_bytes;
-        block->ahead_bytes = AHEAD_BYTES;
+        block->ahead_bytes = w->product.rows <= kn_expand()->most_rows ? AHEAD_BYTES : 0;
         return;
     }
     void *copy = kn_work_scratch(w, plan->at.b);
@@ -155,6 +170,18 @@ static void multiply_in_registers(kn_matmul_work *w) {
     kn_gemm()->multiply(&product);
 }
 
+// The same terms of the next panel, or else the next terms of the unit's first.
+static void prefetch_next_piece(kn_matmul_work *w) {
+    const kn_narrow_block *block = &w->narrow;
+    const int64_t bytes = w->terms * w->plan->width * kilnn_type_bits(block->type) / 8;
+    int64_t step = block->panel_bytes;
+    if (w->column + block->columns == w->unit_end)
+        step = bytes - (w->term + w->terms == w->plan->terms.size
+                            ? 0
+                            : (w->column - w->unit_column) * w->plan->packed.column_bytes);
+    kn_prefetch_piece(w, block->data, step, bytes);
+}
+
 void kn_multiply_expanded(kn_matmul_work *w) {
     const kn_matmul_plan *plan = w->plan;
     const int64_t column = w->column - w->unit_column;
@@ -173,6 +200,8 @@ void kn_multiply_expanded(kn_matmul_work *w) {
     }
     float *expanded = kn_work_scratch(w, plan->at.expanded);
     kn_expand()->expand(expanded, block);
+    if (plan->b_source == KN_B_PACKED)
+        prefetch_next_piece(w);
     w->product.b = expanded;
     w->product.b_step = plan->width;
     kn_gemm()->multiply(&w->product);

@@ -40,12 +40,12 @@ const char *kn_packed_panel(const kn_matmul_work *w) {
     return packed_matrix(w) + w->column * w->plan->packed.column_bytes;
 }
 
-void kn_prefetch_after(kn_matmul_work *w, const char *piece, int64_t bytes) {
+void kn_prefetch_piece(kn_matmul_work *w, const char *piece, int64_t step, int64_t bytes) {
     const int64_t total = w->plan->packed.matrix_bytes;
     if (w->product.rows <= kn_gemm()->tile_rows || total <= kn_process.cpu.l2_bytes / 4)
         return;
     const char *matrix = packed_matrix(w);
-    w->product.prefetch = matrix + (piece - matrix + bytes) % total;
+    w->product.prefetch = matrix + (piece - matrix + step) % total;
     w->product.prefetch_bytes = bytes;
 }
 
@@ -58,7 +58,8 @@ static void find_b(kn_matmul_work *w) {
         product->b_step = kn_min(product->columns, plan->width);
         product->b = (const float *)kn_packed_panel(w) + w->term * product->b_step;
         product->b_panel_step = plan->width * plan->terms.size;
-        kn_prefetch_after(w, product->b_data, w->terms * product->b_step * (int64_t)sizeof(float));
+        const int64_t bytes = w->terms * product->b_step * (int64_t)sizeof(float);
+ kn_prefetch_piece(w, product->b_data, bytes, bytes);
     } else if (plan->b_source == KN_B_IN_PLACE) {
         product->b_data = kn_plain_b(w);
         product->b_step = (uses_dots ? plan->columns : plan->terms).strides[B];

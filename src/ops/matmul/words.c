@@ -11,18 +11,19 @@ static bool has_zero_points(const kn_matmul_work *w) {
     return w->zero_points || w->staged_a.zero_point != 0;
 }
 
-// These two return the column sums that go with the piece, or null if an earlier one took them.
+// These two return the column sums that go with the piece, or null if it needs none.
 static const int32_t *join_b(kn_matmul_work *w, int64_t word_bytes) {
     const kn_matmul_plan *plan = w->plan;
     char *words = kn_work_scratch(w, plan->at.b);
-    int32_t *sums = (int32_t *)(words + w->segment.count * w->product.b_step * word_bytes);
+    int32_t *sums = has_zero_points(w)
+                        ? (int32_t *)(words + w->segment.count * w->product.b_step * word_bytes)
+                        : NULL;
     kn_wording wording = {
         plan->b.given,          plan->depth,           w->terms, w->product.columns,
         plan->terms.strides[B], (void *)kn_plain_b(w), words,    sums};
     w->product.b_data = words;
     if (plan->columns.strides[B] != 1 && plan->terms.strides[B] == 1) {
         wording.row_step = plan->columns.strides[B];
-        wording.sums = has_zero_points(w) ? sums : NULL;
         kn_panels()->join_columns(&wording);
         return sums;
     }
@@ -42,7 +43,8 @@ static const int32_t *find_packed_b(kn_matmul_work *w) {
     w->product.b_data = w->term ? panel + w->term / w->plan->depth * row_bytes : panel;
     if (w->product.columns > w->plan->width)
         w->product.b_panel_step = w->plan->width * shape->column_bytes / shape->word_bytes;
-    kn_prefetch_after(w, w->product.b_data, w->segment.count * row_bytes);
+    const int64_t bytes = w->segment.count * row_bytes;
+ kn_prefetch_piece(w, w->product.b_data, bytes, bytes);
     return w->term ? NULL : (const int32_t *)(panel + shape->run_words * row_bytes);
 }
 

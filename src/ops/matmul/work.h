@@ -49,8 +49,8 @@ const void *kn_plain_b(const kn_matmul_work *w);
 void kn_copy_b(kn_matmul_work *w, void *dst, int64_t term_step, int64_t column_step);
 // The start of the packed panel that holds the piece's first column.
 const char *kn_packed_panel(const kn_matmul_work *w);
-// Has the product prefetch what follows `bytes` of packed weights, if that is worth it.
-void kn_prefetch_after(kn_matmul_work *w, const char *piece, int64_t bytes);
+// Has the product prefetch the packed weights that lie `step` bytes on, if that is worth it.
+void kn_prefetch_piece(kn_matmul_work *w, const char *piece, int64_t step, int64_t bytes);
 
 // Each finds b, and runs the product.
 void kn_multiply_floats(kn_matmul_work *w);
