@@ -1,4 +1,4 @@
-// In the bodies here, `type` is the streamed operand's, and KILNN_U8 stands for a product of bytes.
+// In the bodies here, `type` is the streamed operand's, or one of the names for a pair of types.
 #include "kernels/narrow_dot.h"
 
 #include "simd/types.h"
@@ -8,6 +8,9 @@ enum {
     MOST_HELD = VEC_REGISTERS / 8
 };
 
+#define BOTH_BYTES KILNN_U8
+#define BOTH_BF16 KILNN_BOOL
+
 typedef uint16_t halves __attribute__((vector_size(sizeof(vec))));
 
 // Bytes are taken as u8, whose difference from a zero point fits in s16.
@@ -16,19 +19,27 @@ typedef struct line {
     uint16_t zero_point;
 } line;
 
-// A vector of terms. Bytes fill two: the even ones and the odd ones.
+// A vector of terms. Pairs of bytes or of bf16 fill two: the even ones and the odd ones.
 typedef struct terms {
     vec even, odd;
 } terms;
 
 KN_INLINE bool is_integer(kilnn_type type) {
-    return type == KILNN_U8 || type == KILNN_S16;
+    return type == BOTH_BYTES || type == KILNN_S16;
+}
+
+KN_INLINE kilnn_type held_type_of(kilnn_type type) {
+    return is_integer(type) || type == BOTH_BF16 ? type : KILNN_F32;
+}
+
+KN_INLINE int64_t size_of(kilnn_type type) {
+    return type == BOTH_BF16 ? 2 : kn_type_bytes(type);
 }
 
 KN_INLINE line line_of(const kn_dot_operand *operand, int64_t index, kilnn_type type) {
     index = kn_min(index, operand->count - 1);
-    line found = {kn_element_at(operand->data, type, kn_row(operand->rows, index)), 0};
-    if (type == KILNN_U8)
+    line found = {(const char *)operand->data + kn_row(operand->rows, index) * size_of(type), 0};
+    if (type == BOTH_BYTES)
         found.zero_point =
             (uint16_t)((operand->zero_points ? operand->zero_points[index] : operand->zero_point) +
                        128);
@@ -36,25 +47,34 @@ KN_INLINE line line_of(const kn_dot_operand *operand, int64_t index, kilnn_type 
 }
 
 KN_INLINE terms load_terms(line from, int64_t at, uint16_t flip, kilnn_type type) {
-    const char *data = kn_element_at(from.data, type, at);
-    if (type != KILNN_U8)
+    const char *data = from.data + at * size_of(type);
+    if (type == BOTH_BF16) {
+        const uvec pairs = (uvec)vec_held(vec_load_words(data, VEC_LANES));
+        return (terms){(vec)(pairs << 16), (vec)(pairs & 0xffff0000)};
+    }
+    if (type != BOTH_BYTES)
         return (terms){.even = vec_load_as(type == KILNN_S16 ? KILNN_F32 : type, data, VEC_LANES)};
     const halves both = (halves)vec_load_words(data, VEC_LANES) ^ flip;
     return (terms){(vec)((both & 0xff) - from.zero_point), (vec)((both >> 8) - from.zero_point)};
 }
 
 KN_INLINE terms masked(terms all, ivec bytes, kilnn_type type) {
-    if (type != KILNN_U8)
+    if (type == BOTH_BF16)
+        return (terms){(vec)((uvec)all.even & (uvec)bytes << 16), (vec)((ivec)all.odd & bytes)};
+    if (type != BOTH_BYTES)
         return (terms){.even = (vec)((ivec)all.even & bytes)};
     const halves mask = (halves)bytes;
     return (terms){(vec)((halves)all.even & -(mask & 1)), (vec)((halves)all.odd & -(mask >> 15))};
 }
 
 KN_INLINE vec add_terms(vec sums, terms a, terms b, kilnn_type type) {
+    // Apart from the sums, whose chain of additions would otherwise set the pace.
+    if (type == BOTH_BF16)
+        return sums + vec_fma(a.odd, b.odd, a.even * b.even);
     if (!is_integer(type))
         return vec_fma(a.even, b.even, sums);
     const ivec added = vec_add_pairs((ivec)sums, (ivec)a.even, (ivec)b.even);
-    return (vec)(type == KILNN_U8 ? vec_add_pairs(added, (ivec)a.odd, (ivec)b.odd) : added);
+    return (vec)(type == BOTH_BYTES ? vec_add_pairs(added, (ivec)a.odd, (ivec)b.odd) : added);
 }
 
 typedef struct tile {
@@ -67,7 +87,7 @@ typedef struct tile {
 KN_INLINE void add_vector(tile *t, int64_t at, const ivec *mask, int rows, kilnn_type type) {
     terms held[MOST_HELD];
     FOR_UP_TO (h, rows, MOST_HELD) {
-        held[h] = load_terms(t->held[h], at, t->held_flip, is_integer(type) ? type : KILNN_F32);
+        held[h] = load_terms(t->held[h], at, t->held_flip, held_type_of(type));
         if (mask)
             held[h] = masked(held[h], *mask, type);
         held[h].even = vec_held(held[h].even);
@@ -119,11 +139,22 @@ KN_INLINE void store_sums(const kn_narrow_dots *d, int64_t streamed, int64_t hel
         memcpy(to + kn_row(d->streamed.sums, streamed + s), &lanes[s], sizeof *lanes);
 }
 
+static __attribute__((noinline)) void store_four(const kn_narrow_dots *d, int64_t streamed,
+                                                 int64_t held, vec a, vec b, vec c, vec e) {
+    const vec sums[] = {a, b, c, e};
+    if (held >= d->held.count)
+        return;
+    if (kn_is_in(d->held.type, KN_FLOATS))
+        store_sums(d, streamed, held, sums, false);
+    else
+        store_sums(d, streamed, held, sums, true);
+}
+
 // The last vector overlaps the one before it, and the terms that they share are masked.
 KN_INLINE void dot_tile(const kn_narrow_dots *d, tile *t, int64_t streamed, int64_t held, int rows,
                         kilnn_type type) {
-    const kilnn_type held_type = is_integer(type) ? type : KILNN_F32;
-    const int64_t size = kn_type_bytes(held_type), step = (int64_t)sizeof(vec) / size;
+    const kilnn_type held_type = held_type_of(type);
+    const int64_t size = size_of(held_type), step = (int64_t)sizeof(vec) / size;
     const int64_t count = d->terms;
     FOR_UP_TO (h, rows, MOST_HELD) {
         t->held[h] = line_of(&d->held, held + h, held_type);
@@ -134,7 +165,7 @@ KN_INLINE void dot_tile(const kn_narrow_dots *d, tile *t, int64_t streamed, int6
     for (; at + step <= count; at += step) {
         FOR_EACH (s, STREAMED)
             if (rows == 1)
-                vec_prefetch_l1((uintptr_t)kn_element_at(t->streamed[s].data, type, at) + t->ahead);
+                vec_prefetch_l1((uintptr_t)(t->streamed[s].data + at * size_of(type)) + t->ahead);
         add_vector(t, at, NULL, rows, type);
     }
     if (at < count) {
@@ -142,15 +173,15 @@ KN_INLINE void dot_tile(const kn_narrow_dots *d, tile *t, int64_t streamed, int6
         add_vector(t, count - step, &mask, rows, type);
     }
     FOR_UP_TO (h, rows, MOST_HELD)
-        if (held + h < d->held.count)
-            store_sums(d, streamed, held + h, t->sums[h], is_integer(type));
+        store_four(d, streamed, held + h, t->sums[h][0], t->sums[h][1], t->sums[h][2],
+                   t->sums[h][3]);
 }
 
 KN_INLINE void multiply_as(const kn_narrow_dots *d, kilnn_type type) {
     const int tallest = is_integer(type) ? 2 : MOST_HELD;
     tile t;
     t.streamed_flip = d->streamed.type == KILNN_S8 ? 0x8080 : 0;
-    t.ahead = (uintptr_t)(STREAMED * d->streamed.rows.step * kn_type_bytes(type));
+    t.ahead = (uintptr_t)(STREAMED * d->streamed.rows.step * size_of(type));
     t.held_flip = d->held.type == KILNN_S8 ? 0x8080 : 0;
     for (int64_t streamed = 0; streamed < d->streamed.count; streamed += STREAMED) {
         FOR_EACH (s, STREAMED)
@@ -165,9 +196,11 @@ KN_INLINE void multiply_as(const kn_narrow_dots *d, kilnn_type type) {
 
 static void multiply(const kn_narrow_dots *d) {
     if (kn_is_in(d->held.type, KN_BYTES))
-        multiply_as(d, KILNN_U8);
+        multiply_as(d, BOTH_BYTES);
     else if (d->held.type == KILNN_S16)
         multiply_as(d, KILNN_S16);
+    else if (d->held.type == KILNN_BF16)
+        multiply_as(d, BOTH_BF16);
     else if (d->streamed.type == KILNN_BF16)
         multiply_as(d, KILNN_BF16);
     else if (d->streamed.type == KILNN_F16)

@@ -15,7 +15,7 @@ typedef struct kn_dot_operand {
 } kn_dot_operand;
 
 // `streamed` is read once, and `held` should fit in cache. Both are bytes or both s16, with s32
-// sums; or `held` is f32, `streamed` is bf16, f16 or s8, and the sums are f32.
+// sums. Or the sums are f32: both are bf16, or `held` is f32 and `streamed` is bf16, f16 or s8.
 typedef struct kn_narrow_dots {
     int64_t terms; // at least a vector of held's elements
     kn_dot_operand streamed, held;

@@ -72,9 +72,8 @@ KN_INLINE void join_squares(const columns *c, int word_bytes) {
             if (!is_whole)
                 fill_square(&padded, from, c->step, count, bytes, c->flip);
             const int64_t words = kn_ceil_div(bytes, word_bytes);
- join_square(to, pitch, is_whole ? from : (const char *)&padded,
-                                is_whole ? c->step : (int64_t)sizeof(vec),
-                                words, c, word_bytes);
+            join_square(to, pitch, is_whole ? from : (const char *)&padded,
+                        is_whole ? c->step : (int64_t)sizeof(vec), words, c, word_bytes);
             if (c->sums)
                 sums += sum_words(to, pitch, words, word_bytes);
         }

@@ -19,9 +19,10 @@ KN_INLINE uvec join_word(char *to, const char *from, const kn_wording *w, int te
 
 KN_INLINE void add_to_sums(const kn_wording *w, int64_t column, uvec word, int bytes) {
     if (bytes == 1 && w->sums)
-        vec_store_words(w->sums + column,
-                        (vec)(vec_byte_sums(word) + (uvec)vec_load_words(w->sums + column, VEC_LANES)),
-                        VEC_LANES);
+        vec_store_words(
+            w->sums + column,
+            (vec)(vec_byte_sums(word) + (uvec)vec_load_words(w->sums + column, VEC_LANES)),
+            VEC_LANES);
 }
 
 KN_INLINE void join_rows(const kn_wording *given, int bytes, int depth) {
@@ -39,7 +40,8 @@ KN_INLINE void join_rows(const kn_wording *given, int bytes, int depth) {
                         bytes);
         for (; c < w.columns; c += VEC_LANES, to += size) {
             const int lanes = (int)kn_min(w.columns - c, VEC_LANES);
-            add_to_sums(&w, c, join_word(to, from + c * bytes, &w, terms, lanes, bytes, depth), bytes);
+            add_to_sums(&w, c, join_word(to, from + c * bytes, &w, terms, lanes, bytes, depth),
+                        bytes);
         }
     }
 }

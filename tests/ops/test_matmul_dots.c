@@ -31,13 +31,17 @@ static factor_shapes matrices(int64_t m, int64_t k, int64_t n) {
 
 static factor_shapes random_shapes(void) {
     kilnn_list size = random_list(3, one_in(30) ? 0 : 1, one_in(3) ? 100 : 24);
-    switch (random_int(0, 4)) {
+    switch (random_int(0, 5)) {
     case 0:
         return matrices(random_int(1, 9), 8 * random_int(1, 40) - one_in(3), random_int(1, 200));
     case 1:
         return matrices(size.values[0], random_int(20, 400), random_int(1, 4));
     case 2:
         return matrices(size.values[0], size.values[1], size.values[2]);
+    case 3:
+        return shapes_of(
+            KILNN_LIST(2, size.values[0], 3, 4 + size.values[1] % 3 * 4),
+            KILNN_LIST(2, size.values[0], 4 + size.values[1] % 3 * 4, size.values[2] % 20));
     default:
         break;
     }

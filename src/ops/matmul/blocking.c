@@ -17,7 +17,8 @@ enum {
     GATHERED_BYTES = 1024, // of a row of a that is gathered, so that its copy stays in cache
     // With few rows, a wide b is read in a few long runs, which the hardware's prefetchers follow.
     STREAMED_TERMS = 16,
-    STREAMED_BYTES = 2048
+    STREAMED_BYTES = 2048,
+    JOINED_BYTES = 4096 // of the words of several small matrices
 };
 
 static int64_t bits_of(const kn_matmul_plan *plan, int operand) {
@@ -87,7 +88,7 @@ static kn_b_source source_of_plain_b(const kn_matmul_plan *plan, int64_t rows) {
 // Blocks for a panel of b that is packed or copied.
 static void set_cached_blocks(kn_matmul_plan *plan, int64_t rows, int64_t most_terms) {
     const bool is_wide = plan->copies_a || rows == 1 || !is_spread_out(plan, B) ||
- (rows <= LEAST_ROWS / 2 && plan->method == KN_BY_WORDS);
+                         (rows <= LEAST_ROWS / 2 && plan->method == KN_BY_WORDS);
     if (plan->copies_a && !has_adjacent_terms(plan, A))
         most_terms = kn_min(most_terms, GATHERED_BYTES / kn_type_bytes(plan->a.staged));
     set_blocks(plan, plan->width * (is_wide ? 4 : 1), most_terms);
@@ -113,20 +114,38 @@ static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
         set_streamed_blocks(plan, STREAMED_TERMS);
 }
 
+// Small matrices that follow each other in memory are the rows of one tall matrix.
+static int64_t products_joined_at_once(const kn_matmul_plan *plan) {
+    const int64_t terms = plan->terms.size, columns = plan->columns.size;
+    if (plan->first_row_axis == 0 || plan->b_source != KN_B_COPIED || columns > plan->width ||
+        terms % plan->depth || plan->columns.strides[B] != 1 ||
+        plan->axes[plan->first_row_axis - 1].strides[B] != terms * plan->terms.strides[B])
+        return 0;
+    return 8 * JOINED_BYTES / (terms * kn_round_up(columns, kn_gemm()->lanes) * bits_of(plan, B));
+}
+
 static void block_words(kn_matmul_plan *plan, int64_t rows) {
     plan->copies_a |= !has_adjacent_terms(plan, A) || plan->terms.size % plan->depth != 0;
     if (plan->b_source != KN_B_PACKED)
         plan->b_source = KN_B_COPIED;
     if (b_is_wide(plan) && rows <= FEW_ROWS)
-        set_streamed_blocks(plan, 2 * STREAMED_TERMS);
+        set_streamed_blocks(plan, STREAMED_TERMS * plan->depth);
     else
         set_cached_blocks(plan, rows, cached_terms(plan));
+    if (plan->chunk == plan->terms.size)
+        plan->joined_products = products_joined_at_once(plan);
+}
+
+// Whether the scales of a column's groups are adjacent, as they usually are in an inner product.
+static bool has_scales_by_column(const kn_matmul_plan *plan) {
+    const kilnn_tensor *scale = kn_plan_tensor(&plan->base, plan->slots[B])->scale;
+    return plan->expands_scales && scale->rank > 1 && scale->strides[scale->rank - 2] == 1;
 }
 
 static void block_expanding(kn_matmul_plan *plan, int64_t rows) {
     enum {
         MOST_GROUPS = 32, // in a chunk
-        NEAR_ROWS = 32,    // up to these, the expanded panel is kept in the first cache
+        NEAR_ROWS = 32,   // up to these, the expanded panel is kept in the first cache
         NEAR_BYTES = 16384,
         FAR_BYTES = 131072
     };
@@ -139,7 +158,10 @@ static void block_expanding(kn_matmul_plan *plan, int64_t rows) {
     const int64_t expanded_terms =
         (rows <= NEAR_ROWS ? NEAR_BYTES : FAR_BYTES) / (plan->width * (int64_t)sizeof(float));
     if (b_is_wide(plan) && is_in_registers)
-        set_streamed_blocks(plan, STREAMED_TERMS * (plan->b_source == KN_B_COPIED ? 4 : 1));
+        set_streamed_blocks(plan, STREAMED_TERMS * (plan->b_source == KN_B_COPIED ? 4 : 2));
+    else if (is_in_registers && has_scales_by_column(plan))
+        set_blocks(plan, plan->width,
+                   kn_min(2 * cached_terms(plan), 16 * MOST_GROUPS * plan->group_terms));
     else
         set_blocks(plan, 4 * plan->width,
                    kn_min(is_in_registers ? cached_terms(plan) : expanded_terms,
@@ -173,7 +195,9 @@ static void reserve_for_b(kn_matmul_plan *plan) {
     // The room beyond the terms is for their padding, and the column sums of bytes.
     const int64_t column_bytes =
         (kn_odd_pitch(plan->chunk) * kilnn_type_bits(plan->b.staged)) / 8 + 4;
-    if (plan->b_source == KN_B_COPIED)
+    if (plan->joined_products > 1)
+        plan->at.b = kn_reserve(bytes, JOINED_BYTES + columns * 4, 1);
+    else if (plan->b_source == KN_B_COPIED)
         plan->at.b = kn_reserve(bytes, kn_matmul_uses_dots(plan) ? plan->unit_columns : columns,
                                 column_bytes);
     if (plan->method == KN_BY_WORDS && plan->b_source == KN_B_COPIED &&

@@ -68,22 +68,31 @@ static void spread_columns(const kn_matmul_work *w, float *row, int64_t span) {
         row[column - w->unit_column] = row[column / span - w->unit_column / span];
 }
 
-// Rows of adjacent columns lie too far apart for the hardware's prefetchers.
+// The values that are staged after these. The hardware's prefetchers would not find them in time.
 static struct kn_next_list next_list(const kn_matmul_work *w, const parameter *p) {
-    if (p->columns.stride != 1 || p->columns.span != 1 || p->terms.span != w->plan->group_terms)
+    const int64_t group = w->plan->group_terms, term = w->term + w->terms, width = w->plan->width;
+    int64_t offset, row_step = p->terms.stride;
+    if (p->columns.span != 1 || p->terms.span != group)
         return (struct kn_next_list){0};
-    const int64_t term = w->term + w->terms, size = kn_max(kn_type_bytes(p->type), 1),
-                  per_element = kn_is_in(p->type, KN_NIBBLES) ? 2 : 1;
-    const int64_t offset = term < w->plan->terms.size
-                               ? term / p->terms.span * p->terms.stride + w->unit_column
-                               : w->unit_end;
-    return (struct kn_next_list){
-        (uintptr_t)p->data + (uintptr_t)((p->offset + offset) * size / per_element),
-        (uintptr_t)(p->terms.stride * size / per_element), (uintptr_t)size};
+    if (p->columns.stride == 1) {
+        offset =
+            term < w->plan->terms.size ? term / group * row_step + w->unit_column : w->unit_end;
+    } else if (p->terms.stride == 1) {
+        // Those of the next panel, as one run.
+        offset = w->unit_end * p->columns.stride + w->term / group * width;
+        row_step = width;
+    } else {
+        return (struct kn_next_list){0};
+    }
+    const int64_t halves = kilnn_type_bits(p->type) / 4;
+    return (struct kn_next_list){(uintptr_t)p->data +
+                                     (uintptr_t)((p->offset + offset) * halves / 2),
+                                 (uintptr_t)(row_step * halves / 2), (uintptr_t)(halves + 1) / 2};
 }
 
 // Lists the values for the chunk's groups and the unit's columns. Returns the step between groups.
-static int64_t stage_parameter(const kn_matmul_work *w, float *dst, int slot, struct kn_next_list *next) {
+static int64_t stage_parameter(const kn_matmul_work *w, float *dst, int slot,
+                               struct kn_next_list *next) {
     const kn_matmul_plan *plan = w->plan;
     const parameter p = find_parameter(w, slot);
     *next = next_list(w, &p);
@@ -114,8 +123,8 @@ static void start_chunk(kn_matmul_work *w) {
     if (w->term)
         block->first_group_terms -= w->term % plan->group_terms;
     if (plan->expands_scales)
-        block->scales_step =
-            stage_parameter(w, kn_work_scratch(w, plan->at.parameters[0]), weights->scale_slot, &block->next[0]);
+        block->scales_step = stage_parameter(w, kn_work_scratch(w, plan->at.parameters[0]),
+                                             weights->scale_slot, &block->next[0]);
     if (plan->expands_zero_points)
         block->zero_points_step = stage_parameter(w, kn_work_scratch(w, plan->at.parameters[1]),
                                                   weights->zero_point_slot, &block->next[1]);

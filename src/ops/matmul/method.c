@@ -11,7 +11,8 @@ enum {
     B = KN_MATMUL_B
 };
 enum {
-    WORDLESS_ROWS = 4 // up to these, joining plain weights into words is not repaid
+    WORDLESS_ROWS =
+        4 // up to these, joining plain weights into words is not repaid; 1 less for integers
 };
 
 static const kn_word_gemm *words_for(kilnn_type a, kilnn_type b) {
@@ -20,7 +21,7 @@ static const kn_word_gemm *words_for(kilnn_type a, kilnn_type b) {
 }
 
 static bool fills_dots(kilnn_type a, int64_t terms) {
-    return kn_is_in(a, KN_FLOATS) || terms >= 4 * kn_gemm()->lanes;
+    return terms * kn_type_bytes(a) >= (int64_t)sizeof(float) * kn_gemm()->lanes;
 }
 
 // Whether so few columns are better done as dot products.
@@ -91,12 +92,13 @@ static int64_t sort_axes(kn_matmul_plan *plan, const kn_matmul_axis *axes, int c
     return rows;
 }
 
-// The large operand is read in its own type, and the other is f32 unless both are integers.
+// The large operand is read in its own type, and the other is f32 unless both are integers or bf16.
 static void use_dots(kn_matmul_plan *plan, bool streams_a) {
     kn_matmul_types *streamed = streams_a ? &plan->a : &plan->b,
                     *held = streams_a ? &plan->b : &plan->a;
     streamed->staged = streamed->given;
-    held->staged = kn_is_in(held->given, KN_FLOATS) ? KILNN_F32 : held->given;
+    const bool are_bf16 = held->given == KILNN_BF16 && streamed->given == KILNN_BF16;
+    held->staged = kn_is_in(held->given, KN_FLOATS) && !are_bf16 ? KILNN_F32 : held->given;
     plan->method = streamed->given == KILNN_F32 ? KN_BY_DOTS : KN_BY_NARROW_DOTS;
     plan->streams_a = streams_a;
 }
@@ -135,7 +137,8 @@ static void choose_for_plain(kn_matmul_plan *plan, int64_t rows) {
     const kilnn_type a = plan->a.given, b = plan->b.given;
     const int64_t terms = plan->terms.size;
     const bool has_words = words_for(a, b), is_row_major = plan->columns.strides[B] == 1;
-    const bool has_few_rows = rows <= (has_words ? WORDLESS_ROWS : KN_MATMUL_FEW_ROWS);
+    const bool has_few_rows =
+        rows <= (has_words ? WORDLESS_ROWS - (a != KILNN_BF16) : KN_MATMUL_FEW_ROWS);
     if (is_narrow(a, b, terms, plan->columns.size))
         use_dots(plan, true);
     else if (plan->terms.strides[B] == 1 && !is_row_major && has_few_rows &&

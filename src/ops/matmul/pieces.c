@@ -59,7 +59,7 @@ static void find_b(kn_matmul_work *w) {
         product->b = (const float *)kn_packed_panel(w) + w->term * product->b_step;
         product->b_panel_step = plan->width * plan->terms.size;
         const int64_t bytes = w->terms * product->b_step * (int64_t)sizeof(float);
- kn_prefetch_piece(w, product->b_data, bytes, bytes);
+        kn_prefetch_piece(w, product->b_data, bytes, bytes);
     } else if (plan->b_source == KN_B_IN_PLACE) {
         product->b_data = kn_plain_b(w);
         product->b_step = (uses_dots ? plan->columns : plan->terms).strides[B];

@@ -60,6 +60,7 @@ typedef struct kn_matmul_plan {
     bool streams_a; // of narrow dots
     kn_b_source b_source;
     kn_packed_shape packed;
+    int64_t joined_products;     // whose plain b can be made words in one go, if more than 1
     int64_t width;               // of a panel of b
     int64_t unit_columns, chunk; // the columns and terms that are done at a time
     int64_t a_pitch, sums_pitch; // of the rows in scratch space

@@ -189,9 +189,12 @@ static void do_unit(work *w, int64_t unit) {
     kn_cursor_seek(&at, &w->products, 0, 0);
     w->offsets = at.offset;
     int64_t product = 0;
-    do
+    w->joined_left = 0;
+    do {
+        const int axis = w->plan->first_row_axis - 1;
+        w->products_left = axis >= 0 && w->box.size[axis] > 1 ? w->box.size[axis] - at.index[0] : 1;
         multiply_one(w, product++);
-    while (kn_cursor_next(&at, &w->products, 0));
+    } while (kn_cursor_next(&at, &w->products, 0));
     w->offsets = NULL;
     if (!w->plan->tail.writes_dst)
         store_tile(w);

@@ -14,6 +14,12 @@ static bool has_zero_points(const kn_matmul_work *w) {
 // These two return the column sums that go with the piece, or null if it needs none.
 static const int32_t *join_b(kn_matmul_work *w, int64_t word_bytes) {
     const kn_matmul_plan *plan = w->plan;
+    if (w->joined_left > 0) {
+        w->joined_left--;
+        w->product.b_data =
+            (const char *)w->product.b_data + w->segment.count * w->product.b_step * word_bytes;
+        return NULL;
+    }
     char *words = kn_work_scratch(w, plan->at.b);
     int32_t *sums = has_zero_points(w)
                         ? (int32_t *)(words + w->segment.count * w->product.b_step * word_bytes)
@@ -32,6 +38,10 @@ static const int32_t *join_b(kn_matmul_work *w, int64_t word_bytes) {
         wording.row_step = wording.columns;
         kn_copy_b(w, wording.rows, wording.row_step, 1);
     }
+    if (plan->joined_products > 1 && !sums) {
+        w->joined_left = kn_min(plan->joined_products, w->products_left) - 1;
+        wording.terms *= w->joined_left + 1;
+    }
     kn_words()->join(&wording);
     return sums;
 }
@@ -44,7 +54,7 @@ static const int32_t *find_packed_b(kn_matmul_work *w) {
     if (w->product.columns > w->plan->width)
         w->product.b_panel_step = w->plan->width * shape->column_bytes / shape->word_bytes;
     const int64_t bytes = w->segment.count * row_bytes;
- kn_prefetch_piece(w, w->product.b_data, bytes, bytes);
+    kn_prefetch_piece(w, w->product.b_data, bytes, bytes);
     return w->term ? NULL : (const int32_t *)(panel + shape->run_words * row_bytes);
 }
 

@@ -28,6 +28,8 @@ typedef struct kn_matmul_work {
     kn_product product;
 
     kn_narrow_block narrow;
+    int64_t products_left; // along the innermost axis, with this one
+    int64_t joined_left;   // of those, the ones whose b is in words already
     // The copy of a panel of b, which is prepared again only when its size changes.
     kn_copy b_copy;
     int64_t b_copy_terms, b_copy_columns;
