@@ -1,171 +1,10 @@
-#include "kernels/expand.h"
-
-#include "simd/types.h"
-
-enum {
-    VECTORS = 4,
-    PANEL_COLUMNS = VECTORS * VEC_LANES,
-    MOST_ROWS = VEC_REGISTERS / 8,
-    HAS_TABLE = VEC_LANES == 16 // one vector holds the values of all 4-bit elements
-};
-
-typedef enum kind {
-    BF16,
-    F16,
-    BARE_S8, // without scales or zero points
-    S8,
-    U8,
-    NIBBLES,
-    CENTRED_NIBBLES // their one zero point is part of the table
-} kind;
-
-// Constants where a body is inlined. With no rows, the weights are stored and not multiplied.
-typedef struct form {
-    kind kind;
-    int rows, vectors;
-} form;
-
-// A pass down some columns of a block.
-typedef struct pass {
-    const char *data;
-    int64_t row_bytes, ahead_bytes;
-    int lanes;
-    vec table, scales[VECTORS], zero_points[VECTORS];
-    uint32_t flip;
-    const float *a[MOST_ROWS];
-    vec sums[MOST_ROWS][VECTORS];
-    float *dst;
-} pass;
-
-KN_INLINE kilnn_type type_of(kind k) {
-    return k == BF16 ? KILNN_BF16 : k == F16 ? KILNN_F16 : k == U8 ? KILNN_U8 : KILNN_S8;
-}
-
-// What a column takes in a row.
-KN_INLINE int64_t bytes_of(kind k) {
-    return k >= NIBBLES ? 4 : kn_type_bytes(type_of(k));
-}
-
-KN_INLINE void use_term(pass *p, int64_t term, const vec *numbers, form f) {
-    vec a[MOST_ROWS];
-    FOR_UP_TO (r, f.rows, MOST_ROWS)
-        a[r] = vec_splat(p->a[r][term]);
-    FOR_UP_TO (v, f.vectors, VECTORS) {
-        vec weights = numbers[v];
-        if (f.kind >= S8)
-            weights =
-                (f.kind == CENTRED_NIBBLES ? weights : weights - p->zero_points[v]) * p->scales[v];
-        if (f.rows == 0)
-            vec_store(p->dst + term * PANEL_COLUMNS + v * VEC_LANES, weights);
-        FOR_UP_TO (r, f.rows, MOST_ROWS)
-            p->sums[r][v] = vec_fma(a[r], weights, p->sums[r][v]);
-    }
-}
-
-KN_INLINE void prefetch_ahead(const pass *p, const char *row, form f) {
-    KN_UNROLL
-    for (int64_t at = 0; at < f.vectors * VEC_LANES * bytes_of(f.kind); at += KN_CACHE_LINE)
-        vec_prefetch_l2((uintptr_t)row + (uintptr_t)(p->ahead_bytes + at));
-}
-
-KN_INLINE void use_rows(pass *p, int64_t term, int64_t end, form f) {
-    KN_NO_UNROLL
-    for (; term < end; term++) {
-        const char *row = p->data + term * p->row_bytes;
-        vec numbers[VECTORS];
-        FOR_UP_TO (v, f.vectors, VECTORS)
-            numbers[v] = vec_load_as(type_of(f.kind), row + v * VEC_LANES * bytes_of(f.kind),
-                                     f.vectors == 1 ? p->lanes : VEC_LANES);
-        prefetch_ahead(p, row, f);
-        use_term(p, term, numbers, f);
-    }
-}
-
-// Uses the lowest element of each word, and shifts it out.
-KN_INLINE void use_nibble(pass *p, int64_t term, uvec *words, form f) {
-    vec numbers[VECTORS];
-    FOR_UP_TO (v, f.vectors, VECTORS) {
-        numbers[v] = HAS_TABLE ? vec_permute(p->table, (ivec)words[v])
-                               : vec_from_ints((ivec)(words[v] & 15));
-        words[v] >>= 4;
-    }
-    use_term(p, term, numbers, f);
-}
-
-KN_INLINE void use_words(pass *p, int64_t term, int64_t end, form f) {
-    while (term < end) {
-        const char *row = p->data + (int64_t)((uint64_t)term / KN_NIBBLES_IN_WORD) * p->row_bytes;
-        const uint32_t skipped = (uint32_t)term % KN_NIBBLES_IN_WORD;
-        const int64_t word_end = kn_min(term - skipped + KN_NIBBLES_IN_WORD, end);
-        uvec words[VECTORS];
-        FOR_UP_TO (v, f.vectors, VECTORS)
-            words[v] = (uvec)vec_load_words(row + v * sizeof(vec), VEC_LANES) ^
-                       (HAS_TABLE ? 0 : p->flip * 0x11111111);
-        prefetch_ahead(p, row, f);
-        if (f.rows == 1 && VEC_LANES > 4 && word_end == term + KN_NIBBLES_IN_WORD) {
-            FOR_EACH (i, KN_NIBBLES_IN_WORD)
-                use_nibble(p, term + i, words, f);
-            term = word_end;
-            continue;
-        }
-        if (skipped) {
-            FOR_UP_TO (v, f.vectors, VECTORS)
-                words[v] >>= 4 * skipped;
-        }
-        KN_NO_UNROLL
-        for (; term < word_end; term++)
-            use_nibble(p, term, words, f);
-    }
-}
-
-KN_INLINE void start_group(pass *p, const kn_narrow_block *b, int64_t group, int64_t column,
-                           form f) {
-    const int64_t scales = group * b->scales_step + column,
-                  zero_points = group * b->zero_points_step + column;
-    FOR_UP_TO (v, f.vectors, VECTORS) {
-        p->scales[v] = b->scales ? vec_load(b->scales + scales + v * VEC_LANES) : vec_splat(1);
-        p->zero_points[v] = b->zero_points ? vec_load(b->zero_points + zero_points + v * VEC_LANES)
-                                           : vec_splat(b->zero_point);
-        // Without a table, s4 is read as u4 with its top bit flipped, which adds 8.
-        if (f.kind == NIBBLES && !HAS_TABLE)
-            p->zero_points[v] += (float)p->flip;
-    }
-}
-
-KN_INLINE void prefetch_list(const struct kn_next_list *next, uintptr_t group, uintptr_t column) {
-    const uintptr_t first = next->address + group * next->row_bytes + column * next->column_bytes;
-    KN_NO_UNROLL
-    for (uintptr_t at = 0; at < PANEL_COLUMNS * next->column_bytes; at += KN_CACHE_LINE)
-        vec_prefetch_l2(first + at);
-}
-
-KN_INLINE void go_down(pass *p, const kn_narrow_block *b, int64_t column, form f) {
-    const int64_t terms = b->terms;
-    p->row_bytes = b->row_bytes;
-    p->ahead_bytes = b->ahead_bytes;
-    p->flip = b->type == KILNN_S4 ? 8 : 0;
-    p->table = vec_from_ints((vec_lane_numbers() ^ (int32_t)p->flip) - (int32_t)p->flip) -
-               (f.kind == CENTRED_NIBBLES ? b->zero_point : 0);
-    int64_t end = f.kind >= S8 ? b->first_group_terms : terms;
-    for (int64_t term = 0, group = 0; term < terms; term = end, end += b->group_terms, group++) {
-        end = kn_min(end, terms);
-        if (f.kind >= S8)
-            start_group(p, b, group, column, f);
-        FOR_EACH (i, 2)
-            if (f.kind >= S8 && f.rows > 0)
-                prefetch_list(&b->next[i], (uintptr_t)group, (uintptr_t)column);
-        if (f.kind >= NIBBLES)
-            use_words(p, term, end, f);
-        else
-            use_rows(p, term, end, f);
-    }
-}
+#include "kernels/expand_pass.h"
 
 KN_INLINE void expand_as(float *dst, const kn_narrow_block *b, kind k) {
     pass p;
     p.data = b->data;
     p.dst = dst;
-    if (b->columns == PANEL_COLUMNS) {
+    if (!IS_SMALL && b->columns == PANEL_COLUMNS) {
         go_down(&p, b, 0, (form){k, 0, VECTORS});
         return;
     }
@@ -198,13 +37,13 @@ KN_INLINE void multiply_tile(const kn_product *product, const kn_narrow_block *b
             vec_store(product->c + sums_at[r] + v * VEC_LANES, p.sums[r][v]);
 }
 
-// The portable set's code is kept small.
 KN_INLINE void multiply_as(const kn_product *p, const kn_narrow_block *b, kind k) {
+    const bool has_pairs = !IS_SMALL && (MOST_ROWS == 2 || (k != S8 && k != U8));
     for (int64_t column = 0; column < b->columns; column += PANEL_COLUMNS) {
         int64_t row = 0;
-        for (; MOST_ROWS > 2 && row + 2 < p->rows; row += MOST_ROWS)
+        for (; MOST_ROWS > 2 && row + 1 + has_pairs < p->rows; row += MOST_ROWS)
             multiply_tile(p, b, row, column, (form){k, MOST_ROWS, VECTORS});
-        for (; VEC_LANES * VEC_REGISTERS > 64 && row + 1 < p->rows; row += 2)
+        for (; has_pairs && row + 1 < p->rows; row += 2)
             multiply_tile(p, b, row, column, (form){k, 2, VECTORS});
         for (; row < p->rows; row++)
             multiply_tile(p, b, row, column, (form){k, 1, VECTORS});
@@ -213,20 +52,28 @@ KN_INLINE void multiply_as(const kn_product *p, const kn_narrow_block *b, kind k
 
 static kind kind_of(const kn_narrow_block *b) {
     if (kn_is_in(b->type, KN_NIBBLES))
-        return HAS_TABLE && !b->zero_points ? CENTRED_NIBBLES : NIBBLES;
+        return HAS_TABLE && (!b->zero_points.column_step || b->has_exact_products) ? FUSED_NIBBLES
+                                                                                   : NIBBLES;
     if (b->type == KILNN_S8)
-        return b->scales || b->zero_points || b->zero_point != 0 ? S8 : BARE_S8;
+        return IS_SMALL || b->scales.column_step || b->zero_points.column_step ||
+                       *b->zero_points.values != 0
+                   ? S8
+                   : BARE_S8;
     return b->type == KILNN_U8 ? U8 : b->type == KILNN_F16 ? F16 : BF16;
 }
 
-#define FOR_KINDS(X) X(BF16) X(F16) X(BARE_S8) X(S8) X(U8) X(NIBBLES) X(CENTRED_NIBBLES)
+KN_INLINE bool is_used(kind k) {
+    return k == FUSED_NIBBLES ? HAS_TABLE : k != BARE_S8 || !IS_SMALL;
+}
+
+#define FOR_KINDS(X) X(BF16) X(F16) X(BARE_S8) X(S8) X(U8) X(NIBBLES) X(FUSED_NIBBLES)
 #define DEFINE_KIND(k)                                                        \
     static void expand_##k(float *dst, const kn_narrow_block *b) {            \
-        if ((k) != CENTRED_NIBBLES || HAS_TABLE)                              \
+        if (is_used(k))                                                       \
             expand_as(dst, b, k);                                             \
     }                                                                         \
     static void multiply_##k(const kn_product *p, const kn_narrow_block *b) { \
-        if ((k) != CENTRED_NIBBLES || HAS_TABLE)                              \
+        if (is_used(k))                                                       \
             multiply_as(p, b, k);                                             \
     }
 #define NAME_KIND(k) {expand_##k, multiply_##k},
@@ -241,9 +88,48 @@ static void expand(float *dst, const kn_narrow_block *block) {
     by_kind[kind_of(block)].expand(dst, block);
 }
 
-static void multiply(const kn_product *product, const kn_narrow_block *block) {
-    by_kind[kind_of(block)].multiply(product, block);
+// Plain rows are read a few at a time from end to end, which the hardware's prefetchers follow.
+static void multiply_in_slices(kn_product p, kn_narrow_block slice, kind k) {
+    for (int64_t left = slice.terms; left > 0; left -= SLICE_TERMS) {
+        slice.terms = kn_min(left, SLICE_TERMS);
+        by_kind[k].multiply(&p, &slice);
+        if (left <= SLICE_TERMS)
+            return;
+        p.a += SLICE_TERMS;
+        p.partial = p.c;
+        slice.data = (const char *)slice.data + SLICE_TERMS * slice.row_bytes;
+        for (slice.first_group_terms -= SLICE_TERMS; k >= S8 && slice.first_group_terms <= 0;
+             slice.first_group_terms += slice.group_terms) {
+            slice.scales.values += slice.scales.group_step;
+            slice.zero_points.values += slice.zero_points.group_step;
+        }
+    }
 }
 
-KN_KERNELS(kn_expand) = {PANEL_COLUMNS, VEC_LANES *VEC_REGISTERS > 64 ? 2 * MOST_ROWS : 1, expand,
-                         multiply};
+// A row of sums to the order of splits_columns, or back.
+static __attribute__((noinline)) void shuffle_sums(float *sums, int64_t count, bool splits) {
+    const ivec lanes = vec_lane_numbers(), low = splits ? 2 * lanes : lanes / 2;
+    const ivec high = low + (splits ? 1 : VEC_LANES / 2);
+    const vec_mask takes_first =
+        vec_eq(vec_from_ints(lanes & (splits ? VEC_LANES / 2 : 1)), vec_zero());
+    for (int64_t i = 0; i < count; i += 2 * VEC_LANES) {
+        const vec a = vec_load(sums + i), b = vec_load(sums + i + VEC_LANES);
+        vec_store(sums + i, vec_select(takes_first, vec_permute(a, low), vec_permute(b, low)));
+        vec_store(sums + i + VEC_LANES,
+                  vec_select(takes_first, vec_permute(a, high), vec_permute(b, high)));
+    }
+}
+
+static void multiply(const kn_product *p, const kn_narrow_block *block) {
+    const kind k = kind_of(block);
+    for (int64_t row = 0; k == BF16 && p->partial && row < p->rows; row++)
+        shuffle_sums(p->c + row * p->partial_step, block->columns, true);
+    if (block->columns > PANEL_COLUMNS && block->panel_bytes < block->row_bytes)
+        multiply_in_slices(*p, *block, k);
+    else
+        by_kind[k].multiply(p, block);
+    for (int64_t row = 0; k == BF16 && row < p->rows; row++)
+        shuffle_sums(p->c + row * p->partial_step, block->columns, false);
+}
+
+KN_KERNELS(kn_expand) = {PANEL_COLUMNS, IS_SMALL ? 1 : 2 * MOST_ROWS, expand, multiply};

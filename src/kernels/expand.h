@@ -5,6 +5,18 @@
 #include "kernels/product.h"
 
 #define KN_NIBBLES_IN_WORD 8
+#define KN_MOST_EXPANDED_COLUMNS 64 // in a panel
+
+// A row for each group of terms, readable up to whole vectors. Or, with steps of 0, a panel's width
+// of one value.
+typedef struct kn_group_list {
+    const float *values;
+    int64_t group_step, column_step;
+    // Optional: what the next block's list is made from, in rows alike.
+    struct kn_next_list {
+        uintptr_t address, row_bytes, column_bytes;
+    } next;
+} kn_group_list;
 
 // Rows of bf16, f16 or bytes; or rows of words of 4-bit elements, padded to whole vectors.
 typedef struct kn_narrow_block {
@@ -13,16 +25,10 @@ typedef struct kn_narrow_block {
     const void *data;
     int64_t row_bytes, panel_bytes;
     int64_t ahead_bytes; // from each row to memory that is needed later
-    // An integer q stands for (q - zero point) * scale. Both lists are optional, and have a row
-    // for each group of terms, readable up to whole vectors.
-    const float *scales, *zero_points;
-    int64_t scales_step, zero_points_step;
+    // An integer q stands for (q - zero point) * scale. Scales that do not vary must be 1.
+    kn_group_list scales, zero_points;
     int64_t group_terms, first_group_terms;
-    float zero_point; // without a list
-    // Optional: what the next block's lists are made from, with a row for each group.
-    struct kn_next_list {
-        uintptr_t address, row_bytes, column_bytes;
-    } next[2];
+    bool has_exact_products; // of each scale and its zero point, in f32
 } kn_narrow_block;
 
 typedef struct kn_expand_table {
@@ -30,9 +36,9 @@ typedef struct kn_expand_table {
     int most_rows; // up to which `multiply` beats expanding first
     // One panel or less, to rows of panel_columns floats.
     void (*expand)(float *dst, const kn_narrow_block *block);
-    // Whole panels, with the bits that kn_gemm would give. It reads the product's rows, a (whose
-    // rows are evenly spaced, and terms adjacent), partial and c, whose rows are partial_step
-    // apart, and stores the sums as they are.
+    // Whole panels, with the bits that kn_gemm would give. Of the product it reads the rows, a,
+    // whose rows are evenly spaced and terms adjacent, and c, whose rows are partial_step apart. It
+    // stores the sums as they are, and `partial` is null or c.
     void (*multiply)(const kn_product *product, const kn_narrow_block *block);
 } kn_expand_table;
 

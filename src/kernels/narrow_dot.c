@@ -5,6 +5,7 @@
 
 enum {
     STREAMED = 4,
+    IS_SMALL = VEC_LANES * VEC_REGISTERS <= 64, // the portable set, whose code is kept small
     MOST_HELD = VEC_REGISTERS / 8
 };
 
@@ -162,15 +163,16 @@ KN_INLINE void dot_tile(const kn_narrow_dots *d, tile *t, int64_t streamed, int6
             t->sums[h][s] = vec_zero();
     }
     int64_t at = 0;
-    for (; at + step <= count; at += step) {
+    for (; !IS_SMALL && at + step <= count; at += step) {
         FOR_EACH (s, STREAMED)
             if (rows == 1)
                 vec_prefetch_l1((uintptr_t)(t->streamed[s].data + at * size_of(type)) + t->ahead);
         add_vector(t, at, NULL, rows, type);
     }
-    if (at < count) {
-        const ivec mask = mask_after((at + step - count) * size);
-        add_vector(t, count - step, &mask, rows, type);
+    for (; at < count; at += step) {
+        const int64_t shared = kn_max(at + step - count, 0);
+        const ivec mask = mask_after(shared * size);
+        add_vector(t, at - shared, &mask, rows, type);
     }
     FOR_UP_TO (h, rows, MOST_HELD)
         store_four(d, streamed, held + h, t->sums[h][0], t->sums[h][1], t->sums[h][2],
@@ -187,7 +189,7 @@ KN_INLINE void multiply_as(const kn_narrow_dots *d, kilnn_type type) {
         FOR_EACH (s, STREAMED)
             t.streamed[s] = line_of(&d->streamed, streamed + s, type);
         int64_t held = 0;
-        for (; VEC_LANES * VEC_REGISTERS > 64 && held + 1 < d->held.count; held += tallest)
+        for (; !IS_SMALL && held + 1 < d->held.count; held += tallest)
             dot_tile(d, &t, streamed, held, tallest, type);
         for (; held < d->held.count; held++)
             dot_tile(d, &t, streamed, held, 1, type);

@@ -38,6 +38,11 @@ KN_INLINE void join_rows(const kn_wording *given, int bytes, int depth) {
         for (; terms == depth && c + VEC_LANES <= w.columns; c += VEC_LANES, to += size)
             add_to_sums(&w, c, join_word(to, from + c * bytes, &w, depth, VEC_LANES, bytes, depth),
                         bytes);
+        if (VEC_PARTS_ARE_FREE && bytes == 2 && terms == depth && c < w.columns) {
+            join_word(to, from + c * bytes, &w, depth, (int)(w.columns - c), bytes, depth);
+            to += size;
+            continue;
+        }
         for (; c < w.columns; c += VEC_LANES, to += size) {
             const int lanes = (int)kn_min(w.columns - c, VEC_LANES);
             add_to_sums(&w, c, join_word(to, from + c * bytes, &w, terms, lanes, bytes, depth),

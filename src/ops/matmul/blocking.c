@@ -17,7 +17,7 @@ enum {
     GATHERED_BYTES = 1024, // of a row of a that is gathered, so that its copy stays in cache
     // With few rows, a wide b is read in a few long runs, which the hardware's prefetchers follow.
     STREAMED_TERMS = 16,
-    STREAMED_BYTES = 2048,
+    STREAMED_COLUMNS = 512,
     JOINED_BYTES = 4096 // of the words of several small matrices
 };
 
@@ -95,7 +95,7 @@ static void set_cached_blocks(kn_matmul_plan *plan, int64_t rows, int64_t most_t
 }
 
 static void set_streamed_blocks(kn_matmul_plan *plan, int64_t terms) {
-    set_blocks(plan, kn_min(8 * STREAMED_BYTES / bits_of(plan, B), 1024), terms);
+    set_blocks(plan, STREAMED_COLUMNS * (bits_of(plan, B) > 8 ? 1 : 2), terms);
 }
 
 static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
@@ -158,7 +158,8 @@ static void block_expanding(kn_matmul_plan *plan, int64_t rows) {
     const int64_t expanded_terms =
         (rows <= NEAR_ROWS ? NEAR_BYTES : FAR_BYTES) / (plan->width * (int64_t)sizeof(float));
     if (b_is_wide(plan) && is_in_registers)
-        set_streamed_blocks(plan, STREAMED_TERMS * (plan->b_source == KN_B_COPIED ? 4 : 2));
+        set_streamed_blocks(plan, kn_min(STREAMED_TERMS * (plan->b_source == KN_B_COPIED ? 4 : 32),
+                                         MOST_GROUPS * plan->group_terms));
     else if (is_in_registers && has_scales_by_column(plan))
         set_blocks(plan, plan->width,
                    kn_min(2 * cached_terms(plan), 16 * MOST_GROUPS * plan->group_terms));
@@ -206,14 +207,15 @@ static void reserve_for_b(kn_matmul_plan *plan) {
     if (plan->method != KN_BY_EXPANDING)
         return;
     plan->at.expanded = kn_reserve(bytes, plan->chunk * plan->width, sizeof(float));
-    const int64_t groups = kn_ceil_div(plan->chunk, plan->group_terms) + 1;
-    if (plan->expands_scales)
-        plan->at.parameters[0] = kn_reserve(bytes, groups * plan->sums_pitch, sizeof(float));
-    if (plan->expands_zero_points) {
-        plan->at.parameters[1] = kn_reserve(bytes, groups * plan->sums_pitch, sizeof(float));
+    if (kn_is_in(plan->b.given, KN_FLOATS))
+        return;
+    const int64_t groups = kn_ceil_div(plan->chunk, plan->group_terms) + 1,
+                  listed = kn_max(groups * plan->sums_pitch, KN_MOST_EXPANDED_COLUMNS);
+    plan->at.scales = kn_reserve(bytes, listed, sizeof(float));
+    plan->at.zero_points = kn_reserve(bytes, listed, sizeof(float));
+    if (plan->expands_zero_points)
         plan->at.spare_parameters = kn_reserve(
             bytes, kn_round_up(groups, kn_gemm()->lanes) * plan->sums_pitch, sizeof(float));
-    }
 }
 
 static void reserve_scratch(kn_matmul_plan *plan) {

@@ -4,8 +4,7 @@
 #include "ops/matmul/work.h"
 
 enum {
-    B = KN_MATMUL_B,
-    AHEAD_BYTES = 4096
+    B = KN_MATMUL_B
 };
 
 // A scale or a zero point, at one of the weights' matrices. Each index serves `span` of its axis.
@@ -71,9 +70,10 @@ static void spread_columns(const kn_matmul_work *w, float *row, int64_t span) {
 // The values that are staged after these. The hardware's prefetchers would not find them in time.
 static struct kn_next_list next_list(const kn_matmul_work *w, const parameter *p) {
     const int64_t group = w->plan->group_terms, term = w->term + w->terms, width = w->plan->width;
+    const struct kn_next_list none = {(uintptr_t)w, 0, 0};
     int64_t offset, row_step = p->terms.stride;
     if (p->columns.span != 1 || p->terms.span != group)
-        return (struct kn_next_list){0};
+        return none;
     if (p->columns.stride == 1) {
         offset =
             term < w->plan->terms.size ? term / group * row_step + w->unit_column : w->unit_end;
@@ -82,7 +82,7 @@ static struct kn_next_list next_list(const kn_matmul_work *w, const parameter *p
         offset = w->unit_end * p->columns.stride + w->term / group * width;
         row_step = width;
     } else {
-        return (struct kn_next_list){0};
+        return none;
     }
     const int64_t halves = kilnn_type_bits(p->type) / 4;
     return (struct kn_next_list){(uintptr_t)p->data +
@@ -90,12 +90,10 @@ static struct kn_next_list next_list(const kn_matmul_work *w, const parameter *p
                                  (uintptr_t)(row_step * halves / 2), (uintptr_t)(halves + 1) / 2};
 }
 
-// Lists the values for the chunk's groups and the unit's columns. Returns the step between groups.
-static int64_t stage_parameter(const kn_matmul_work *w, float *dst, int slot,
-                               struct kn_next_list *next) {
+// For the chunk's groups and the unit's columns.
+static kn_group_list stage_parameter(const kn_matmul_work *w, float *dst, int slot) {
     const kn_matmul_plan *plan = w->plan;
     const parameter p = find_parameter(w, slot);
-    *next = next_list(w, &p);
     const int64_t group = plan->group_terms, first = w->term / group,
                   groups = p.terms.stride ? (w->term + w->terms - 1) / group - first + 1 : 1;
     const int64_t column = w->unit_column / p.columns.span;
@@ -109,27 +107,52 @@ static int64_t stage_parameter(const kn_matmul_work *w, float *dst, int slot,
                     sizes);
     for (int64_t i = 0; i < groups && p.columns.span > 1; i++)
         spread_columns(w, dst + i * plan->sums_pitch, p.columns.span);
-    return p.terms.stride ? plan->sums_pitch : 0;
+    return (kn_group_list){dst, p.terms.stride ? plan->sums_pitch : 0, 1, next_list(w, &p)};
+}
+
+// A list that repeats one value.
+static kn_group_list repeat(float *dst, float value) {
+    for (int i = 0; i < KN_MOST_EXPANDED_COLUMNS; i++)
+        dst[i] = value;
+    return (kn_group_list){dst, 0, 0, {(uintptr_t)dst, 0, 0}};
 }
 
 static void start_chunk(kn_matmul_work *w) {
     const kn_matmul_plan *plan = w->plan;
     const kn_operand *weights = &plan->base.operands[plan->slots[B]];
     kn_narrow_block *block = &w->narrow;
-    *block = (kn_narrow_block){.type = plan->b.given,
-                               .terms = w->terms,
-                               .group_terms = plan->group_terms,
-                               .first_group_terms = plan->group_terms};
-    if (w->term)
-        block->first_group_terms -= w->term % plan->group_terms;
-    if (plan->expands_scales)
-        block->scales_step = stage_parameter(w, kn_work_scratch(w, plan->at.parameters[0]),
-                                             weights->scale_slot, &block->next[0]);
-    if (plan->expands_zero_points)
-        block->zero_points_step = stage_parameter(w, kn_work_scratch(w, plan->at.parameters[1]),
-                                                  weights->zero_point_slot, &block->next[1]);
-    else if (weights->tensor.zero_point)
-        block->zero_point = kn_coding_of(w->run, plan->slots[B]).zero_point;
+    block->type = plan->b.given;
+    block->terms = w->terms;
+    block->ahead_bytes = 0;
+    block->group_terms = plan->group_terms;
+    block->first_group_terms = plan->group_terms - (w->term ? w->term % plan->group_terms : 0);
+    if (kn_is_in(block->type, KN_FLOATS))
+        return;
+    block->has_exact_products = plan->expands_zero_points &&
+                                kilnn_type_bits(weights->tensor.zero_point->type) <= 8 &&
+                                (!plan->expands_scales || weights->tensor.scale->type != KILNN_F32);
+    float *scales = kn_work_scratch(w, plan->at.scales),
+          *zero_points = kn_work_scratch(w, plan->at.zero_points);
+    block->scales =
+        plan->expands_scales ? stage_parameter(w, scales, weights->scale_slot) : repeat(scales, 1);
+    block->zero_points = plan->expands_zero_points
+                             ? stage_parameter(w, zero_points, weights->zero_point_slot)
+                             : repeat(zero_points, kn_coding_of(w->run, plan->slots[B]).zero_point);
+}
+
+static void move_list(kn_group_list *list, int64_t columns) {
+    list->values += columns * list->column_step;
+    list->next.address += (uintptr_t)columns * list->next.column_bytes;
+}
+
+// Weights that may be in the last cache come faster without prefetching, unless they are 4-bit.
+static int64_t distance_ahead(const kn_matmul_work *w) {
+    enum {
+        AHEAD_BYTES = 32768
+    };
+    const bool is_far = w->plan->packed.matrix_bytes > 8 * kn_process.cpu.l2_bytes ||
+                        kn_is_in(w->plan->b.given, KN_NIBBLES);
+    return is_far && w->product.rows <= kn_expand()->most_rows ? AHEAD_BYTES : 0;
 }
 
 static void find_elements(kn_matmul_work *w, kn_narrow_block *block) {
@@ -141,7 +164,6 @@ static void find_elements(kn_matmul_work *w, kn_narrow_block *block) {
         block->data = kn_plain_b(w);
         block->row_bytes = plan->terms.strides[B] * size;
         block->panel_bytes = plan->width * size;
-        block->ahead_bytes = plan->unit_columns > plan->width ? 4 * block->panel_bytes : 0;
         return;
     }
     block->row_bytes = has_words ? ((width + lanes - 1) & -lanes) * 4 : width * size;
@@ -149,7 +171,7 @@ static void find_elements(kn_matmul_work *w, kn_narrow_block *block) {
         block->data = kn_packed_panel(w) +
                       (has_words ? w->term / KN_NIBBLES_IN_WORD : w->term) * block->row_bytes;
         block->panel_bytes = plan->width * plan->packed.column_bytes;
-        block->ahead_bytes = w->product.rows <= kn_expand()->most_rows ? AHEAD_BYTES : 0;
+        block->ahead_bytes = distance_ahead(w);
         return;
     }
     void *copy = kn_work_scratch(w, plan->at.b);
@@ -193,15 +215,14 @@ static void prefetch_next_piece(kn_matmul_work *w) {
 
 void kn_multiply_expanded(kn_matmul_work *w) {
     const kn_matmul_plan *plan = w->plan;
-    const int64_t column = w->column - w->unit_column;
     kn_narrow_block *block = &w->narrow;
-    if (column == 0)
+    if (w->column == w->unit_column) {
         start_chunk(w);
+    } else if (!kn_is_in(block->type, KN_FLOATS)) {
+        move_list(&block->scales, block->columns);
+        move_list(&block->zero_points, block->columns);
+    }
     block->columns = w->product.columns;
-    if (plan->expands_scales)
-        block->scales = (float *)kn_work_scratch(w, plan->at.parameters[0]) + column;
-    if (plan->expands_zero_points)
-        block->zero_points = (float *)kn_work_scratch(w, plan->at.parameters[1]) + column;
     find_elements(w, block);
     if (w->product.rows <= kn_expand()->most_rows && block->columns >= plan->width) {
         multiply_in_registers(w);

@@ -74,7 +74,7 @@ typedef struct kn_matmul_plan {
 
     struct {
         int64_t rows, a, b, b_rows, expanded, sums, starts, tile;
-        int64_t parameters[2], spare_parameters;
+        int64_t scales, zero_points, spare_parameters;
     } at; // offsets in a thread's scratch space
 } kn_matmul_plan;
 
