@@ -102,11 +102,10 @@ static void normalize(kn_norm_walk *walk, const kn_norm_place *at, int64_t seen)
     kn_norm_tile tile = kn_norm_tile_at(walk, at);
     tile.out = kn_norm_sheet(walk, KN_NORM_DST, at);
     const char *dst = walk->run->data[KN_NORM_DST];
+    const int64_t bytes = walk->plan->type == KILNN_BF16 ? 2 : 4;
     if (tail->fused_count)
         tile.finish = kn_tail_finish(
-            tail, walk->run,
-            tail->writes_dst ? ((char *)tile.out.data - dst) / kn_type_bytes(walk->plan->type) : 0,
-            0);
+            tail, walk->run, tail->writes_dst ? ((char *)tile.out.data - dst) / bytes : 0, 0);
     walk->plan->tiles->normalize(&tile);
     if (!tail->writes_dst)
         kn_norm_write(walk, KN_NORM_DST, at, tile.out);
