@@ -30,6 +30,17 @@ if(KILNN_OPENMP)
   list(APPEND dependencies OpenMP::OpenMP_C)
 endif()
 
+# Networks. These only decide what runs, so size matters more than speed.
+file(GLOB network_sources CONFIGURE_DEPENDS graph/*.c)
+add_library(kilnn_network OBJECT ${network_sources})
+target_compile_options(kilnn_network PRIVATE $<$<CONFIG:Release>:-Os>)
+list(APPEND objects $<TARGET_OBJECTS:kilnn_network>)
+if(KILNN_ONNX)
+  include(${PROJECT_SOURCE_DIR}/cmake/onnx.cmake)
+else()
+  target_sources(kilnn_network PRIVATE onnx/absent.c)
+endif()
+
 # The same kernel sources are compiled once for each instruction set. Those that use dot-product
 # instructions are compiled once more with them, as the set ISA_dots.
 macro(kilnn_add_objects name isa sources)

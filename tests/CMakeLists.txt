@@ -37,7 +37,7 @@ function(kilnn_register_test name program)
 endfunction()
 
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  base/test_*.c ops/test_*.c)
+  base/test_*.c graph/test_*.c ops/test_*.c)
 foreach(source ${test_sources})
   cmake_path(GET source STEM program)
   cmake_path(GET source PARENT_PATH layer)

@@ -23,6 +23,9 @@ KILNN_API kilnn_status kilnn_padding_named(const char *name, kilnn_list *padding
 KILNN_API kilnn_status kilnn_post_named(const char *name, const float *parameters, int count,
                                         kilnn_post_step *step);
 
+// The enumerator's name for a step's function, in lower case; otherwise "accumulate" or "unknown".
+KILNN_API const char *kilnn_post_name(kilnn_post_step step);
+
 KILNN_END_C
 
 #endif

@@ -8,7 +8,8 @@ builds=${KILNN_BUILD_DIR:-$root/build}
 # Debian's names, which are Ubuntu's too.
 # shellcheck disable=SC2034
 {
-    build_packages=(gcc libc6-dev cmake ninja-build pkg-config)
+    build_packages=(gcc libc6-dev cmake ninja-build pkg-config libprotobuf-c-dev
+        protobuf-c-compiler)
     example_packages=(g++ libstb-dev libcjson-dev libexif-dev libtbb-dev zlib1g-dev)
     download_packages=(curl ca-certificates)
     cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)

@@ -21,6 +21,10 @@ void kn_set_error(const char *operation, const char *format, ...) {
     va_end(arguments);
 }
 
+void kn_set_message(const char *text) {
+    (void)snprintf(message, sizeof message, "%s", text);
+}
+
 static kn_text join(const char *open, const char *separator, const char *close, int count,
                     const int64_t *values) {
     kn_text out;

@@ -14,6 +14,9 @@
 __attribute__((format(printf, 2, 3), cold)) void kn_set_error(const char *operation,
                                                               const char *format, ...);
 
+// Makes a message that was kept the latest again.
+void kn_set_message(const char *text);
+
 // Each takes (operation, format, ...), and has the status as its value.
 #define KN_INVALID(...) (kn_set_error(__VA_ARGS__), KILNN_INVALID_ARGUMENT)
 #define KN_UNSUPPORTED(...) (kn_set_error(__VA_ARGS__), KILNN_UNSUPPORTED)

@@ -150,3 +150,13 @@ kilnn_status kilnn_padding_named(const char *name, kilnn_list *padding) {
                           name);
     return KILNN_OK;
 }
+
+const char *kilnn_post_name(kilnn_post_step step) {
+    for (int i = 0; step.kind == KILNN_POST_UNARY && i < KN_COUNT_OF(unary); i++)
+        if (unary[i].function == step.function)
+            return unary[i].name;
+    if (step.kind == KILNN_POST_BINARY && step.function >= KILNN_ADD &&
+        step.function < KN_COUNT_OF(binary))
+        return binary[step.function];
+    return step.kind == KILNN_POST_ACCUMULATE ? "accumulate" : "unknown";
+}

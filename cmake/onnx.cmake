@@ -1,0 +1,23 @@
+# The ONNX loader, with a parser that protobuf-c generates from src/onnx/onnx.proto.
+
+find_program(KILNN_PROTOC_C protoc-c REQUIRED)
+find_path(KILNN_PROTOBUF_C_INCLUDE_DIR protobuf-c/protobuf-c.h REQUIRED)
+# Its archive is small, and leaves libkilnn.so and the wheel with no further need at run time.
+find_library(KILNN_PROTOBUF_C_LIBRARY NAMES libprotobuf-c.a protobuf-c REQUIRED)
+list(APPEND dependencies ${KILNN_PROTOBUF_C_LIBRARY}
+  $<$<PLATFORM_ID:Linux>:-Wl,--exclude-libs,libprotobuf-c.a>)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/onnx.pb-c.c ${generated}/onnx.pb-c.h
+  COMMAND ${KILNN_PROTOC_C} --c_out=${generated} onnx.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/onnx
+  DEPENDS onnx/onnx.proto)
+add_custom_target(kilnn_onnx_parser DEPENDS ${generated}/onnx.pb-c.h)
+add_dependencies(kilnn_network kilnn_onnx_parser)
+
+file(GLOB_RECURSE onnx_sources CONFIGURE_DEPENDS onnx/*.c)
+list(FILTER onnx_sources EXCLUDE REGEX "/absent[.]c$")
+target_sources(kilnn_network PRIVATE ${onnx_sources} ${generated}/onnx.pb-c.c)
+target_include_directories(kilnn_network SYSTEM PRIVATE ${generated} ${KILNN_PROTOBUF_C_INCLUDE_DIR})

@@ -1,0 +1,10 @@
+// Memory for tensors that the library itself holds.
+#ifndef KN_BASE_MEMORY_H
+#define KN_BASE_MEMORY_H
+
+#include <stddef.h>
+
+// For free(). Aligned to a cache line, and if large, in huge pages where the system has them.
+void *kn_allocate_tensor(size_t bytes);
+
+#endif
