@@ -63,7 +63,7 @@ KN_INLINE vec add_words(vec sums, vec a, vec b) {
 #include "kernels/depthwise_columns.h"
 #include "kernels/depthwise_stacks.h"
 
-KN_KERNELS(kn_depthwise_int8) = {DEPTH, prepare, multiply_3x3, stack, multiply};
+KN_KERNELS(kn_depthwise_int8) = {DEPTH, prepare, multiply_3x3, stack, deal, multiply};
 #else
 KN_KERNELS(kn_depthwise_int8) = {0};
 #endif

@@ -56,6 +56,50 @@ static void stack(uint32_t *words, const void *src, int64_t count, int64_t step,
             VEC_LANES);
 }
 
+// A panel's lanes past its group's are zeros, so a rotation puts the group in its place.
+static void deal_filter(const kn_dealing *d) {
+    const vec zero_points =
+        (vec)((ivec){0} + (padding_word(&d->src_coding) ^ flip_of(&d->src_coding)));
+    const int64_t together = VEC_LANES / d->group_lanes;
+    uint32_t *to = d->filter;
+    for (int64_t first = 0; first < d->groups; first += together, to += VEC_LANES) {
+        vec surplus = vec_zero();
+        for (int64_t tap = 0; tap < d->taps; tap++) {
+            for (int64_t w = 0; w < d->words; w++, to += VEC_LANES) {
+                const uint32_t *from =
+                    d->weights + first * d->group_step + tap * d->tap_step + w * VEC_LANES;
+                uvec word = {0};
+                for (int64_t i = 0; i < kn_min(together, d->groups - first); i++)
+                    word |= (uvec)vec_permute(vec_load_words(from + i * d->group_step, VEC_LANES),
+                                              vec_lane_numbers() - (int32_t)(i * d->group_lanes));
+                vec_store_words(to, (vec)word, VEC_LANES);
+                if (NARROW_TYPE == KILNN_U8)
+                    surplus = add_words(surplus, zero_points, (vec)word);
+            }
+        }
+        vec_store_words(to, (vec)(-(uvec)surplus), VEC_LANES);
+    }
+}
+
+static void deal(const kn_dealing *given) {
+    deal_filter(given);
+    const kn_dealing d = *given;
+    const int32_t flip = flip_of(&d.src_coding),
+                  count = (int32_t)(VEC_LANES / d.group_lanes * d.words);
+    const ivec places =
+        (vec_lane_numbers() >> __builtin_ctzll((uint64_t)d.group_lanes)) * (int32_t)d.words;
+    const uint32_t *from = d.src;
+    uint32_t *to = d.dealt;
+    for (int64_t pixel = 0; pixel < d.pixels; pixel++, from += STACK_VECTORS * count) {
+        vec groups[STACK_VECTORS];
+        FOR_EACH (v, STACK_VECTORS)
+            groups[v] = (vec)((ivec)vec_load_words(from + v * count, count) ^ flip);
+        for (int32_t w = 0; w < d.words; w++, to += STACK_VECTORS * VEC_LANES)
+            FOR_EACH (v, STACK_VECTORS)
+                vec_store_words(to + v * VEC_LANES, vec_permute(groups[v], places + w), VEC_LANES);
+    }
+}
+
 DEFINE_CODED_END(NARROW_TYPE, NARROW_TYPE == KILNN_U8)
 
 KN_INLINE void add_segments(const kn_product *p, const kn_segment *s, const kn_segment *end,

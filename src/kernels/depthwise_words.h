@@ -17,6 +17,20 @@ typedef struct kn_word_filter {
     uint32_t *words;
 } kn_word_filter;
 
+// Makes `multiply`'s operands for a convolution whose groups have `group_lanes` output channels,
+// and `words` words of input channels. Each lane of two vectors gets the words of its own group.
+typedef struct kn_dealing {
+    int64_t group_lanes, words, groups;
+    int64_t pixels;
+    const void *src; // two vectors' worth of groups for each pixel
+    kn_coding src_coding;
+    uint32_t *dealt; // pixel, word, lane
+    int64_t taps;
+    const uint32_t *weights; // the first group's panel
+    int64_t tap_step, group_step;
+    uint32_t *filter; // as kn_word_filter's words
+} kn_dealing;
+
 typedef struct kn_word_depthwise {
     int depth; // 0 without the instructions
     void (*prepare)(const kn_word_filter *filter);
@@ -26,6 +40,7 @@ typedef struct kn_word_depthwise {
     // Word i holds the elements i, i + step and so on. `count` is of whole vectors.
     void (*stack)(uint32_t *words, const void *src, int64_t count, int64_t step,
                   const kn_coding *coding);
+    void (*deal)(const kn_dealing *dealing);
     // As the window kernel, on stacked words padded to whole vectors. b is the prepared words, and
     // b_step their number for each channel; a segment's b counts those. The first `whole` segments
     // have whole words, and in the others only the first element counts.

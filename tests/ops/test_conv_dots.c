@@ -3,6 +3,8 @@
 #include "support/conv_problem.h"
 #include "support/testing.h"
 
+#include <stdlib.h>
+
 static conv_problem random_shape(void) {
     const int axes = one_in(2) ? 2 : (int)random_int(1, 3);
     conv_problem p = {.batch = random_int(1, 2), .transposed = one_in(4), .groups = 1};
@@ -23,6 +25,11 @@ static conv_problem random_shape(void) {
     p.out = p.groups * (kind == 0   ? 1
                         : kind == 3 ? random_int(1, 4)
                                     : random_int(1, kind == 1 ? 20 : 90));
+    if (kind == 1 && one_in(2)) {
+        p.groups = random_int(2, 19);
+        p.in = p.groups * 4 * random_int(1, 2);
+        p.out = p.groups << random_int(1, 3);
+    }
     for (int axis = 0; axis < axes; axis++) {
         for (;; p.size.values[axis]++) {
             ref_window w = ref_window_of(axis, p.size, p.kernel, p.stride, p.padding, p.dilation);
@@ -125,6 +132,8 @@ static void sums_of_bytes_are_exact(void) {
     for_each_seed(300, exact_byte_problem);
     assert_reached("direct_int8");
     assert_reached("depthwise");
+    if (getenv("KILNN_MAX_ISA") && strchr(getenv("KILNN_MAX_ISA"), '_'))
+        assert_reached("grouped_int8");
 }
 
 static void long_sums_of_bytes_are_exact(void) {

@@ -175,10 +175,8 @@ static void list_rows(const kn_cells *cells, const kn_cell *cell, const kn_slidi
     }
     int64_t *source_rows = cells->source_rows + cell->first_row,
             *target_rows = cells->target_rows + cell->first_row;
-    // The depthwise kernels need the whole list.
-    if (has_taps && cell->spans[KN_WIDTH]->count > 2 &&
-        work->plan->packing.form != KN_PACKED_CHANNELWISE && is_one_run(cell, source_steps) &&
-        is_one_run(cell, target_steps)) {
+    if (has_taps && cell->spans[KN_WIDTH]->count > 2 && !work->plan->lists_all_rows &&
+        is_one_run(cell, source_steps) && is_one_run(cell, target_steps)) {
         for (int i = 0; i < 2; i++) {
             source_rows[i] = source + i * source_steps[KN_WIDTH];
             target_rows[i] = target + i * target_steps[KN_WIDTH];

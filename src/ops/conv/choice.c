@@ -17,6 +17,11 @@ typedef struct candidate {
     double cycles;
 } candidate;
 
+typedef struct method {
+    void (*plan)(kn_sliding_plan *);
+    double cycles;
+} method;
+
 static bool is_depthwise(const kn_geometry *g) {
     return g->in_channels == 1 && g->out_channels == 1;
 }
@@ -62,13 +67,20 @@ static bool joins_taps(const kn_packing *packing, const kn_geometry *g,
            width->stride <= width->kernel;
 }
 
+static method fastest_on_words(const kn_geometry *g, const kn_packing *packing, kilnn_type src_type,
+                               const kilnn_tensor *weights) {
+    const method direct = {kn_direct_plan, kn_word_cycles(g, packing, src_type, weights->type)};
+    const method grouped = {kn_grouped_plan, kn_grouped_cycles(g, src_type, weights)};
+    return grouped.cycles < direct.cycles ? grouped : direct;
+}
+
 static candidate in_words(kn_packing packing, const kn_geometry *g, kilnn_type src_type,
                           const kilnn_tensor *weights) {
     kn_pack_in_words(&packing, weights->type);
     packing.joins_taps = joins_taps(&packing, g, weights);
     const bool is_empty = g->in_channels == 0 || g->out_channels == 0 || kn_output_pixels(g) == 0;
     return (candidate){packing,
-                       is_empty ? 0 : kn_word_cycles(g, &packing, src_type, weights->type)};
+                       is_empty ? 0 : fastest_on_words(g, &packing, src_type, weights).cycles};
 }
 
 // What the f32 methods pay for narrow tensors. dst is taken to be like src if that is a float.
@@ -108,11 +120,6 @@ kn_packing kn_choose_packing(const kn_conv_problem *p, const kn_geometry *g, kil
     return words.cycles < best.cycles ? words.packing : best.packing;
 }
 
-typedef struct method {
-    void (*plan)(kn_sliding_plan *);
-    double cycles;
-} method;
-
 // These add the same terms in the same order, so any of them may run.
 static method fastest_plain_method(const kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
@@ -146,9 +153,8 @@ void kn_choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
     const bool has_scales = plan->tail.weights_slot != KN_NO_SLOT;
     method best = {NULL, INFINITY};
     if (plan->words)
-        best = (method){kn_direct_plan,
-                        kn_word_cycles(g, packing, kn_src_type(plan),
-                                       kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS)->type)};
+        best = fastest_on_words(g, packing, kn_src_type(plan),
+                                kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS));
     else if (suits_depthwise_words(plan))
         best = (method){kn_depthwise_plan_in_words, kn_depthwise_word_cycles(plan, g)};
     else if (packing->form == KN_PACKED_SCATTER)

@@ -76,7 +76,7 @@ static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t c
                                 .finish = work->finish,
                                 .src_coding = work->operands->staged,
                                 .words = (uint32_t *)(work->scratch + work->plan->at.state)};
-    const kn_word_depthwise *words = kn_depthwise_kernel_for(work->plan->kernel_type);
+    const kn_word_depthwise *words = kn_depthwise_kernel_of(work->plan);
     if (kn_is_in(work->plan->kernel_type, KN_BYTES) && phase[0] == 0 && phase[1] == 0)
         kn_prepare_depthwise_words(work, channel, count, KN_HEIGHT);
     int64_t input[KN_PLACE_AXES], output[KN_PLACE_AXES];
@@ -108,7 +108,7 @@ static void convolve_3x3(const kn_sliding_work *work, int64_t channel, int64_t c
 
 // The 3x3 kernel for f32 takes whole vectors of channels, and leaves the rest to the cells.
 static int64_t channels_for_3x3(const kn_sliding_plan *plan, int64_t count) {
-    if (kn_depthwise_kernel_for(plan->kernel_type))
+    if (kn_depthwise_kernel_of(plan))
         return count;
     return plan->kernel_type == KILNN_F32 && kn_depthwise_is_3x3(&plan->geometry)
                ? count - count % kn_gemm()->lanes
@@ -160,6 +160,7 @@ void kn_depthwise_plan(kn_sliding_plan *plan) {
     if (in_place && kn_output_pixels(g) < 16)
         most = 256;
     kn_cut_channels(plan, 1, g->groups, most);
+    plan->lists_all_rows = true;
 
     int64_t pixels = kn_process.cpu.l2_bytes / 4 / (int64_t)sizeof(float) / plan->unit_channels;
     if (in_place)

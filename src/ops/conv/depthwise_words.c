@@ -14,11 +14,24 @@ enum {
     MOST_REACH = 256
 };
 
-const kn_word_depthwise *kn_depthwise_kernel_for(kilnn_type type) {
-    const kn_word_depthwise *kernel = type == KILNN_BF16         ? kn_depthwise_bf16()
-                                      : kn_is_in(type, KN_BYTES) ? kn_depthwise_int8()
-                                                                 : NULL;
-    return kernel && kernel->depth ? kernel : NULL;
+const kn_word_depthwise *kn_depthwise_kernel_for(kilnn_type src_type, const kilnn_tensor *weights) {
+    if (src_type == KILNN_BF16 && weights->type == KILNN_BF16)
+        return kn_depthwise_bf16();
+    const bool takes_bytes = kn_is_in(src_type, KN_BYTES) && !kn_words_have_zero_points(weights);
+    return takes_bytes && kn_depthwise_int8()->depth ? kn_depthwise_int8() : NULL;
+}
+
+const kn_word_depthwise *kn_depthwise_kernel_of(const kn_sliding_plan *plan) {
+    return kn_depthwise_kernel_for(plan->kernel_type, kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS));
+}
+
+double kn_staged_pixels(const kn_geometry *g, int64_t most_reach) {
+    double pixels = 1;
+    for (const kn_axis *axis = g->axes; axis < g->axes + KN_PLACE_AXES; axis++)
+        pixels *= kn_reach(axis) > most_reach || axis->stride > axis->kernel
+                      ? INFINITY
+                      : (double)kn_window_span(axis, axis->output);
+    return pixels;
 }
 
 // The axis along which joining leaves the fewest words; of equals, the one with the least halo.
@@ -52,7 +65,7 @@ void kn_prepare_depthwise_words(const kn_sliding_work *work, int64_t channel, in
     for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++)
         *(a < axis ? &filter.outer : &filter.inner) *=
             a == axis ? 1 : plan->geometry.axes[a].kernel;
-    kn_depthwise_kernel_for(plan->kernel_type)->prepare(&filter);
+    kn_depthwise_kernel_of(plan)->prepare(&filter);
 }
 
 // Lists the words' rows, those with whole words first. Returns the number of those.
@@ -89,7 +102,7 @@ static int64_t list_segments(const kn_sliding_work *work, int axis, int depth,
 static void do_unit(kn_sliding_work *work, int64_t unit) {
     const kn_sliding_plan *plan = work->plan;
     const kn_geometry *g = &plan->geometry;
-    const kn_word_depthwise *kernel = kn_depthwise_kernel_for(plan->kernel_type);
+    const kn_word_depthwise *kernel = kn_depthwise_kernel_of(plan);
     const int axis = joined_axis(g, kernel->depth);
     const int64_t channel = unit * plan->unit_channels,
                   count = kn_min(plan->unit_channels, g->groups - channel);
@@ -119,6 +132,7 @@ static void plan_stacks(kn_sliding_plan *plan, const kn_word_depthwise *kernel) 
     const kn_geometry *g = &plan->geometry;
     const int axis = joined_axis(g, kernel->depth);
     int64_t sizes[KN_PLACE_AXES], *bytes = &plan->base.thread_bytes;
+    plan->lists_all_rows = true;
     plan->padded_axes = KN_PLACE_AXES - KN_DEPTH;
     kn_cut_channels(plan, 1, g->groups, STACKED_CHANNELS);
     kn_tile_pixels_with_halo(&plan->tiling, g, STACKED_PIXELS);
@@ -143,29 +157,19 @@ static bool is_3x3(const kn_sliding_plan *plan) {
 
 double kn_depthwise_word_cycles(const kn_sliding_plan *plan, const kn_geometry *g) {
     const kilnn_tensor *weights = kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
-    const kn_word_depthwise *kernel = kn_depthwise_kernel_for(kn_src_type(plan));
-    const bool has_type = kn_src_type(plan) == KILNN_BF16
-                              ? weights->type == KILNN_BF16
-                              : weights->type == KILNN_S8 && !weights->zero_point;
-    if (!kernel || !has_type || g->transposed)
+    const kn_word_depthwise *kernel = kn_depthwise_kernel_for(kn_src_type(plan), weights);
+    if (!kernel || g->transposed)
         return INFINITY;
-    double per_vector = 5 * kn_output_pixels(g);
-    if (!is_3x3(plan)) {
-        double staged = 1;
-        for (int a = 0; a < KN_PLACE_AXES; a++) {
-            if (kn_reach(&g->axes[a]) > MOST_REACH || g->axes[a].stride > g->axes[a].kernel)
-                return INFINITY;
-            staged *= (double)kn_window_span(&g->axes[a], g->axes[a].output);
-        }
-        per_vector =
-            kn_output_pixels(g) * (0.6 * (double)word_count(g, kernel->depth) + 3) + 4 * staged;
-    }
+    const double per_vector =
+        is_3x3(plan) ? 5 * kn_output_pixels(g)
+                     : kn_output_pixels(g) * (0.6 * (double)word_count(g, kernel->depth) + 3) +
+                           4 * kn_staged_pixels(g, MOST_REACH);
     return per_vector * (double)kn_ceil_div(g->groups, kn_gemm()->lanes) + kn_staging_cycles(g);
 }
 
 void kn_depthwise_plan_in_words(kn_sliding_plan *plan) {
-    const kn_word_depthwise *kernel = kn_depthwise_kernel_for(kn_src_type(plan));
     plan->kernel_type = kn_src_type(plan);
+    const kn_word_depthwise *kernel = kn_depthwise_kernel_of(plan);
     plan->tail.stores = plan->kernel_type == KILNN_BF16 ? KN_STORES_FLOATS : KN_STORES_BYTES;
     if (is_3x3(plan)) {
         kn_tail trial = plan->tail;

@@ -26,6 +26,11 @@ void kn_depthwise_plan_in_words(kn_sliding_plan *plan);
 double kn_depthwise_cycles(const kn_geometry *geometry);
 void kn_depthwise_plan(kn_sliding_plan *plan);
 
+// On weights in words, without joined taps.
+double kn_grouped_cycles(const kn_geometry *geometry, kilnn_type src_type,
+                         const kilnn_tensor *weights);
+void kn_grouped_plan(kn_sliding_plan *plan);
+
 double kn_pointwise_cycles(const kn_sliding_plan *plan);
 void kn_pointwise_plan(kn_sliding_plan *plan);
 

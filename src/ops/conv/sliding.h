@@ -37,13 +37,15 @@ struct kn_sliding_plan {
     double last_unit_lacks;  // this share of a whole unit's work
     int64_t unit_channels;   // the most output channels in a unit
     bool needs_tile;         // whatever dst's layout
+    bool lists_all_rows;     // of a cell, even if they are evenly spaced
+    int64_t staged_pitch;    // the elements from one pixel to the next, if they are channels-last
     int64_t staged_channels; // 0 if src is read in place
     int padded_axes; // along this many of the last axes, the staged source includes the padding
     // Offsets in a thread's scratch space. `state` is the method's own struct.
     struct {
         int64_t state, staged, tile, cells, segments;
         int64_t products;   // results of the GEMM that are not yet outputs
-        int64_t unspread;   // the source before kn_word_gemm's spread
+        int64_t dense;      // the source, where it is staged twice
         int64_t first_sums; // that make up for zero points
     } at;
 
@@ -127,10 +129,14 @@ kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry, 
 // the target.
 void kn_cut_channels(kn_sliding_plan *plan, int64_t groups, int64_t channels, int64_t most);
 void kn_reserve_source(kn_sliding_plan *plan, int64_t channels);
+// For a method that stages twice: densely, and from there with this pitch.
+void kn_reserve_restaged_source(kn_sliding_plan *plan, int64_t channels, int64_t pitch,
+                                int64_t element_bytes);
 void kn_reserve_target(kn_sliding_plan *plan);
 
 // Running. The layouts of source and target are set before start_tile, and their data by these.
 void kn_open_source(kn_sliding_work *work, int64_t channel, int64_t count);
+kn_image kn_stage_densely(kn_sliding_work *work, int64_t channel, int64_t count);
 void kn_open_target(kn_sliding_work *work, int64_t channel);
 void kn_close_target(const kn_sliding_work *work, int64_t channel, int64_t count);
 // Takes the tile's results for some channels through the tail to dst.

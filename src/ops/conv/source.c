@@ -17,44 +17,54 @@ static bool spreads(const kn_sliding_plan *plan) {
     return plan->packing.joins_taps && plan->words->spread && plan->shape.run_terms % 2 != 0;
 }
 
-// The elements from one staged pixel to the next.
-static int64_t staged_pitch(const kn_sliding_plan *plan) {
-    const int64_t channels = plan->staged_channels;
-    if (!plan->words)
-        return kn_pixel_pitch(channels);
-    if (spreads(plan))
-        return kn_ceil_div(plan->shape.run_terms + 1, plan->geometry.axes[KN_WIDTH].stride);
-    return plan->packing.joins_taps ? channels
-                                    : kn_pixel_pitch(plan->shape.run_words) * plan->packing.depth;
-}
-
-void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
+static int64_t reserve_pixels(kn_sliding_plan *plan, int64_t pitch, int64_t element_bytes) {
     const kn_geometry *g = &plan->geometry;
-    if (channels == 0 || (!plan->padded_axes && !kn_must_stage(plan) &&
-                          (kn_is_channels_last(g->src_strides) || channels == 1)))
-        return;
-    plan->staged_channels = channels;
-    int64_t sizes[KN_PLACE_AXES], elements = staged_pitch(plan);
+    int64_t sizes[KN_PLACE_AXES], elements = pitch;
     kn_tiling_largest(&plan->tiling, sizes);
     for (int a = 0; a < KN_PLACE_AXES; a++)
         elements = kn_saturating_mul(elements, kn_is_padded(plan, a)
                                                    ? kn_window_span(&g->axes[a], sizes[a])
                                                    : kn_inputs_for(g, a, sizes[a]));
-    if (spreads(plan))
-        plan->at.unspread =
-            kn_reserve(&plan->base.thread_bytes, elements, kn_type_bytes(plan->kernel_type));
     // Joined taps may read a word's worth past the last pixel.
-    plan->at.staged =
-        kn_reserve(&plan->base.thread_bytes, kn_saturating_add(elements, plan->packing.depth),
-                   kn_type_bytes(plan->kernel_type));
+    return kn_reserve(&plan->base.thread_bytes, kn_saturating_add(elements, plan->packing.depth),
+                      element_bytes);
 }
 
-static void find_inputs(const kn_sliding_plan *plan, const kn_box *box, kn_box *inputs) {
-    const kn_geometry *geometry = &plan->geometry;
+void kn_reserve_restaged_source(kn_sliding_plan *plan, int64_t channels, int64_t pitch,
+                                int64_t element_bytes) {
+    plan->staged_channels = channels;
+    plan->staged_pitch = pitch;
+    plan->at.staged = reserve_pixels(plan, pitch, element_bytes);
+    plan->at.dense = reserve_pixels(plan, channels, kn_type_bytes(plan->kernel_type));
+}
+
+void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
+    const kn_geometry *g = &plan->geometry;
+    const int64_t bytes = kn_type_bytes(plan->kernel_type);
+    if (channels == 0 || (!plan->padded_axes && !kn_must_stage(plan) &&
+                          (kn_is_channels_last(g->src_strides) || channels == 1)))
+        return;
+    if (spreads(plan)) {
+        kn_reserve_restaged_source(plan, channels,
+                                   kn_ceil_div(plan->shape.run_terms + 1, g->axes[KN_WIDTH].stride),
+                                   bytes);
+        return;
+    }
+    plan->staged_channels = channels;
+    plan->staged_pitch = !plan->words ? kn_pixel_pitch(channels)
+                         : plan->packing.joins_taps
+                             ? channels
+                             : kn_pixel_pitch(plan->shape.run_words) * plan->packing.depth;
+    plan->at.staged = reserve_pixels(plan, plan->staged_pitch, bytes);
+}
+
+void kn_find_source(kn_sliding_work *work) {
+    const kn_geometry *g = &work->plan->geometry;
+    kn_box *inputs = &work->input_box;
     for (int a = 0; a < KN_PLACE_AXES; a++) {
-        const kn_axis *axis = &geometry->axes[a];
-        int64_t first = box->start[a], last = first + box->size[a] - 1;
-        if (geometry->transposed) {
+        const kn_axis *axis = &g->axes[a];
+        int64_t first = work->box.start[a], last = first + work->box.size[a] - 1;
+        if (g->transposed) {
             first = kn_ceil_div(first + axis->before - (kn_reach(axis) - 1), axis->stride);
             last = (last + axis->before) / axis->stride;
         } else {
@@ -63,51 +73,60 @@ static void find_inputs(const kn_sliding_plan *plan, const kn_box *box, kn_box *
         }
         inputs->start[a] = first;
         inputs->size[a] = last + 1 - first;
-        if (!kn_is_padded(plan, a))
-            kn_clip_to_input(inputs, geometry, a);
+        if (!kn_is_padded(work->plan, a))
+            kn_clip_to_input(inputs, g, a);
     }
-}
-
-void kn_find_source(kn_sliding_work *work) {
-    const kn_sliding_plan *plan = work->plan;
-    find_inputs(plan, &work->box, &work->input_box);
-    kn_lay_out(&work->source, plan->geometry.src_strides, &work->input_box,
-               plan->staged_channels ? staged_pitch(plan) : 0);
+    kn_lay_out(&work->source, g->src_strides, inputs, work->plan->staged_pitch);
     work->source_channel = -1;
 }
 
-static void stage_source(const kn_sliding_work *work, const kn_image *image, kn_coded src,
-                         int64_t count) {
+static kn_coded src_from(const kn_sliding_work *work, int64_t channel) {
+    return kn_coded_at(work->operands->src, channel * work->plan->geometry.src_strides[KN_CHANNEL]);
+}
+
+static void stage(const kn_sliding_work *work, const kn_image *image, int64_t channel,
+                  int64_t count) {
     const kn_sliding_plan *plan = work->plan;
     const int64_t *strides = plan->geometry.src_strides;
     const kn_coded staged = {image->elements, work->operands->staged};
     kn_box box = work->input_box;
-    if (plan->padded_axes || (pads_channels(plan) && work->source_channel < 0))
-        memset(staged.data, (int)staged.coding.zero_point,
-               (size_t)(box.size[KN_BATCH] * image->strides[KN_BATCH] *
-                        kn_type_bytes(plan->kernel_type)));
     for (int a = 0; a < KN_PLACE_AXES && plan->padded_axes; a++)
         kn_clip_to_input(&box, &plan->geometry, a);
+    const int64_t pixels = kn_volume(KN_PLACE_AXES, box.size);
+    // Every unit of a tile overwrites the same places, so the padding is written once.
+    if (work->source_channel < 0 &&
+        (pads_channels(plan) || pixels < kn_volume(KN_PLACE_AXES, work->input_box.size)))
+        memset(staged.data, (int)staged.coding.zero_point,
+               (size_t)(work->input_box.size[KN_BATCH] * image->strides[KN_BATCH] *
+                        kn_type_bytes(plan->kernel_type)));
     box.size[KN_CHANNEL] = count;
-    if (kn_volume(KN_PLACE_AXES, box.size) > 0)
+    if (pixels > 0)
         kn_recode_box(
             KN_IMAGE_AXES, box.size,
             kn_coded_at(staged, image->origin + kn_place_offset(box.start, image->strides)),
-            image->strides, kn_coded_at(src, kn_place_offset(box.start, strides)), strides);
+            image->strides,
+            kn_coded_at(src_from(work, channel), kn_place_offset(box.start, strides)), strides);
 }
 
-static void stage_spread(const kn_sliding_work *work, kn_coded src, int64_t count) {
+kn_image kn_stage_densely(kn_sliding_work *work, int64_t channel, int64_t count) {
+    kn_image dense = {.elements = work->scratch + work->plan->at.dense};
+    kn_lay_out(&dense, work->plan->geometry.src_strides, &work->input_box,
+               work->plan->staged_channels);
+    stage(work, &dense, channel, count);
+    work->source_channel = channel;
+    return dense;
+}
+
+static void stage_spread(kn_sliding_work *work, int64_t channel, int64_t count) {
     const kn_sliding_plan *plan = work->plan;
     const int64_t stride = plan->geometry.axes[KN_WIDTH].stride;
-    kn_image dense = {.elements = work->scratch + plan->at.unspread};
-    kn_lay_out(&dense, plan->geometry.src_strides, &work->input_box, count);
-    stage_source(work, &dense, src, count);
+    const kn_image dense = kn_stage_densely(work, channel, count);
     const kn_spreading spreading = {kn_volume(KN_WIDTH, work->input_box.size),
                                     work->source.strides[KN_HEIGHT],
                                     dense.strides[KN_HEIGHT],
                                     work->box.size[KN_WIDTH],
                                     plan->shape.run_terms,
-                                    stride * work->source.strides[KN_WIDTH],
+                                    stride * plan->staged_pitch,
                                     stride * count};
     plan->words->spread(work->source.elements, dense.elements, &spreading);
 }
@@ -116,12 +135,11 @@ void kn_open_source(kn_sliding_work *work, int64_t channel, int64_t count) {
     if (work->source_channel == channel)
         return;
     const kn_sliding_plan *plan = work->plan;
-    const kn_coded src =
-        kn_coded_at(work->operands->src, channel * plan->geometry.src_strides[KN_CHANNEL]);
-    work->source.elements = plan->staged_channels ? work->scratch + plan->at.staged : src.data;
+    work->source.elements =
+        plan->staged_pitch ? work->scratch + plan->at.staged : src_from(work, channel).data;
     if (spreads(plan))
-        stage_spread(work, src, count);
-    else if (plan->staged_channels)
-        stage_source(work, &work->source, src, count);
+        stage_spread(work, channel, count);
+    else if (plan->staged_pitch)
+        stage(work, &work->source, channel, count);
     work->source_channel = channel;
 }
