@@ -25,6 +25,10 @@ static int64_t bits_of(const kn_matmul_plan *plan, int operand) {
     return kilnn_type_bits((operand == A ? plan->a : plan->b).given);
 }
 
+static int64_t staged_a_bytes(const kn_matmul_plan *plan) {
+    return kilnn_type_bits(plan->a.staged) / 8;
+}
+
 static bool is_spread_out(const kn_matmul_plan *plan, int operand) {
     return kn_abs(plan->terms.strides[operand]) * (plan->terms.size - 1) >
            8 * NEARBY_BYTES / bits_of(plan, operand);
@@ -90,7 +94,7 @@ static void set_cached_blocks(kn_matmul_plan *plan, int64_t rows, int64_t most_t
     const bool is_wide = plan->copies_a || rows == 1 || !is_spread_out(plan, B) ||
                          (rows <= LEAST_ROWS / 2 && plan->method == KN_BY_WORDS);
     if (plan->copies_a && !has_adjacent_terms(plan, A))
-        most_terms = kn_min(most_terms, GATHERED_BYTES / kn_type_bytes(plan->a.staged));
+        most_terms = kn_min(most_terms, GATHERED_BYTES / staged_a_bytes(plan));
     set_blocks(plan, plan->width * (is_wide ? 4 : 1), most_terms);
 }
 
@@ -172,13 +176,13 @@ static void block_expanding(kn_matmul_plan *plan, int64_t rows) {
 // Short rows lie side by side, so that one run can copy them all.
 static int64_t staged_pitch(const kn_matmul_plan *plan) {
     const int64_t terms = kn_round_up(plan->chunk, plan->depth),
-                  per_float = (int64_t)sizeof(float) / kn_type_bytes(plan->a.staged);
+                  per_float = (int64_t)sizeof(float) / staged_a_bytes(plan);
     return terms <= 64 * per_float ? terms
                                    : kn_odd_pitch(kn_ceil_div(terms, per_float)) * per_float;
 }
 
 static int64_t rows_per_tile(const kn_matmul_plan *plan) {
-    const int64_t room = kn_process.cpu.l2_bytes / 3 / kn_type_bytes(plan->a.staged),
+    const int64_t room = kn_process.cpu.l2_bytes / 3 / staged_a_bytes(plan),
                   fitting = room / kn_max(plan->terms.size, 1);
     if (kn_matmul_uses_dots(plan))
         return kn_clamp(fitting, plan->copies_a ? 4 : LEAST_ROWS, MOST_ROWS);
@@ -224,7 +228,7 @@ static void reserve_scratch(kn_matmul_plan *plan) {
     if (plan->tiling.rank - plan->first_row_axis > 1)
         plan->at.rows = kn_reserve(bytes, 2 * rows, sizeof(int64_t));
     if (plan->copies_a)
-        plan->at.a = kn_reserve(bytes, rows, plan->a_pitch * kn_type_bytes(plan->a.staged));
+        plan->at.a = kn_reserve(bytes, rows, plan->a_pitch * staged_a_bytes(plan));
     reserve_for_b(plan);
     if (plan->chunk < plan->terms.size || plan->method == KN_BY_EXPANDING)
         plan->at.sums = kn_reserve(bytes, rows * plan->sums_pitch, sizeof(float));

@@ -145,14 +145,27 @@ static void move_list(kn_group_list *list, int64_t columns) {
     list->next.address += (uintptr_t)columns * list->next.column_bytes;
 }
 
+static int64_t piece_bytes(const kn_matmul_work *w, int64_t terms) {
+    return terms * w->plan->width * kilnn_type_bits(w->plan->b.given) / 8;
+}
+
 // Weights that may be in the last cache come faster without prefetching, unless they are 4-bit.
 static int64_t distance_ahead(const kn_matmul_work *w) {
     enum {
         AHEAD_BYTES = 32768
     };
-    const bool is_far = w->plan->packed.matrix_bytes > 8 * kn_process.cpu.l2_bytes ||
-                        kn_is_in(w->plan->b.given, KN_NIBBLES);
-    return is_far && w->product.rows <= kn_expand()->most_rows ? AHEAD_BYTES : 0;
+    const kn_matmul_plan *plan = w->plan;
+    const bool is_far = plan->packed.matrix_bytes > 8 * kn_process.cpu.l2_bytes ||
+                        kn_is_in(plan->b.given, KN_NIBBLES);
+    if (!is_far || w->product.rows > kn_expand()->most_rows)
+        return 0;
+    // Short pieces look to the same panel's next, or at the end to its place in the next unit.
+    const int64_t bytes = piece_bytes(w, w->terms);
+    if (plan->chunk == plan->terms.size || bytes > 2 * AHEAD_BYTES)
+        return AHEAD_BYTES;
+    return w->term + w->terms < plan->terms.size
+               ? bytes
+               : plan->unit_columns * plan->packed.column_bytes - piece_bytes(w, w->term);
 }
 
 static void find_elements(kn_matmul_work *w, kn_narrow_block *block) {
@@ -204,7 +217,7 @@ static void multiply_in_registers(kn_matmul_work *w) {
 // The same terms of the next panel, or else the next terms of the unit's first.
 static void prefetch_next_piece(kn_matmul_work *w) {
     const kn_narrow_block *block = &w->narrow;
-    const int64_t bytes = w->terms * w->plan->width * kilnn_type_bits(block->type) / 8;
+    const int64_t bytes = piece_bytes(w, w->terms);
     int64_t step = block->panel_bytes;
     if (w->column + block->columns == w->unit_end)
         step = bytes - (w->term + w->terms == w->plan->terms.size

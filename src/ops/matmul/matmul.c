@@ -150,7 +150,7 @@ static void multiply_by_scale(kn_matmul_plan *plan, int slot) {
 
 static int64_t group_of(const kilnn_tensor *weights, const kilnn_tensor *parameter) {
     const int axis = terms_axis_of_weights(weights);
-    return weights->shape[axis] / kn_parameter_size(weights, parameter, axis);
+    return weights->shape[axis] / (parameter ? kn_parameter_size(weights, parameter, axis) : 1);
 }
 
 // Shares out the scales and zero points between the kernels and the tail.
