@@ -38,7 +38,7 @@ KN_INLINE void multiply_tile(const kn_product *product, const kn_narrow_block *b
 }
 
 KN_INLINE void multiply_as(const kn_product *p, const kn_narrow_block *b, kind k) {
-    const bool has_pairs = !IS_SMALL && (MOST_ROWS == 2 || (k != S8 && k != U8));
+    const bool has_pairs = !IS_SMALL && (MOST_ROWS == 2 || (k != S8 && k != U8 && k != NIBBLES));
     for (int64_t column = 0; column < b->columns; column += PANEL_COLUMNS) {
         int64_t row = 0;
         for (; MOST_ROWS > 2 && row + 1 + has_pairs < p->rows; row += MOST_ROWS)
@@ -55,7 +55,7 @@ static kind kind_of(const kn_narrow_block *b) {
         return HAS_TABLE && (!b->zero_points.column_step || b->has_exact_products) ? FUSED_NIBBLES
                                                                                    : NIBBLES;
     if (b->type == KILNN_S8)
-        return IS_SMALL || b->scales.column_step || b->zero_points.column_step ||
+        return VEC_REGISTERS < 32 || b->scales.column_step || b->zero_points.column_step ||
                        *b->zero_points.values != 0
                    ? S8
                    : BARE_S8;
@@ -63,7 +63,7 @@ static kind kind_of(const kn_narrow_block *b) {
 }
 
 KN_INLINE bool is_used(kind k) {
-    return k == FUSED_NIBBLES ? HAS_TABLE : k != BARE_S8 || !IS_SMALL;
+    return k == FUSED_NIBBLES ? HAS_TABLE : k != BARE_S8 || VEC_REGISTERS >= 32;
 }
 
 #define FOR_KINDS(X) X(BF16) X(F16) X(BARE_S8) X(S8) X(U8) X(NIBBLES) X(FUSED_NIBBLES)

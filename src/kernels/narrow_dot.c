@@ -189,7 +189,7 @@ KN_INLINE void multiply_as(const kn_narrow_dots *d, kilnn_type type) {
         FOR_EACH (s, STREAMED)
             t.streamed[s] = line_of(&d->streamed, streamed + s, type);
         int64_t held = 0;
-        for (; !IS_SMALL && held + 1 < d->held.count; held += tallest)
+        for (; !IS_SMALL && type != KILNN_S16 && held + 1 < d->held.count; held += tallest)
             dot_tile(d, &t, streamed, held, tallest, type);
         for (; held < d->held.count; held++)
             dot_tile(d, &t, streamed, held, 1, type);
