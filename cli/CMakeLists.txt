@@ -1,16 +1,11 @@
 # The kilnn command.
 
-set(KILNN_DNNL_ROOT "" CACHE PATH "A oneDNN prefix, whose headers enable `kilnn bench --peer`")
-
 file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c)
 add_executable(kilnn_cli ${sources})
 target_include_directories(kilnn_cli PRIVATE .)
 target_link_libraries(kilnn_cli PRIVATE kilnn::kilnn m ${CMAKE_DL_LIBS})
 
 if(KILNN_DNNL_ROOT)
-  if(NOT EXISTS ${KILNN_DNNL_ROOT}/include/oneapi/dnnl/dnnl.h)
-    message(FATAL_ERROR "KILNN_DNNL_ROOT: ${KILNN_DNNL_ROOT} has no include/oneapi/dnnl/dnnl.h")
-  endif()
   file(GLOB_RECURSE peer_sources CONFIGURE_DEPENDS peer/*.c)
   target_sources(kilnn_cli PRIVATE ${peer_sources})
   target_include_directories(kilnn_cli SYSTEM PRIVATE ${KILNN_DNNL_ROOT}/include)

@@ -32,6 +32,10 @@ typedef struct kilnn_info {
 // Fails, as every operation does, if KILNN_MAX_ISA names no instruction set.
 KILNN_API kilnn_status kilnn_get_info(kilnn_info *info);
 
+// Caps the choice of kernels as KILNN_MAX_ISA does; with both, the lower cap holds. It must come
+// before every call that plans, runs or asks about the CPU, and fails after one.
+KILNN_API kilnn_status kilnn_set_max_isa(const char *name);
+
 // The rate of f32 multiply-adds from registers, on the default threads. Takes about 0.1 s.
 KILNN_API kilnn_status kilnn_measure_peak(double *gflops);
 

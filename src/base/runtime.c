@@ -3,7 +3,9 @@
 #include "base/error.h"
 #include "base/threads.h"
 
+#include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,11 +19,18 @@
 kn_runtime kn_process;
 
 static char unknown_cap[64];
+// The position in kn_levels that kilnn_set_max_isa gave, until the choice is made.
+enum {
+    NO_CAP = INT_MAX,
+    CHOSEN = -1
+};
+static atomic_int requested_level = NO_CAP;
 
 // The best level that the CPU supports, up to the one named.
 static void choose_level(const char *cap) {
+    const int last = atomic_exchange(&requested_level, CHOSEN);
     for (int i = 0; kn_levels[i].name; i++) {
-        if (kn_process.cpu.levels >> i & 1)
+        if (kn_process.cpu.levels >> i & 1 && i <= last)
             kn_process.level = kn_levels[i];
         if (strcasecmp(cap, kn_levels[i].name) == 0)
             return;
@@ -54,6 +63,20 @@ kilnn_status kn_start(const char *operation) {
         return KN_INVALID(operation, "KILNN_MAX_ISA is \"%s\", but must be one of:%s", unknown_cap,
                           level_names().text);
     return KILNN_OK;
+}
+
+kilnn_status kilnn_set_max_isa(const char *name) {
+    KN_REQUIRE_POINTER("set_max_isa", name);
+    int level = 0;
+    while (kn_levels[level].name && strcasecmp(name, kn_levels[level].name) != 0)
+        level++;
+    if (!kn_levels[level].name)
+        return KN_INVALID("set_max_isa", "name is \"%.64s\", but must be one of:%s", name,
+                          level_names().text);
+    for (int before = atomic_load(&requested_level); before != CHOSEN;)
+        if (atomic_compare_exchange_weak(&requested_level, &before, level))
+            return KILNN_OK;
+    return KN_INVALID("set_max_isa", "the kernels were chosen at an earlier call");
 }
 
 kilnn_status kilnn_get_info(kilnn_info *info) {

@@ -90,6 +90,19 @@ static void the_best_kernels_under_the_cap_are_chosen(void) {
 #endif
 }
 
+static void cap_by_call(void) {
+    kilnn_info info;
+    assert_invalid(kilnn_set_max_isa("avx3"), "avx3", "portable");
+    assert_ok(kilnn_set_max_isa("portable"));
+    assert_ok(kilnn_get_info(&info));
+    assert_string_equal(info.isa, "portable");
+    assert_invalid(kilnn_set_max_isa("portable"), "earlier call");
+}
+
+static void a_call_caps_the_kernels_until_they_are_chosen(void) {
+    run_in_child(cap_by_call);
+}
+
 static bool forbid_executable_memory(void) {
 #if defined(__linux__) && defined(SYS_mmap)
     struct sock_filter filter[] = {
@@ -128,6 +141,7 @@ int main(void) {
         TEST(the_log_has_a_line_for_each_plan_and_run),
         TEST(an_unknown_instruction_set_is_an_error),
         TEST(the_best_kernels_under_the_cap_are_chosen),
+        TEST(a_call_caps_the_kernels_until_they_are_chosen),
         TEST(no_executable_memory_is_needed),
     };
     for (int i = 0; i < COUNT_OF(tests); i++) {

@@ -1,0 +1,95 @@
+// The kinds of problem on which oneDNN 3.13 was seen to contradict its own manual, or to crash.
+#include "problem.h"
+
+static bool is_by(const char *implementation, const char *part) {
+    return strstr(implementation, part) != NULL;
+}
+
+static bool has_post_op(const problem *p, dnnl_alg_kind_t first, dnnl_alg_kind_t last) {
+    for (const post_op *op = p->post_ops; op < p->post_ops + p->post_op_count; op++)
+        if (op->algorithm >= first && op->algorithm <= last)
+            return true;
+    return false;
+}
+
+static bool has_gaps(int mask) {
+    return mask && ((mask + (mask & -mask)) & mask) != 0;
+}
+
+static const char *fault_with(const operand *o, dnnl_primitive_kind_t kind) {
+    const bool is_of_post_op = o->id >= DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE;
+    if (o->margin.count)
+        return "the offset of a sub-memory";
+    if (is_of_post_op && !o->is_parameter && o->tag != dnnl_format_tag_any &&
+        blocks_of_tag(o->tag) > 1)
+        return "a post-op's operand in blocks";
+    if (is_of_post_op)
+        return o->is_parameter && kind == dnnl_matmul ? "the order of a matmul's PReLU slopes"
+                                                      : NULL;
+    if (kind == dnnl_reorder && o->mask && (has_gaps(o->mask) || o->id & DNNL_ARG_ATTR_ZERO_POINTS))
+        return "a reorder's mask with gaps, or of zero points";
+    if (kind == dnnl_matmul && o->mask && o->id == (DNNL_ARG_ATTR_SCALES | DNNL_ARG_DST))
+        return "a matmul's dst scale for each column";
+    if (kind == dnnl_matmul && o->groups[0] && o->shape.count > 2)
+        return "grouped scales that a batch of weights shares";
+    if (o->use != READ && (o->type == dnnl_s4 || o->type == dnnl_u4))
+        return "a direct copy to 4 bits";
+    return NULL;
+}
+
+static const char *fault_of_rnn(const problem *p) {
+    const operand *src = find(p, DNNL_ARG_SRC), *attention = find(p, DNNL_ARG_AUGRU_ATTENTION);
+    if (p->forward && attention)
+        return "the gradient of an AUGRU";
+    if (p->forward && (!find(p, DNNL_ARG_SRC_ITER) || !find(p, DNNL_ARG_DST_ITER)))
+        return "an RNN's gradient without state tensors";
+    if (src->tag == dnnl_ntc || (attention && attention->tag == dnnl_ntc))
+        return "an RNN's input with the batch first";
+    if (src->type == dnnl_s8)
+        return "an RNN of signed bytes";
+    return src->type == dnnl_u8 && p->direction == dnnl_bidirectional_sum
+               ? "a sum of two directions in bytes"
+               : NULL;
+}
+
+// Some implementations take it for granted that all their data has the first operand's layout.
+static bool mixes_layouts(const problem *p) {
+    const operand *first = p->operands;
+    for (const operand *o = first; o < first + p->count; o++)
+        if (o->shape.count == first->shape.count && o->tag != first->tag && !o->is_parameter &&
+            o->tag != dnnl_format_tag_any)
+            return true;
+    return false;
+}
+
+static const char *fault_of_kind(const problem *p, dnnl_primitive_kind_t kind) {
+    if (kind == dnnl_rnn)
+        return fault_of_rnn(p);
+    if (kind == dnnl_layer_normalization && p->forward && p->flags & dnnl_rms_norm)
+        return "the gradient of an RMS norm";
+    if (kind == dnnl_batch_normalization && p->flags >= dnnl_fuse_norm_relu && p->post_op_count)
+        return "a fused ReLU beside a leaky one";
+    if (kind == dnnl_lrn && p->forward && p->size % 2 == 0)
+        return "the gradient of an LRN of even size";
+    if (has_post_op(p, dnnl_binary_select, dnnl_binary_select))
+        return "select as a post-op";
+    const bool assumes = kind == dnnl_layer_normalization || kind == dnnl_softmax ||
+                         kind == dnnl_resampling || kind == dnnl_binary;
+    return assumes && mixes_layouts(p) ? "data in different layouts" : NULL;
+}
+
+const char *known_fault(const problem *p, dnnl_primitive_kind_t kind) {
+    for (const operand *o = p->operands; o < p->operands + p->count; o++)
+        if (fault_with(o, kind))
+            return fault_with(o, kind);
+    return p->known_fault ? p->known_fault : fault_of_kind(p, kind);
+}
+
+bool crashes_onednn(const problem *p, const char *implementation) {
+    return (is_by(implementation, "ref_fused") &&
+            has_post_op(p, dnnl_binary_select, dnnl_binary_select)) ||
+           (is_by(implementation, "gemm:jit") && find(p, DNNL_ARG_SRC) &&
+            find(p, DNNL_ARG_SRC)->type == dnnl_bf16 &&
+            has_post_op(p, dnnl_binary_ge, dnnl_binary_ne)) ||
+           (is_by(implementation, "lrn_jit") && p->size == 1);
+}
