@@ -81,6 +81,9 @@ static int64_t taps_before(const kn_axis *axis, int64_t start, int64_t end) {
 
 static kn_reading sliding_window(const kn_axis *axis, int64_t output, bool counts_padding) {
     const int64_t start = output * axis->stride - axis->before;
+    // Most windows lie wholly inside, and planning them needs no division.
+    if (start >= 0 && start + (axis->kernel - 1) * axis->dilation < axis->input)
+        return (kn_reading){.first = start, .count = axis->kernel, .divisor = (float)axis->kernel};
     const int64_t skipped = taps_before(axis, start, 0);
     const int64_t count = taps_before(axis, start, axis->input) - skipped;
     int64_t counted = counts_padding ? taps_before(axis, start, axis->input + axis->after) : count;
