@@ -62,11 +62,11 @@ KN_INLINE void dot_columns(const kn_product *p, int64_t column, int columns) {
     int64_t row = 0;
     for (; row + ROWS <= p->rows; row += ROWS)
         dot_tile(p, row, column, ROWS, columns);
-    if (VEC_LANES > 4 && row + 2 <= p->rows) {
+    if (row + 2 <= p->rows) {
         dot_tile(p, row, column, 2, columns);
         row += 2;
     }
-    for (; row < p->rows; row++)
+    if (row < p->rows)
         dot_tile(p, row, column, 1, columns);
 }
 
