@@ -60,8 +60,9 @@ KILNN_API kilnn_status kilnn_conv_shape(const kilnn_conv_args *args, kilnn_list 
 KILNN_API kilnn_status kilnn_conv_plan(const kilnn_conv_args *args, kilnn_plan **plan);
 
 // Describes the packed form of args->weights, which saves each call from rearranging them. It
-// reads no data, and ignores bias, dst and post. Give `packed` kilnn_tensor_bytes of memory, fill
-// it with kilnn_reorder, and pass it as the weights. kilnn_reorder also unpacks it, exactly.
+// reads no data, ignores bias and post, and takes the order of dst, if that is given, as a hint.
+// Give `packed` kilnn_tensor_bytes of memory, fill it with kilnn_reorder, and pass it as the
+// weights. kilnn_reorder also unpacks it, exactly.
 //
 // src's shape is a hint that fixes the algorithm: other batch and image sizes stay right, and an
 // image gives the same bits alone as in a batch. src's type, groups, stride, dilation and

@@ -91,8 +91,13 @@ KN_INLINE void finish_coded_tile(const kn_product *p, int64_t row, int64_t colum
                 sums[r][v] = t.has_integer_sums ? vec_from_ints((ivec)sums[r][v]) : sums[r][v];
         if (t.narrow_type == KILNN_U8 && finish->scales)
             apply_by_column(finish->scales + column, true, t, sums);
-        if (finish->bias)
+        if (t.narrow_type == KILNN_BF16 && finish->bias && finish->is_per_row) {
+            FOR_ROWS (r, t.shape)
+                FOR_VECTORS (v, t.shape)
+                    sums[r][v] += vec_splat(finish->bias[row + r]);
+        } else if (finish->bias) {
             apply_by_column(finish->bias + column, false, t, sums);
+        }
         if (finish->addend && is_narrow)
             add_addend(p, row, column, t, t.narrow_type, sums);
         else if (finish->addend)

@@ -231,6 +231,30 @@ static void float_problem(void) {
     check_floats(random_shape());
 }
 
+static void channels_first_problem(void) {
+    conv_problem p = {.batch = random_int(1, 2),
+                      .groups = random_int(1, 2),
+                      .size = random_list(2, 5, 25),
+                      .kernel = KILNN_LIST(1, 1),
+                      .transposed = one_in(4),
+                      .bias = one_in(2)};
+    p.in = p.groups * random_int(1, 40);
+    p.out = p.groups * random_int(1, 80);
+    kilnn_conv_args args = make_conv(&p);
+    args.src = random_coded(KILNN_BF16, shape_of(&args.src), DENSE);
+    args.weights = random_coded(KILNN_BF16, shape_of(&args.weights), ANY_INPUT);
+    args.dst = random_coded(one_in(3) ? KILNN_F32 : KILNN_BF16, shape_of(&args.dst), DENSE);
+    if (one_in(2))
+        args.post = KILNN_POST(kilnn_post_accumulate(1), kilnn_post_relu());
+    check_conv_args(&args, one_in(2) ? packed_conv_weights(&args) : args.weights, false);
+}
+
+static void pointwise_bf16_on_planes(void) {
+    for_each_seed(40, channels_first_problem);
+    if (getenv("KILNN_MAX_ISA") && strstr(getenv("KILNN_MAX_ISA"), "bf16"))
+        assert_reached("pointwise_bf16");
+}
+
 static void any_mix_of_floats(void) {
     for_each_seed(300, float_problem);
     assert_reached("planar");
@@ -366,6 +390,7 @@ int main(void) {
                                        TEST(sums_of_s16_wrap),
                                        TEST(bytes_with_scales_and_tails),
                                        TEST(any_mix_of_floats),
+                                       TEST(pointwise_bf16_on_planes),
                                        TEST(small_depthwise_kernels),
                                        TEST(extreme_bytes_do_not_saturate),
                                        TEST(a_bf16_sum_of_4096_ones_is_4096),

@@ -163,6 +163,8 @@ void kn_choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
         best = (method){kn_winograd_plan, kn_winograd_cycles(g, packing->winograd_tile)};
     if (best.cycles == INFINITY)
         best = fastest_plain_method(plan);
+    else if (plan->words && kn_pointwise_cycles(plan) < best.cycles)
+        best = (method){kn_pointwise_plan, kn_pointwise_cycles(plan)};
     plan->base.cycles = best.cycles;
     best.plan(plan);
 }

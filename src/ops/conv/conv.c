@@ -153,10 +153,12 @@ kilnn_status kilnn_conv_packed(const kilnn_conv_args *args, kilnn_tensor *packed
     kn_geometry geometry;
     kilnn_list shape;
     KN_TRY(check_forward(args, &problem, &geometry, &shape));
-    // dst is taken to have src's order.
-    kilnn_tensor dst = kn_is_channels_last(geometry.src_strides)
-                           ? kilnn_channels_last(NULL, KILNN_F32, shape)
-                           : kilnn_dense(NULL, KILNN_F32, shape);
+    // Without dst, it is taken to have src's order.
+    const bool has_dst = kn_is_given(&args->dst) && args->dst.rank == shape.count;
+    const bool is_channels_last =
+        has_dst ? args->dst.strides[1] == 1 : kn_is_channels_last(geometry.src_strides);
+    const kilnn_tensor dst =
+        (is_channels_last ? kilnn_channels_last : kilnn_dense)(NULL, KILNN_F32, shape);
     kn_image_strides(&geometry, &dst, geometry.dst_strides);
     *packed = describe_packed(&problem, &geometry, args->src.type);
     return KILNN_OK;

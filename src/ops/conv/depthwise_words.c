@@ -158,7 +158,7 @@ static bool is_3x3(const kn_sliding_plan *plan) {
 double kn_depthwise_word_cycles(const kn_sliding_plan *plan, const kn_geometry *g) {
     const kilnn_tensor *weights = kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
     const kn_word_depthwise *kernel = kn_depthwise_kernel_for(kn_src_type(plan), weights);
-    if (!kernel || g->transposed)
+    if (!kernel || g->transposed || g->groups < kn_gemm()->lanes / 2)
         return INFINITY;
     const double per_vector =
         is_3x3(plan) ? 5 * kn_output_pixels(g)

@@ -121,5 +121,12 @@ double kn_word_cycles(const kn_geometry *g, const kn_packing *packing, kilnn_typ
     if (src_type != gemm->a_type || g->in_channels % gemm->depth != 0)
         per_pixel = (packing->joins_taps && g->groups == 1 ? 0.3 : 3) +
                     KN_COPY_CYCLES * (double)g->in_channels / gemm->depth;
-    return kn_direct_cycles(&words) + per_pixel * kn_input_pixels(g) * (double)g->groups;
+    // A transposition of a few channels takes as long as one of a whole vector.
+    const int64_t idle =
+        g->out_channels > KN_MAX_INTERLEAVED && !kn_is_channels_last(g->dst_strides)
+            ? kn_max(kn_gemm()->lanes - g->out_channels, 0)
+            : 0;
+    return kn_direct_cycles(&words) +
+           KN_TRANSPOSE_CYCLES * (double)(idle * g->groups) * kn_output_pixels(g) +
+           per_pixel * kn_input_pixels(g) * (double)g->groups;
 }

@@ -1,6 +1,8 @@
 // Convolution with a kernel of one point, on channels-first tensors. That is the weights times src,
-// with vectors along the pixels, and neither tensor needs a copy.
+// with vectors along the pixels, and neither tensor is transposed. In bf16, pairs of planes are
+// joined into words, a panel of pixels at a time.
 #include "kernels/gemm.h"
+#include "kernels/words.h"
 #include "ops/conv/methods.h"
 
 #include <math.h>
@@ -17,7 +19,8 @@ static bool is_pointwise(const kn_geometry *g) {
 }
 
 double kn_pointwise_cycles(const kn_sliding_plan *plan) {
-    if (!is_pointwise(&plan->geometry) || kn_must_stage(plan))
+    if (!is_pointwise(&plan->geometry) || kn_src_type(plan) != plan->kernel_type ||
+        kn_is_in(plan->kernel_type, KN_INTEGERS))
         return INFINITY;
     kn_geometry g = plan->geometry;
     kn_geometry_join_axes(&g);
@@ -25,42 +28,73 @@ double kn_pointwise_cycles(const kn_sliding_plan *plan) {
     kn_tail_fuse(&tail, &plan->base, 1,
                  g.src_strides[KN_WIDTH] == 1 && g.dst_strides[KN_WIDTH] == 1);
     // Many planes that are whole pages apart would share a few cache sets.
-    bool conflicts =
-        g.src_strides[KN_CHANNEL] % 1024 == 0 && g.in_channels > 128 && g.out_channels > 16;
+    bool conflicts = !plan->words && g.src_strides[KN_CHANNEL] % 1024 == 0 && g.in_channels > 128 &&
+                     g.out_channels > 16;
     if (!tail.writes_dst || conflicts)
         return INFINITY;
     const int64_t width = g.axes[KN_WIDTH].output;
     double lines = kn_output_pixels(&g) / (double)width * (double)g.groups;
-    double rows = (double)g.out_channels, terms = (double)g.in_channels;
-    double per_vector = terms * (fmax(0.53 * rows, 1.1) + 1) + 2.5 * rows;
+    double rows = (double)g.out_channels, terms = (double)plan->shape.run_words;
+    double per_vector = terms * (fmax(0.53 * rows, 1.1) + (plan->words ? 3 : 1)) + 2.5 * rows;
     return lines * ((double)kn_ceil_div(width, kn_gemm()->lanes) * per_vector + 300);
+}
+
+static void multiply_words(kn_sliding_work *work, kn_product *product, const void *src,
+                           int64_t channel) {
+    const kn_sliding_plan *plan = work->plan;
+    const int64_t pixels = product->columns, width = kn_gemm()->panel_columns;
+    for (int64_t first = 0; first < pixels; first += width) {
+        product->columns = kn_min(width, pixels - first);
+        product->b_data =
+            (uint32_t *)(work->scratch + plan->at.staged) + first * plan->shape.run_words;
+        product->b_step = kn_round_up(product->columns, plan->packing.lanes);
+        if (work->source_channel != channel)
+            kn_words()->join(&(kn_wording){
+                plan->kernel_type, plan->packing.depth, plan->geometry.in_channels,
+                product->columns, plan->geometry.src_strides[KN_CHANNEL],
+                kn_element_at(src, plan->kernel_type, first), (void *)product->b_data, NULL});
+        plan->words->multiply(product);
+        if (first + width >= pixels)
+            break;
+        product->c_data = kn_element_at(product->c_data, kn_target_type(plan), width);
+        if (product->finish.addend)
+            product->finish.addend_data =
+                kn_element_at(product->finish.addend_data, kn_target_type(plan), width);
+    }
+    work->source_channel = channel;
 }
 
 static void do_unit(kn_sliding_work *work, int64_t unit) {
     const kn_sliding_plan *plan = work->plan;
     const kn_geometry *g = &plan->geometry;
-    const int64_t panels = kn_panels_per_group(g), group = unit / panels;
+    const int64_t panels = kn_panels_per_group(g), group = unit / panels,
+                  depth = plan->words ? plan->packing.depth : 1;
     const kn_panel panel = kn_panel_at(work, group, unit % panels);
     const int64_t src_plane = g->src_strides[KN_CHANNEL], dst_plane = g->dst_strides[KN_CHANNEL];
     const int64_t at = kn_place_offset(work->box.start, g->dst_strides) + panel.channel * dst_plane;
-    kn_segment channels = {
-        0, kn_place_offset(work->box.start, g->src_strides) + group * g->in_channels * src_plane,
-        g->in_channels};
+    const kn_coded src =
+        kn_coded_at(work->operands->src, kn_place_offset(work->box.start, g->src_strides) +
+                                             group * g->in_channels * src_plane);
+    const kn_segment channels = {0, 0, plan->shape.run_words};
     kn_product product = {.rows = panel.columns,
                           .columns = work->box.size[KN_WIDTH],
-                          .a = panel.data,
-                          .a_rows = {NULL, 1},
-                          .a_step = panel.channel_step,
-                          .b = work->run->data[KN_SLOT_SRC],
+                          .a_data = panel.words,
+                          .a_rows = {NULL, depth},
+                          .a_step = panel.channel_step * depth,
+                          .b_data = src.data,
                           .b_step = src_plane,
                           .segments = &channels,
                           .segment_count = 1,
-                          .c = (float *)work->run->data[KN_SLOT_DST] + at,
+                          .c_data =
+                              kn_element_at(work->run->data[KN_SLOT_DST], kn_target_type(plan), at),
                           .c_rows = {NULL, dst_plane},
                           .finish = kn_tail_finish(&plan->tail, work->run, at, panel.channel),
-                          .prefetches_next_panel = true};
+                          .prefetches_next_panel = !plan->words};
     product.finish.is_per_row = true;
-    kn_gemm()->multiply(&product);
+    if (plan->words)
+        multiply_words(work, &product, src.data, group * g->in_channels);
+    else
+        kn_gemm()->multiply(&product);
 }
 
 void kn_pointwise_plan(kn_sliding_plan *plan) {
@@ -75,8 +109,13 @@ void kn_pointwise_plan(kn_sliding_plan *plan) {
         kn_tiling_add(&plan->tiling, g->axes[a].output, a == KN_WIDTH ? width : 1);
         plan->tiling.axes[a].parts = a == KN_WIDTH ? 1 : g->axes[a].output;
     }
-    int64_t fitting = kn_process.cpu.l2_bytes / 4 / (int64_t)sizeof(float) / g->in_channels;
+    int64_t fitting = kn_process.cpu.l2_bytes / 4 / (int64_t)sizeof(float) / plan->shape.run_words;
     kn_tiling_limit(&plan->tiling, kn_clamp(fitting, width, MOST_PIXELS) / width, NULL);
+    int64_t sizes[KN_PLACE_AXES];
+    if (plan->words)
+        plan->at.staged = kn_reserve(&plan->base.thread_bytes,
+                                     kn_round_up(kn_tiling_largest(&plan->tiling, sizes), width),
+                                     plan->shape.run_words * (int64_t)sizeof(uint32_t));
     plan->method = &method;
-    plan->base.kernel = "pointwise";
+    plan->base.kernel = plan->words ? "pointwise_bf16" : "pointwise";
 }
