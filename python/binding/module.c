@@ -1,6 +1,6 @@
 // kilnn._core: the operations, and the few functions that are not operations.
 #define KP_IMPORTS_NUMPY
-#include "operation.h"
+#include "network.h"
 
 static PyObject *info(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     kilnn_info i;
@@ -21,6 +21,8 @@ static PyObject *set_threads(PyObject *Py_UNUSED(module), PyObject *value) {
 }
 
 static PyObject *as_array(PyObject *Py_UNUSED(module), PyObject *value) {
+    if (kp_is_value(value))
+        return Py_NewRef(value);
     kp_call call = {.operation = "kilnn"};
     PyObject *array = Py_XNewRef((PyObject *)kp_as_array(&call, "an argument", value));
     kp_end(&call);
@@ -28,6 +30,8 @@ static PyObject *as_array(PyObject *Py_UNUSED(module), PyObject *value) {
 }
 
 static PyObject *dtype_of(PyObject *Py_UNUSED(module), PyObject *value) {
+    if (kp_holds_value(value))
+        return kp_traced_dtype(value);
     kp_call call = {.operation = "kilnn"};
     kilnn_tensor tensor = {0};
     const bool is_read = PyArray_Check(value)
@@ -72,7 +76,9 @@ PyMODINIT_FUNC PyInit__core(void) {
                                      .m_size = -1, .m_methods = functions};
     import_array();
     PyObject *module = PyModule_Create(&definition);
-    if (module && !(kp_start_dtypes() && kp_start_packed(module) && kp_add_operations(module)))
+    if (module && !(kp_start_dtypes() && kp_start_packed(module) && kp_add_operations(module) &&
+                    PyModule_AddFunctions(module, kp_model_functions) == 0 &&
+                    PyModule_AddFunctions(module, kp_graph_functions) == 0))
         Py_CLEAR(module);
     return module;
 }

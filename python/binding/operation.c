@@ -1,5 +1,5 @@
 // The one function behind every operation: read the fields, make the outputs, plan and run.
-#include "operation.h"
+#include "network.h"
 
 // What a function of the module is bound to.
 typedef struct bound_operation {
@@ -122,6 +122,9 @@ static PyObject *call_operation(PyObject *self, PyObject *const *given, Py_ssize
     if ((positional && !(call.host = kp_host_of(given[0]))) ||
         !sort_keywords(&call, bound, keywords, given + positional, values))
         return NULL;
+    for (int i = 0; !call.host && i < bound->field_count; i++)
+        if (values[i] && kp_holds_value(values[i]))
+            return kp_trace(operation, values);
     kp_args args;
     memset(&args, 0, operation->args_bytes);
     PyObject *result = read_fields(&call, bound, values, &args);

@@ -55,6 +55,7 @@ from kilnn._elementwise import (
     weighted_sum,
     where,
 )
+from kilnn._model import Model, Signature
 from kilnn._norm import (
     batch_norm,
     batch_norm_backward,
@@ -100,9 +101,11 @@ from kilnn._runtime import Info, info, set_threads
 
 __all__ = [
     "Info",
+    "Model",
     "Packed",
     "RnnGradients",
     "RnnResult",
+    "Signature",
     "adaptive_avg_pool",
     "adaptive_avg_pool_backward",
     "adaptive_max_pool",
