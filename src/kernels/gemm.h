@@ -4,6 +4,11 @@
 
 #include "kernels/product.h"
 
+// Plain weights that lie along their terms are packed this many terms at a time, so that the
+// piece stays in the first cache; and only for so many rows, as more would repay a whole panel.
+#define KN_STREAMED_TERMS 64
+#define KN_STREAMING_ROWS 256
+
 typedef struct kn_gemm_table {
     int lanes;         // floats in a vector
     int panel_columns; // the widest tile, which is the width of a panel of packed weights

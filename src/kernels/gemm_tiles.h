@@ -164,6 +164,8 @@ typedef struct tile_run {
     int64_t row, end_row, column, end_column;
     int last_lanes;
     prefetcher ahead;
+    uintptr_t line,
+        line_step; // with a prefetch_pitch: where the next tile starts, and the one after
 } tile_run;
 
 KN_INLINE void multiply_tiles(const kn_product *p, tile_run *run, tile_shape shape) {
@@ -172,6 +174,10 @@ KN_INLINE void multiply_tiles(const kn_product *p, tile_run *run, tile_shape sha
         for (int64_t row = run->row; row < run->end_row; row += shape.rows) {
             if (shape.vectors == WIDE_VECTORS && p->prefetches_next_panel)
                 ahead = next_panel(p, column, (uint64_t)row / shape.rows);
+            if (shape.vectors == WIDE_VECTORS && p->prefetch_pitch) {
+                ahead = (prefetcher){run->line, (uintptr_t)p->prefetch_pitch};
+                run->line += run->line_step;
+            }
             multiply_tile(p, row, column, shape, &ahead);
         }
     }
@@ -201,7 +207,7 @@ FOR_SIZES(DEFINE_SIZE)
 static void (*const by_size[])(const kn_product *, tile_run *) = {FOR_SIZES(NAME_SIZE)};
 
 static prefetcher plan_prefetch(const kn_product *p, int64_t tiles) {
-    if (!p->prefetch_bytes)
+    if (!p->prefetch_bytes || p->prefetch_pitch)
         return (prefetcher){(uintptr_t)p, 0};
     int64_t terms = 0;
     for (int64_t s = 0; s < p->segment_count; s++)
@@ -229,6 +235,11 @@ static void multiply_columns(const kn_product *p, int64_t column, int64_t end_co
                     .end_column = end_column,
                     .last_lanes = width - (vectors - 1) * VEC_LANES,
                     .ahead = plan_prefetch(p, tiles)};
+    if (p->prefetch_pitch) {
+        // A run that starts inside a line shares it with the run before, which has fetched it.
+        run.line = ((uintptr_t)p->prefetch + KN_CACHE_LINE - 1) & -(uintptr_t)KN_CACHE_LINE;
+        run.line_step = (uintptr_t)kn_min(p->prefetch_bytes / tiles, KN_CACHE_LINE);
+    }
     int size = (vectors - 1) * MAX_TILE_ROWS + tallest - 1;
     by_size[size](p, &run);
     if (missing) {

@@ -180,10 +180,12 @@ KN_INLINE void transpose_tile(float *dst, const int64_t *dst_rows, const float *
 }
 
 KN_INLINE void transpose_vectors(float *dst, const float *src, kn_transposition t, int step) {
-    for (int64_t y = 0; y < t.ys; y += VEC_LANES) {
-        int ys = (int)kn_min(t.ys - y, VEC_LANES);
-        for (int64_t x = 0; x < t.xs; x += VEC_LANES) {
-            int xs = (int)kn_min(t.xs - x, VEC_LANES);
+    // A block that fits the first cache follows src's rows, whose starts may share a cache set.
+    const bool follows_src = t.xs <= 64 && t.ys <= 64;
+    for (int64_t i = 0; i < (follows_src ? t.xs : t.ys); i += VEC_LANES) {
+        for (int64_t j = 0; j < (follows_src ? t.ys : t.xs); j += VEC_LANES) {
+            const int64_t x = follows_src ? i : j, y = follows_src ? j : i;
+            const int xs = (int)kn_min(t.xs - x, VEC_LANES), ys = (int)kn_min(t.ys - y, VEC_LANES);
             if (xs == VEC_LANES && ys == VEC_LANES)
                 transpose_tile(dst + x, t.dst_rows + y, src + y * step, t.src_rows + x, VEC_LANES,
                                VEC_LANES, step);

@@ -70,6 +70,8 @@ typedef struct kn_product {
     int64_t partial_step;
     const void *prefetch;
     int64_t prefetch_bytes;
+    // If not 0, there is a run of prefetch_bytes for each term, and they are this many bytes apart.
+    int64_t prefetch_pitch;
     bool prefetches_next_panel; // instead: of b, whose rows are too far apart for the hardware
 } kn_product;
 

@@ -21,8 +21,8 @@ KN_INLINE void multiply_column(const kn_few_tiles *b, int column, int tiles, int
     const int64_t tap_step = b->filters.tap_step, input_step = b->input_step;
     const float *weights = b->weights + j, *inputs = b->inputs + column * POINTS * input_step;
     // Of the nine lines that lie ahead, each column fetches one or two.
-    uintptr_t ahead = (uintptr_t)(b->next ? b->next : b->weights) +
-                      (uintptr_t)(j + column * tap_step) * sizeof(float);
+    uintptr_t ahead =
+        (uintptr_t)b->next + (uintptr_t)(j + column * b->next_tap_step) * sizeof(float);
     for (int64_t c = 0; c < b->filters.channels; c++) {
         vec half[TAPS], filters[POINTS];
         const float *tap = weights + c * b->filters.channel_step, *input = inputs + c;
@@ -38,8 +38,8 @@ KN_INLINE void multiply_column(const kn_few_tiles *b, int column, int tiles, int
         }
         vec_prefetch_l2(ahead);
         if (column + POINTS < TAPS * TAPS)
-            vec_prefetch_l2(ahead + (uintptr_t)(POINTS * tap_step) * sizeof(float));
-        ahead += (uintptr_t)b->filters.channel_step * sizeof(float);
+            vec_prefetch_l2(ahead + (uintptr_t)(POINTS * b->next_tap_step) * sizeof(float));
+        ahead += (uintptr_t)b->next_step * sizeof(float);
         transform_filter(SIDE, half, filters);
         FOR_UP_TO (row, POINTS, POINTS) {
             KN_OPAQUE(input);

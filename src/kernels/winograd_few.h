@@ -18,8 +18,10 @@ typedef struct kn_few_tiles {
     const float *weights;
     kn_filter_block filters;
     float *products;
-    bool adds;         // to the products that are there
-    const float *next; // weights laid out like these, to prefetch; or null
+    bool adds; // to the products that are there
+    // As many weights again, to prefetch: a run as long as the columns, for each tap and channel.
+    const float *next;
+    int64_t next_tap_step, next_step;
 } kn_few_tiles;
 
 typedef struct kn_winograd_few_table {

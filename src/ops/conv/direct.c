@@ -58,6 +58,19 @@ static void prefetch_following(const kn_sliding_work *work, kn_product *product,
     product->prefetch_bytes = (end - begin) * row_bytes;
 }
 
+// Prefetches as large a share of the plain weights that make the next panel.
+static void prefetch_plain_panel(const kn_sliding_work *work, kn_product *product,
+                                 const kn_panel *panel, int64_t begin, int64_t end) {
+    const kilnn_tensor *weights = kn_plan_tensor(&work->plan->base, KN_SLOT_WEIGHTS);
+    const int64_t next = panel->channel + panel->columns, terms = term_count(work->plan);
+    if (!kn_streamed_order(work->plan) || weights->strides[0] != terms ||
+        next + panel->columns > weights->shape[0])
+        return;
+    product->prefetch =
+        (const float *)work->operands->weights + next * terms + begin * panel->columns;
+    product->prefetch_bytes = (end - begin) * panel->columns * (int64_t)sizeof(float);
+}
+
 // The cell's product, in which each segment is a row of taps; or, where those are joined, one tap.
 static void start_product(const kn_sliding_work *work, const kn_cell *cell, kn_product *product) {
     kn_cell_product(work, cell, product);
@@ -98,15 +111,38 @@ static int64_t sums_pitch(const kn_sliding_plan *plan) {
                        : plan->unit_channels;
 }
 
-static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, int64_t chunk) {
+// Points the product at a streamed piece, and fetches the next.
+static void read_piece(kn_product *product, const kn_sliding_work *work, const kn_panel *panel,
+                       kn_piece piece) {
+    kn_segment *segments = (kn_segment *)product->segments;
+    for (int64_t i = 0; i < product->segment_count; i++)
+        segments[i].b -= piece.first * panel->columns;
+    const kn_upcoming next = kn_piece_after(work, panel, piece);
+    if (!next.data || product->rows < 2 * kn_gemm()->tile_rows)
+        return;
+    product->prefetch = next.data;
+    product->prefetch_bytes = KN_STREAMED_TERMS * (int64_t)sizeof(float);
+    product->prefetch_pitch = next.step * (int64_t)sizeof(float);
+}
+
+static int64_t chunk_start(const kn_sliding_plan *plan, int64_t chunk, bool streams) {
+    return streams || !chunk ? chunk * KN_STREAMED_TERMS
+                             : kn_split(term_count(plan), plan->chunks, chunk);
+}
+
+static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, int64_t chunk,
+                           bool streams) {
     const kn_sliding_plan *plan = work->plan;
     const kn_cells *cells = kn_cells_of(work);
     const int64_t terms = term_count(plan);
-    const int64_t begin = chunk ? kn_split(terms, plan->chunks, chunk) : 0;
+    const int64_t begin = chunk_start(plan, chunk, streams);
     const bool is_last = chunk == plan->chunks - 1;
-    const int64_t end = is_last ? terms : kn_split(terms, plan->chunks, chunk + 1);
+    const int64_t end = is_last ? terms : chunk_start(plan, chunk + 1, streams);
     const bool has_zero_points =
         work->operands->staged.zero_point != 0 || work->operands->zero_points;
+    const kn_piece piece = {begin, end - begin, 1};
+    if (streams)
+        kn_stream_piece(work, panel, piece);
     kn_cell cell;
     kn_first_cell(cells, &cell);
     do {
@@ -115,6 +151,8 @@ static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, i
         if (has_zero_points && chunk == 0)
             take_out_zero_points(work, panel, &product);
         list_terms(&product, work, panel, begin, end);
+        if (streams)
+            read_piece(&product, work, panel, piece);
         if (plan->chunks > 1) {
             const int64_t pitch = sums_pitch(plan);
             float *sums = (float *)(work->scratch + plan->at.products) + cell.first_row * pitch;
@@ -129,24 +167,27 @@ static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, i
             }
         }
         if (cell.rows >= 2 * kn_gemm()->tile_rows && plan->packing.form == KN_PACKED_PANELS &&
-            !plan->packs_by_panel)
-            prefetch_following(work, &product, panel, begin, end);
+            !streams)
+            (plan->packs_by_panel ? prefetch_plain_panel : prefetch_following)(work, &product,
+                                                                               panel, begin, end);
         (plan->words ? plan->words->multiply : kn_gemm()->multiply)(&product);
     } while (kn_next_cell(cells, &cell));
 }
 
 void kn_direct_multiply(const kn_sliding_work *work, const kn_panel *panel) {
     for (int64_t chunk = 0; chunk < work->plan->chunks; chunk++)
-        multiply_chunk(work, panel, chunk);
+        multiply_chunk(work, panel, chunk, false);
 }
 
 static void do_unit(kn_sliding_work *work, int64_t unit) {
     const kn_geometry *g = &work->plan->geometry;
     const int64_t panels = kn_panels_per_group(g), group = unit / panels;
-    kn_panel panel = kn_open_panel(work, group, unit % panels);
+    const bool streams = work->plan->streams_weights;
+    kn_panel panel = (streams ? kn_empty_panel : kn_open_panel)(work, group, unit % panels);
     kn_open_source(work, group * g->in_channels, g->in_channels);
     kn_open_target(work, panel.channel);
-    kn_direct_multiply(work, &panel);
+    for (int64_t chunk = 0; chunk < work->plan->chunks; chunk++)
+        multiply_chunk(work, &panel, chunk, streams);
     kn_close_target(work, panel.channel, panel.columns);
 }
 
@@ -157,6 +198,8 @@ void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
     for (int a = 0; a < KN_PLACE_AXES - plan->packing.joins_taps; a++)
         panel_bytes *= kn_ceil_div(g->axes[a].kernel, g->transposed ? g->axes[a].stride : 1);
     plan->chunks = kn_max(kn_ceil_div(panel_bytes, kn_process.cpu.l2_bytes / 4), 1);
+    if (plan->streams_weights)
+        plan->chunks = kn_ceil_div(term_count(plan), KN_STREAMED_TERMS);
     kn_cells_reserve(plan, sizes);
     const int64_t pixels = kn_volume(KN_PLACE_AXES, sizes);
     if (plan->chunks > 1)
@@ -172,6 +215,8 @@ void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
 // A tile's input stays in the second cache while each panel passes over it.
 static int64_t tile_pixels(const kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
+    if (plan->streams_weights)
+        return KN_STREAMING_ROWS;
     double floats = (double)(g->in_channels * kn_type_bytes(plan->kernel_type)) / sizeof(float) *
                         kn_input_pixels(g) / kn_output_pixels(g) +
                     (double)kn_min(g->out_channels, kn_gemm()->panel_columns);
@@ -191,6 +236,8 @@ void kn_direct_plan(kn_sliding_plan *plan) {
     if (plan->tail.writes_dst)
         kn_geometry_join_axes(&plan->geometry);
     plan->padded_axes = kn_direct_padded_axes(plan);
+    plan->streams_weights =
+        kn_output_pixels(g) <= KN_STREAMING_ROWS && kn_streamed_order(plan) == KN_CHANNELS_INSIDE;
     const bool stages = plan->padded_axes || kn_must_stage(plan);
     if (kn_is_channels_last(g->src_strides) && !stages)
         kn_tile_pixels(&plan->tiling, g, tile_pixels(plan));

@@ -64,12 +64,21 @@ static void multiply_words(kn_sliding_work *work, kn_product *product, const voi
     work->source_channel = channel;
 }
 
+// The weights are broadcast one by one, so plain ones serve as well as packed ones.
+static void use_plain_weights(kn_product *product, const kn_sliding_work *work, int64_t channel) {
+    const int64_t *strides = kn_plan_tensor(&work->plan->base, KN_SLOT_WEIGHTS)->strides;
+    product->a = (const float *)work->operands->weights + channel * strides[0];
+    product->a_rows = (kn_rows){NULL, strides[0]};
+    product->a_step = strides[1];
+}
+
 static void do_unit(kn_sliding_work *work, int64_t unit) {
     const kn_sliding_plan *plan = work->plan;
     const kn_geometry *g = &plan->geometry;
     const int64_t panels = kn_panels_per_group(g), group = unit / panels,
                   depth = plan->words ? plan->packing.depth : 1;
-    const kn_panel panel = kn_panel_at(work, group, unit % panels);
+    const kn_panel panel =
+        (plan->reads_plain_weights ? kn_empty_panel : kn_panel_at)(work, group, unit % panels);
     const int64_t src_plane = g->src_strides[KN_CHANNEL], dst_plane = g->dst_strides[KN_CHANNEL];
     const int64_t at = kn_place_offset(work->box.start, g->dst_strides) + panel.channel * dst_plane;
     const kn_coded src =
@@ -90,6 +99,8 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
                           .c_rows = {NULL, dst_plane},
                           .finish = kn_tail_finish(&plan->tail, work->run, at, panel.channel),
                           .prefetches_next_panel = !plan->words};
+    if (plan->reads_plain_weights)
+        use_plain_weights(&product, work, panel.channel);
     product.finish.is_per_row = true;
     if (plan->words)
         multiply_words(work, &product, src.data, group * g->in_channels);
@@ -116,6 +127,10 @@ void kn_pointwise_plan(kn_sliding_plan *plan) {
         plan->at.staged = kn_reserve(&plan->base.thread_bytes,
                                      kn_round_up(kn_tiling_largest(&plan->tiling, sizes), width),
                                      plan->shape.run_words * (int64_t)sizeof(uint32_t));
+    const kilnn_tensor *weights = kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
+    plan->reads_plain_weights = !weights->packing && weights->type == KILNN_F32 && !g->transposed &&
+                                !plan->flips_kernel && weights->strides[1] == 1 &&
+                                plan->packing.form == KN_PACKED_PANELS;
     plan->method = &method;
     plan->base.kernel = plan->words ? "pointwise_bf16" : "pointwise";
 }

@@ -64,6 +64,8 @@ struct kn_sliding_plan {
     // Plain weights are packed into scratch space: all at once for every thread, or by each thread
     // a panel at a time.
     bool packs_by_panel;
+    bool streams_weights;     // set by a method that packs them itself, with kn_stream_piece
+    bool reads_plain_weights; // set by one that needs no packing
     int64_t packed_at;
     kn_repack repack[]; // present for plain weights
 };
@@ -161,5 +163,30 @@ void kn_start_weights(const kn_run *run, kn_conv_operands *operands);
 kn_panel kn_panel_at(const kn_sliding_work *work, int64_t group, int64_t index);
 // kn_panel_at for the methods that allow packing by panel.
 kn_panel kn_open_panel(const kn_sliding_work *work, int64_t group, int64_t index);
+// What kn_open_panel gives, but not yet packed.
+kn_panel kn_empty_panel(const kn_sliding_work *work, int64_t group, int64_t index);
+
+// How plain weights lie within an output channel, if they can be streamed.
+typedef enum kn_weight_order {
+    KN_NOT_STREAMED,
+    KN_CHANNELS_INSIDE, // the order of the terms
+    KN_TAPS_INSIDE
+} kn_weight_order;
+
+// Input channels of all the taps. With KN_CHANNELS_INSIDE it may also be terms, as if of one tap.
+typedef struct kn_piece {
+    int64_t first, count, taps;
+} kn_piece;
+
+// The weights that are needed next, or null: for each tap and step, a run as long as the piece.
+typedef struct kn_upcoming {
+    const float *data;
+    int64_t tap_step, step;
+} kn_upcoming;
+
+kn_weight_order kn_streamed_order(const kn_sliding_plan *plan);
+// Packs a piece of an empty panel, and describes it as a panel of its own.
+kn_panel kn_stream_piece(const kn_sliding_work *work, const kn_panel *panel, kn_piece piece);
+kn_upcoming kn_piece_after(const kn_sliding_work *work, const kn_panel *panel, kn_piece piece);
 
 #endif

@@ -19,10 +19,13 @@ void kn_plan_weights(kn_sliding_plan *plan) {
     const int64_t bytes = kn_saturating_mul(plan->shape.matrices, plan->shape.matrix_bytes);
     if (subtracts_zero_points(plan) || (plan->words && kn_words_have_zero_points(weights)))
         plan->zero_points_at = kn_reserve_zero_points(&plan->base, &plan->tail.channels);
+    if (plan->reads_plain_weights)
+        return;
     // With one tile each panel is used once, and is best used while it is still in cache.
     plan->packs_by_panel = !weights->packing && plan->method->opens_panels && plan->units > 1 &&
                            plan->packing.form == KN_PACKED_PANELS && !subtracts_zero_points(plan) &&
                            (kn_tiling_count(&plan->tiling) == 1 || bytes > MOST_PACKED_BYTES);
+    plan->packs_by_panel |= plan->streams_weights;
     if (plan->packs_by_panel)
         plan->packed_at =
             kn_reserve(&plan->base.thread_bytes, kn_round_up(plan->unit_channels, kn_gemm()->lanes),
@@ -70,7 +73,7 @@ void kn_start_weights(const kn_run *run, kn_conv_operands *operands) {
         operands->weights = in_scratch; // there are no terms, but addresses are still formed
         return;
     }
-    if (!weights_of(plan)->packing && !plan->packs_by_panel) {
+    if (!weights_of(plan)->packing && !plan->packs_by_panel && !plan->reads_plain_weights) {
         kn_repack_run(plan->repack, run, in_scratch, operands->weights);
         operands->weights = in_scratch;
     }
@@ -121,11 +124,15 @@ kn_panel kn_panel_at(const kn_sliding_work *work, int64_t group, int64_t index) 
     return find_panel(plan, start, group, index);
 }
 
+kn_panel kn_empty_panel(const kn_sliding_work *work, int64_t group, int64_t index) {
+    return find_panel(work->plan, work->scratch + work->plan->packed_at, group, index);
+}
+
 kn_panel kn_open_panel(const kn_sliding_work *work, int64_t group, int64_t index) {
     const kn_sliding_plan *plan = work->plan;
     if (!plan->packs_by_panel)
         return kn_panel_at(work, group, index);
     char *packed = work->scratch + plan->packed_at;
     kn_pack_panel(plan->repack, packed, work->operands->weights, group, index, work->scratch);
-    return find_panel(plan, packed, group, index);
+    return kn_empty_panel(work, group, index);
 }

@@ -108,13 +108,15 @@ static void transform_inputs(const kn_sliding_work *work) {
     }
 }
 
-static void transform_outputs(const kn_sliding_work *work, const kn_panel *panel) {
+static void transform_outputs(const kn_sliding_work *work, const kn_panel *panel, int64_t unit) {
     const kn_sliding_plan *plan = work->plan;
     const kn_axis *axes = plan->geometry.axes;
     const kn_winograd_block *s = state_of(work);
     const float *products = (const float *)(work->scratch + plan->winograd.products_at);
     const bool *is_safe = (const bool *)(work->scratch + plan->winograd.flags_at);
-    const int64_t pitch = whole_vectors(panel->columns);
+    const int64_t pitch = whole_vectors(panel->columns),
+                  panels = kn_panels_per_group(&plan->geometry);
+    bool is_packed = !plan->streams_weights;
     tile_cursor at;
     for (int64_t i = 0; i < s->slices * s->slice_tiles; i++) {
         visit_tile(&at, work, i);
@@ -127,6 +129,9 @@ static void transform_outputs(const kn_sliding_work *work, const kn_panel *panel
         if (safe && transforms_of(plan)->output(work->target.data, &patch, products + i * pitch,
                                                 s->product_step, panel->columns, &work->finish))
             continue;
+        if (!is_packed)
+            kn_open_panel(work, unit / panels, unit % panels);
+        is_packed = true;
         const int64_t steps[] = {1, 1, axes[KN_HEIGHT].dilation, axes[KN_WIDTH].dilation};
         kn_cells_build(work, &at.box, steps);
         kn_direct_multiply(work, panel);
@@ -136,14 +141,15 @@ static void transform_outputs(const kn_sliding_work *work, const kn_panel *panel
 static void do_unit(kn_sliding_work *work, int64_t unit) {
     const kn_geometry *g = &work->plan->geometry;
     const int64_t panels = kn_panels_per_group(g), group = unit / panels;
-    kn_panel panel = kn_open_panel(work, group, unit % panels);
+    kn_panel panel =
+        (work->plan->streams_weights ? kn_empty_panel : kn_open_panel)(work, group, unit % panels);
     if (work->source_channel != group * g->in_channels) {
         kn_open_source(work, group * g->in_channels, g->in_channels);
         transform_inputs(work);
     }
     kn_winograd_multiply(work, &panel, unit);
     kn_open_target(work, panel.channel);
-    transform_outputs(work, &panel);
+    transform_outputs(work, &panel, unit);
     kn_close_target(work, panel.channel, panel.columns);
 }
 

@@ -154,6 +154,8 @@ void kn_winograd_plan(kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     kn_cut_channels(plan, g->groups, g->out_channels, kn_gemm()->panel_columns);
     choose_blocks(plan);
+    plan->streams_weights = kn_tiling_count(&plan->tiling) == 1 && !plan->winograd.keeps_filters &&
+                            depth_taps(g) == 1 && kn_streamed_order(plan) != KN_NOT_STREAMED;
     reserve_scratch(plan);
     plan->method = &kn_winograd_method;
     plan->base.kernel = names[side_of(plan) / 2 - 1];

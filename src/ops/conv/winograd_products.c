@@ -98,9 +98,22 @@ static void multiply_kept(const kn_sliding_work *work, const kn_panel *panel, in
     }
 }
 
-// The weights that the chunk after this one is made from, if they are nine runs like its own.
-static const float *next_chunk(const kn_sliding_work *work, const kn_panel *panel, int64_t tap,
-                               int64_t channel) {
+enum {
+    TAPS = KN_WINOGRAD_TAPS * KN_WINOGRAD_TAPS
+};
+
+// The weights of one chunk of channels and one tap along the depth, and those of the next.
+typedef struct weight_chunk {
+    kn_segment terms;
+    kn_panel weights;
+    kn_upcoming next;
+    bool continues; // a sum that earlier chunks began
+} weight_chunk;
+
+// The packed weights that the chunk after this one is made from, if they are nine runs like its
+// own.
+static const float *next_packed(const kn_sliding_work *work, const kn_panel *panel, int64_t tap,
+                                int64_t channel) {
     const kn_geometry *g = &work->plan->geometry;
     const int64_t next = channel + work->plan->winograd.chunk;
     if (next < g->in_channels)
@@ -112,56 +125,70 @@ static const float *next_chunk(const kn_sliding_work *work, const kn_panel *pane
                : NULL;
 }
 
-// Spreads the nine runs over the planes, since main memory could not deliver them in a burst.
-static void prefetch_piece(kn_product *product, const kn_panel *panel, const float *weights,
-                           int64_t channels, int plane, int planes) {
-    enum {
-        RUNS = KN_WINOGRAD_TAPS * KN_WINOGRAD_TAPS
-    };
-    const int run = plane * RUNS / planes;
-    const int first = (run * planes + RUNS - 1) / RUNS,
-              end = ((run + 1) * planes + RUNS - 1) / RUNS;
-    const int64_t floats = channels * panel->channel_step / (end - first);
-    product->prefetch = weights + run * panel->tap_step + (plane - first) * floats;
+static weight_chunk open_chunk(const kn_sliding_work *work, const kn_panel *panel, int64_t tap,
+                               int64_t channel) {
+    weight_chunk c = {.terms = chunk_terms(work, tap, channel),
+                      .weights = *panel,
+                      .continues = tap > 0 || channel > 0};
+    if (work->plan->streams_weights) {
+        const kn_piece piece = {channel, c.terms.count, TAPS};
+        c.weights = kn_stream_piece(work, panel, piece);
+        c.next = kn_piece_after(work, panel, piece);
+    } else {
+        c.weights.data = filter_source(panel, tap, channel);
+        c.next = (kn_upcoming){next_packed(work, panel, tap, channel), panel->tap_step,
+                               panel->channel_step};
+    }
+    return c;
+}
+
+// Spreads the nine taps over the planes, since main memory could not deliver them in a burst.
+static void prefetch_piece(kn_product *product, const weight_chunk *c, bool is_plain, int plane,
+                           int planes) {
+    const int tap = plane * TAPS / planes;
+    const int first = (tap * planes + TAPS - 1) / TAPS,
+              end = ((tap + 1) * planes + TAPS - 1) / TAPS;
+    const int64_t floats = c->terms.count * (is_plain ? 1 : c->next.step) / (end - first);
+    product->prefetch = c->next.data + tap * c->next.tap_step + (plane - first) * floats;
     product->prefetch_bytes = floats * (int64_t)sizeof(float);
+    product->prefetch_pitch = is_plain ? c->next.step * (int64_t)sizeof(float) : 0;
 }
 
 // Makes one chunk's filters, and adds their products.
-static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, int64_t tap,
-                           int64_t channel) {
+static void multiply_chunk(const kn_sliding_work *work, const weight_chunk *c) {
     const kn_sliding_plan *plan = work->plan;
     const int planes = (int)plane_count(side_of(plan));
-    const kn_segment terms = chunk_terms(work, tap, channel);
     float *filters = (float *)(work->scratch + plan->winograd.filters_at);
-    kn_filter_block block = filter_block(panel, terms.count);
-    transforms_of(plan)->filter(filters, filter_source(panel, tap, channel), &block);
+    kn_filter_block block = filter_block(&c->weights, c->terms.count);
+    transforms_of(plan)->filter(filters, c->weights.data, &block);
 
-    const float *next = next_chunk(work, panel, tap, channel);
-    kn_product product = product_for(work, panel);
-    product.segments = &terms;
+    kn_product product = product_for(work, &c->weights);
+    product.segments = &c->terms;
     product.segment_count = 1;
     product.b = filters;
     for (int plane = 0; plane < planes; plane++) {
-        if (next)
-            prefetch_piece(&product, panel, next, terms.count, plane, planes);
-        multiply_plane(work, &product, plane, tap > 0 || channel > 0);
+        if (c->next.data)
+            prefetch_piece(&product, c, plan->streams_weights, plane, planes);
+        multiply_plane(work, &product, plane, c->continues);
         product.b += block.plane_step;
     }
 }
 
-static void multiply_few(const kn_sliding_work *work, const kn_panel *panel, int64_t tap,
-                         int64_t channel) {
+static void multiply_few(const kn_sliding_work *work, const weight_chunk *c) {
     const struct kn_winograd_blocks *blocks = &work->plan->winograd;
     const kn_winograd_block *s = state_of(work);
-    const kn_segment terms = chunk_terms(work, tap, channel);
+    const kn_upcoming own = {c->weights.data, c->weights.tap_step, c->weights.channel_step};
+    const kn_upcoming *next = c->next.data ? &c->next : &own;
     kn_few_tiles few = {.tiles = (int)s->kind_start[KN_TILE_KINDS],
-                        .inputs = (const float *)(work->scratch + blocks->inputs_at) + terms.a,
+                        .inputs = (const float *)(work->scratch + blocks->inputs_at) + c->terms.a,
                         .input_step = s->inputs.plane_step,
-                        .weights = filter_source(panel, tap, channel),
-                        .filters = filter_block(panel, terms.count),
+                        .weights = c->weights.data,
+                        .filters = filter_block(&c->weights, c->terms.count),
                         .products = (float *)(work->scratch + blocks->products_at),
-                        .adds = tap > 0 || channel > 0,
-                        .next = next_chunk(work, panel, tap, channel)};
+                        .adds = c->continues,
+                        .next = next->data,
+                        .next_tap_step = next->tap_step,
+                        .next_step = next->step};
     few.filters.plane_step = s->product_step;
     kn_winograd_few()->multiply(&few);
 }
@@ -176,6 +203,8 @@ void kn_winograd_multiply(const kn_sliding_work *work, const kn_panel *panel, in
         are_few_tiles(&plan->geometry, side_of(plan), state_of(work)->kind_start[KN_TILE_KINDS]);
     for (int64_t tap = 0; tap < depth_taps(&plan->geometry); tap++)
         for (int64_t channel = 0; channel < plan->geometry.in_channels;
-             channel += plan->winograd.chunk)
-            (are_few ? multiply_few : multiply_chunk)(work, panel, tap, channel);
+             channel += plan->winograd.chunk) {
+            const weight_chunk c = open_chunk(work, panel, tap, channel);
+            (are_few ? multiply_few : multiply_chunk)(work, &c);
+        }
 }

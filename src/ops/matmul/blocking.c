@@ -110,12 +110,19 @@ static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
         kn_abs(plan->terms.strides[A]) > 1 && is_spread_out(plan, A) && !suits_tiles(plan, rows);
     if (plan->b_source != KN_B_PACKED)
         plan->b_source = source_of_plain_b(plan, rows);
-    if (plan->b_source != KN_B_IN_PLACE || !b_is_wide(plan))
+    plan->prefetches_plain_b = plan->b_source == KN_B_COPIED && !plan->copies_a &&
+                               plan->terms.strides[B] == 1 && rows <= KN_STREAMING_ROWS &&
+                               plan->terms.size * plan->columns.size > kn_process.cpu.l2_bytes / 64;
+    if (plan->prefetches_plain_b) {
+        plan->unit_columns = plan->width;
+        plan->chunk = kn_min(plan->terms.size, KN_STREAMED_TERMS);
+    } else if (plan->b_source != KN_B_IN_PLACE || !b_is_wide(plan)) {
         set_cached_blocks(plan, rows, cached_terms(plan));
-    else if (rows > FEW_ROWS)
+    } else if (rows > FEW_ROWS) {
         set_cached_blocks(plan, rows, kn_min(cached_terms(plan), WIDE_TERMS));
-    else
+    } else {
         set_streamed_blocks(plan, STREAMED_TERMS);
+    }
 }
 
 // Small matrices that follow each other in memory are the rows of one tall matrix.

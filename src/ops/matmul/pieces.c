@@ -49,6 +49,21 @@ void kn_prefetch_piece(kn_matmul_work *w, const char *piece, int64_t step, int64
     w->product.prefetch_bytes = bytes;
 }
 
+// The further terms of these columns, or after the last the first terms of the next columns.
+static void prefetch_next_piece(kn_matmul_work *w) {
+    const kn_matmul_plan *plan = w->plan;
+    const int64_t size = kn_type_bytes(plan->b.given), pitch = plan->columns.strides[B];
+    const bool is_last = w->term + w->terms == plan->terms.size;
+    const int64_t column = w->column + (is_last ? w->product.columns : 0),
+                  term = is_last ? 0 : w->term + w->terms;
+    w->product.prefetch_pitch = w->product.prefetch_bytes = 0;
+    if (column == plan->columns.size)
+        return;
+    w->product.prefetch_pitch = pitch * size;
+    w->product.prefetch = b_data(w) + (w->offsets[B] + column * pitch + term) * size;
+    w->product.prefetch_bytes = kn_min(plan->chunk, plan->terms.size - term) * size;
+}
+
 // Of f32, or for dot products.
 static void find_b(kn_matmul_work *w) {
     const kn_matmul_plan *plan = w->plan;
@@ -68,6 +83,8 @@ static void find_b(kn_matmul_work *w) {
         product->b_data = copy;
         product->b_step = uses_dots ? kn_odd_pitch(w->terms) : product->columns;
         kn_copy_b(w, copy, uses_dots ? 1 : product->b_step, uses_dots ? product->b_step : 1);
+        if (plan->prefetches_plain_b)
+            prefetch_next_piece(w);
     }
 }
 

@@ -59,6 +59,7 @@ typedef struct kn_matmul_plan {
     bool copies_a;
     bool streams_a; // of narrow dots
     kn_b_source b_source;
+    bool prefetches_plain_b; // each piece fetches the next, before that is copied
     kn_packed_shape packed;
     int64_t joined_products;     // whose plain b can be made words in one go, if more than 1
     int64_t width;               // of a panel of b
