@@ -117,8 +117,9 @@ static bool read_number(kp_call *call, const kp_field *field, PyObject *value, v
         *(bool *)place = truth > 0;
         return truth >= 0;
     }
-    if (field->kind == KP_COUNT)
-        return kp_read_integer(call, field->name, value, 1, INT64_MAX, place);
+    if (field->kind == KP_COUNT || field->kind == KP_INT64)
+        return kp_read_integer(call, field->name, value, field->kind == KP_COUNT ? 1 : INT64_MIN,
+                               INT64_MAX, place);
     if (field->kind == KP_INT32) {
         int64_t integer;
         const bool is_read =

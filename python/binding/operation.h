@@ -22,6 +22,7 @@ typedef enum kp_kind {
     KP_REALS,         // a pointer to floats, as many as the count at `other`
     KP_BOOL,
     KP_INT32,
+    KP_INT64,
     KP_COUNT, // an int64_t above 0, since the library takes 0 for the default
     KP_FLOAT,
     KP_SCALAR,

@@ -21,11 +21,12 @@
 #define OUTPUT(op, member, k, like, function, required) {.name = #member, .kind = k, \
     .offset = AT(op, member), .other = AT(op, like), .shape = function, .is_required = required}
 #define SHAPE(function) ((kp_shape_function *)kilnn_##function##_shape)
-// The result of a forward operation; an optional output; one shaped as an input.
+// The result of a forward operation; a further one; and two that are shaped as an input, of which
+// the second is required.
 #define DST(op, kind, like) OUTPUT(op, dst, kind, like, SHAPE(op), true)
 #define EXTRA(op, member, kind, like, function) OUTPUT(op, member, kind, like, SHAPE(function), false)
 #define LIKE(op, member, like) OUTPUT(op, member, KP_OUTPUT, like, NULL, false)
-#define GRADIENT(op, member, like) OUTPUT(op, member, KP_OUTPUT, like, NULL, true)
+#define ALIKE(op, member, like) OUTPUT(op, member, KP_OUTPUT, like, NULL, true)
 
 #define FIELDS(...) .fields = (const kp_field[]){__VA_ARGS__, {0}}
 #define OPERATION(op, ...) {.name = #op, .args_bytes = sizeof(ARGS(op)), FIELDS(__VA_ARGS__), \
@@ -79,12 +80,12 @@ const kp_operation kp_operations[] = {
               DST(conv, KP_OUTPUT, src)),
     PACKER(conv, IN(conv, src), IN(conv, weights), CONV(conv)),
     OPERATION(conv_backward_src, IN(conv_backward_src, dst_grad), IN(conv_backward_src, weights),
-              CONV(conv_backward_src), GRADIENT(conv_backward_src, src_grad, dst_grad)),
+              CONV(conv_backward_src), ALIKE(conv_backward_src, src_grad, dst_grad)),
     PACKER(conv_backward_src, IN(conv_backward_src, dst_grad), IN(conv_backward_src, weights),
            IN(conv_backward_src, src_grad), CONV(conv_backward_src)),
     OPERATION(conv_backward_weights, IN(conv_backward_weights, src),
               IN(conv_backward_weights, dst_grad), CONV(conv_backward_weights),
-              GRADIENT(conv_backward_weights, weights_grad, src),
+              ALIKE(conv_backward_weights, weights_grad, src),
               LIKE(conv_backward_weights, bias_grad, src)),
 
     OPERATION(matmul, IN(matmul, src), IN(matmul, weights), IN(matmul, bias), IN(matmul, post),
@@ -104,11 +105,11 @@ const kp_operation kp_operations[] = {
     OPERATION(pool, IN(pool, src), POOL(pool), IN(pool, post), DST(pool, KP_OUTPUT, src),
               EXTRA(pool, indices, KP_OUTPUT, src, pool)),
     OPERATION(pool_backward, IN(pool_backward, dst_grad), IN(pool_backward, indices),
-              POOL(pool_backward), GRADIENT(pool_backward, src_grad, dst_grad)),
+              POOL(pool_backward), ALIKE(pool_backward, src_grad, dst_grad)),
     OPERATION(resample, IN(resample, src), AS(resample, size, KP_SPATIAL), GRID(resample),
               IN(resample, post), DST(resample, KP_OUTPUT, src)),
     OPERATION(resample_backward, IN(resample_backward, dst_grad), GRID(resample_backward),
-              GRADIENT(resample_backward, src_grad, dst_grad)),
+              ALIKE(resample_backward, src_grad, dst_grad)),
 
     OPERATION(norm, IN(norm, src), NORM(norm), IN(norm, shift), IN(norm, momentum), IN(norm, post),
               NAMED(norm, given_mean, mean, KP_TENSOR),
@@ -122,18 +123,18 @@ const kp_operation kp_operations[] = {
               LIKE(norm_backward, scale_grad, scale), LIKE(norm_backward, shift_grad, scale)),
     OPERATION(lrn, IN(lrn, src), LRN(lrn), DST(lrn, KP_OUTPUT, src)),
     OPERATION(lrn_backward, IN(lrn_backward, src), IN(lrn_backward, dst_grad), LRN(lrn_backward),
-              GRADIENT(lrn_backward, src_grad, src)),
+              ALIKE(lrn_backward, src_grad, src)),
     OPERATION(softmax, IN(softmax, src), IN(softmax, axis), IN(softmax, log),
               IN(softmax, masked_gives_zeros), IN(softmax, post), DST(softmax, KP_OUTPUT, src)),
     OPERATION(softmax_backward, IN(softmax_backward, dst), IN(softmax_backward, dst_grad),
               IN(softmax_backward, axis), IN(softmax_backward, log),
-              GRADIENT(softmax_backward, src_grad, dst)),
+              ALIKE(softmax_backward, src_grad, dst)),
 
     OPERATION(unary, IN(unary, src), AS(unary, function, KP_UNARY), DST(unary, KP_OUTPUT, src)),
     OPERATION(unary_backward, IN(unary_backward, dst_grad), IN(unary_backward, src),
               IN(unary_backward, dst), AS(unary_backward, function, KP_UNARY),
               IN(unary_backward, passes_at_alpha), IN(unary_backward, passes_at_beta),
-              GRADIENT(unary_backward, src_grad, dst_grad)),
+              ALIKE(unary_backward, src_grad, dst_grad)),
     OPERATION(binary, IN(binary, a), IN(binary, b), AS(binary, function, KP_BINARY),
               IN(binary, post), DST(binary, KP_OUTPUT, a)),
     OPERATION(select, IN(select, condition), IN(select, a), IN(select, b),
@@ -152,7 +153,7 @@ const kp_operation kp_operations[] = {
 
     OPERATION(reorder, IN(reorder, src), NAMED(reorder, elements, src, KP_ELEMENTS),
               DST(reorder, KP_OUTPUT, src)),
-    OPERATION(fill, IN(fill, value), GRADIENT(fill, dst, dst)),
+    OPERATION(fill, IN(fill, value), ALIKE(fill, dst, dst)),
     OPERATION(concat, COUNTED(concat, src, KP_TENSORS), IN(concat, axis),
               DST(concat, KP_OUTPUT, dst)),
     OPERATION(pad, IN(pad, src), IN(pad, before), IN(pad, after), IN(pad, value),
@@ -163,10 +164,36 @@ const kp_operation kp_operations[] = {
     OPERATION(shuffle, IN(shuffle, src), IN(shuffle, axis), IN(shuffle, groups),
               DST(shuffle, KP_OUTPUT, src)),
     OPERATION(shuffle_backward, IN(shuffle_backward, dst_grad), IN(shuffle_backward, axis),
-              IN(shuffle_backward, groups), GRADIENT(shuffle_backward, src_grad, dst_grad)),
+              IN(shuffle_backward, groups), ALIKE(shuffle_backward, src_grad, dst_grad)),
     OPERATION(sequence_mask, IN(sequence_mask, src), IN(sequence_mask, lengths),
               IN(sequence_mask, axis), IN(sequence_mask, batch_axis), IN(sequence_mask, value),
               DST(sequence_mask, KP_OUTPUT, src)),
+
+    OPERATION(top_k, IN(top_k, src), AS(top_k, k, KP_INT64), IN(top_k, axis), IN(top_k, smallest),
+              DST(top_k, KP_ROW_MAJOR, src), EXTRA(top_k, indices, KP_ROW_MAJOR, src, top_k)),
+    OPERATION(gather_elements, IN(gather_elements, src), IN(gather_elements, indices),
+              IN(gather_elements, axis), DST(gather_elements, KP_ROW_MAJOR, src)),
+    OPERATION(gather_nd, IN(gather_nd, src), IN(gather_nd, indices), IN(gather_nd, batch_axes),
+              DST(gather_nd, KP_ROW_MAJOR, src)),
+    OPERATION(scatter_elements, IN(scatter_elements, src), IN(scatter_elements, indices),
+              IN(scatter_elements, updates), IN(scatter_elements, axis),
+              AS(scatter_elements, combine, KP_BINARY), ALIKE(scatter_elements, dst, src)),
+    OPERATION(scatter_nd, IN(scatter_nd, src), IN(scatter_nd, indices), IN(scatter_nd, updates),
+              AS(scatter_nd, combine, KP_BINARY), ALIKE(scatter_nd, dst, src)),
+    OPERATION(nonzero, IN(nonzero, src), LIKE(nonzero, indices, src), LIKE(nonzero, count, src)),
+    OPERATION(cumsum, IN(cumsum, src), IN(cumsum, axis), IN(cumsum, exclusive), IN(cumsum, reverse),
+              ALIKE(cumsum, dst, src)),
+    OPERATION(triangle, IN(triangle, src), AS(triangle, diagonal, KP_INT64), IN(triangle, lower),
+              ALIKE(triangle, dst, src)),
+    OPERATION(non_max_suppression, IN(non_max_suppression, boxes), IN(non_max_suppression, scores),
+              AS(non_max_suppression, most_per_class, KP_INT64),
+              IN(non_max_suppression, iou_threshold), IN(non_max_suppression, has_score_threshold),
+              IN(non_max_suppression, score_threshold),
+              EXTRA(non_max_suppression, selected, KP_ROW_MAJOR, boxes, non_max_suppression),
+              LIKE(non_max_suppression, count, boxes)),
+    OPERATION(roi_align, IN(roi_align, src), IN(roi_align, regions), IN(roi_align, images),
+              AS(roi_align, size, KP_SPATIAL), IN(roi_align, scale), IN(roi_align, samples),
+              IN(roi_align, half_pixel), DST(roi_align, KP_OUTPUT, src)),
 
     OPERATION(rnn, NETWORK(rnn), IN(rnn, initial_state), IN(rnn, initial_cell),
               DST(rnn, KP_OUTPUT, src), EXTRA(rnn, final_state, KP_ROW_MAJOR, src, rnn_state),

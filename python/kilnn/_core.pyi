@@ -57,6 +57,16 @@ def graph_shape(graph: object, value: int, /) -> tuple[int, ...] | None: ...
 def graph_compile(graph: object, /) -> object: ...
 def set_tracer(value_type: type, record: object, dtype_of: object, /) -> None: ...
 
+cumsum: _Operation[Array]
+gather_elements: _Operation[Array]
+gather_nd: _Operation[Array]
+roi_align: _Operation[Array]
+scatter_elements: _Operation[Array]
+scatter_nd: _Operation[Array]
+triangle: _Operation[Array]
+non_max_suppression: _Operation[Any]
+nonzero: _Operation[Any]
+top_k: _Operation[Any]
 binary: _Operation[Array]
 concat: _Operation[Array]
 conv: _Operation[Array]

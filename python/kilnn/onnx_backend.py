@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx.backend import base
 
+import onnx
 from kilnn._model import Model
 from kilnn._types import Tensor
 
