@@ -80,6 +80,15 @@ install_python_packages() {
     echo "$*" >"$folder/requirements"
 }
 
+# Sets `python`, which has PyTorch and all else that the Python tests and the examples' need.
+install_python_environment() {
+    install_packages python3-dev
+    install_python_packages "$builds/pytorch" 'torch>=2.10' torchvision scikit-image scikit-learn \
+        ml_dtypes pytest hypothesis expecttest
+    # shellcheck disable=SC2034
+    python=$builds/pytorch/bin/python
+}
+
 # configure NAME CMAKE_OPTION...
 configure() {
     quietly cmake -S "$root" -B "$builds/$1" -G Ninja "${@:2}"

@@ -21,7 +21,8 @@ from support import (
 
 import kilnn
 
-ACTIVATIONS = "relu leaky_relu relu6 hardtanh gelu sigmoid tanh silu hardsigmoid hardswish elu selu softplus logsigmoid softsign mish"
+ACTIVATIONS = """relu leaky_relu relu6 hardtanh gelu sigmoid tanh silu hardsigmoid hardswish
+elu selu softplus logsigmoid softsign mish"""
 RENAMED = {
     "negate": "neg",
     "truncate": "trunc",
@@ -29,7 +30,8 @@ RENAMED = {
     "is_infinite": "isinf",
     "not": "logical_not",
 }
-PLAIN = "exp expm1 log log1p sqrt rsqrt reciprocal erf sin cos tan asin acos atan sinh cosh square abs sign floor ceil round"
+PLAIN = """exp expm1 log log1p sqrt rsqrt reciprocal erf sin cos tan asin acos atan sinh cosh
+square abs sign floor ceil round"""
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS.split())
