@@ -61,7 +61,7 @@ endmacro()
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" KILNN_X86_64)
 check_symbol_exists(__aarch64__ "" KILNN_AARCH64)
-kilnn_add_kernels(portable ${compact})
+kilnn_add_kernels(portable $<$<CONFIG:Release>:-Os>)
 if(KILNN_X86_64)
   # By default gcc parks spare integers in vector and mask registers, and fetching them takes the
   # very ports that the multiply-adds need. With Zen 3's costs it leaves the masks alone.

@@ -5,6 +5,7 @@
 enum {
     TAPS = KN_DEPTHWISE_TAPS,
     VECTORS = VEC_REGISTERS / 16,
+    MOST_PIXELS = IS_PORTABLE ? 4 : MAX_TILE_ROWS,
     STRIP_FLOATS = 2048
 };
 
@@ -60,6 +61,8 @@ KN_INLINE void slide_tile(const kn_product *p, int stride, int64_t column, tile_
 }
 
 KN_INLINE void slide_pixels(const kn_product *whole, int64_t row, int stride, int rows) {
+    if (rows > MOST_PIXELS)
+        return;
     const int64_t *c_rows = whole->c_rows.offsets + row;
     kn_product p = *whole;
     p.a += whole->a_rows.offsets[row];
@@ -92,9 +95,8 @@ static void (*const by_size[2][MAX_TILE_ROWS - 1])(const kn_product *, int64_t) 
 
 // The runs are walked in strips, so that the rows that they share stay in the first cache.
 static void multiply(const kn_product *p, int64_t run, int stride) {
-    const int64_t tiles = kn_ceil_div(run, MAX_TILE_ROWS), narrow = run / tiles,
-                  wider = run % tiles;
-    const int64_t strip = kn_max(STRIP_FLOATS / (p->columns * stride * MAX_TILE_ROWS), 1);
+    const int64_t tiles = kn_ceil_div(run, MOST_PIXELS), narrow = run / tiles, wider = run % tiles;
+    const int64_t strip = kn_max(STRIP_FLOATS / (p->columns * stride * MOST_PIXELS), 1);
     for (int64_t first = 0; first < tiles; first += strip)
         for (int64_t row = 0; row < p->rows; row += run)
             for (int64_t tile = first; tile < kn_min(first + strip, tiles); tile++)

@@ -10,6 +10,9 @@ enum {
     MAX_TILE_VECTORS = 4
 };
 
+// The portable set, with half of NEON's registers, serves few CPUs, and its code is kept small.
+#define IS_PORTABLE (VEC_LANES * VEC_REGISTERS <= 64)
+
 // A tile's size. All but `part` are constants where a body is inlined.
 typedef struct tile_shape {
     int rows, vectors;

@@ -5,6 +5,7 @@
 typedef float a_element;
 typedef float b_word;
 #define PADS_COLUMNS 0
+#define IS_COMPACT IS_PORTABLE
 
 KN_INLINE vec splat_term(const a_element *a) {
     return vec_splat(*a);

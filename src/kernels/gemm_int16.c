@@ -5,6 +5,7 @@
 typedef int16_t a_element;
 typedef uint32_t b_word;
 #define PADS_COLUMNS 1
+#define IS_COMPACT 1
 
 KN_INLINE vec splat_term(const a_element *a) {
     return vec_splat_word(a);

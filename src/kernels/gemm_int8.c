@@ -6,6 +6,7 @@
 #define PADS_COLUMNS 1
 
 #ifdef KN_HAS_DOTS
+#define IS_COMPACT 0
 #define A_TYPE VEC_QUAD_TYPE
 #define ONES 0x01010101
 typedef uint8_t a_element;
@@ -20,6 +21,7 @@ KN_INLINE vec add_products(vec sums, vec a, vec b) {
     return vec_add_quads(sums, a, b);
 }
 #else
+#define IS_COMPACT (VEC_LANES != 8) // AVX2 is the one common set without dot products
 #define A_TYPE KILNN_S16
 #define ONES 0x00010001
 typedef int16_t a_element;

@@ -3,6 +3,7 @@
 //
 //   a_element, b_word          what the offsets in a and b count
 //   PADS_COLUMNS               whether b's rows and the partial sums fill whole vectors
+//   IS_COMPACT                 for kernels that are seldom used: fewer heights of tile
 //   splat_term(a)              a term of a in every lane
 //   load_terms(shape, b, v)    vector v of a row of b
 //   add_products(sums, a, b)
@@ -187,8 +188,12 @@ KN_INLINE void multiply_tiles(const kn_product *p, tile_run *run, tile_shape sha
 KN_INLINE void multiply_sized(const kn_product *p, tile_run *run, int rows, int vectors) {
     if (vectors > WIDE_VECTORS || (vectors == WIDE_VECTORS && rows > WIDE_ROWS))
         return;
+    if (IS_COMPACT && rows != (vectors == WIDE_VECTORS ? WIDE_ROWS : MAX_TILE_ROWS) && rows != 3 &&
+        rows != 1)
+        return;
     vec_part part = vec_first(run->last_lanes);
-    if (!PADS_COLUMNS && run->last_lanes < VEC_LANES)
+    const bool has_whole_form = !VEC_PARTS_ARE_FREE || vectors == WIDE_VECTORS;
+    if (!PADS_COLUMNS && (run->last_lanes < VEC_LANES || !has_whole_form))
         multiply_tiles(p, run, (tile_shape){rows, vectors, true, part});
     else
         multiply_tiles(p, run, (tile_shape){rows, vectors, false, part});
@@ -226,11 +231,7 @@ static void multiply_columns(const kn_product *p, int64_t column, int64_t end_co
     int tallest = vectors == WIDE_VECTORS ? WIDE_ROWS : MAX_TILE_ROWS;
     int64_t tiles =
         vectors == WIDE_VECTORS ? kn_ceil_div(rows, WIDE_ROWS) : kn_ceil_div(rows, MAX_TILE_ROWS);
-    int64_t missing = tiles * tallest - rows;
-    for (; missing >= tiles; missing -= tiles)
-        tallest--;
     tile_run run = {.row = done,
-                    .end_row = done + (tiles - missing) * tallest,
                     .column = column,
                     .end_column = end_column,
                     .last_lanes = width - (vectors - 1) * VEC_LANES,
@@ -240,6 +241,18 @@ static void multiply_columns(const kn_product *p, int64_t column, int64_t end_co
         run.line = ((uintptr_t)p->prefetch + KN_CACHE_LINE - 1) & -(uintptr_t)KN_CACHE_LINE;
         run.line_step = (uintptr_t)kn_min(p->prefetch_bytes / tiles, KN_CACHE_LINE);
     }
+    if (IS_COMPACT) {
+        const int heights[] = {tallest, 3, 1};
+        for (int i = 0; i < KN_COUNT_OF(heights); i++, run.row = run.end_row) {
+            run.end_row = p->rows - (p->rows - run.row) % heights[i];
+            by_size[(vectors - 1) * MAX_TILE_ROWS + heights[i] - 1](p, &run);
+        }
+        return;
+    }
+    int64_t missing = tiles * tallest - rows;
+    for (; missing >= tiles; missing -= tiles)
+        tallest--;
+    run.end_row = done + (tiles - missing) * tallest;
     int size = (vectors - 1) * MAX_TILE_ROWS + tallest - 1;
     by_size[size](p, &run);
     if (missing) {
