@@ -1,6 +1,8 @@
 // New arrays, and those that the caller wants filled.
 #include "binding.h"
 
+#include <sys/mman.h>
+
 // NumPy aligns to 16 bytes. From this size on, aligned vectors are worth a second object.
 enum {
     ALIGNED_FROM_BYTES = 16384
@@ -72,9 +74,26 @@ PyArrayObject *kp_as_output(kp_call *call, const char *name, PyObject *value) {
     return NULL;
 }
 
+// Fresh pages can cost more than the arithmetic. NumPy asks for huge ones from this size on, but
+// PyTorch does not.
+static void advise_huge_pages(const kilnn_tensor *tensor) {
+#ifdef MADV_HUGEPAGE
+    const size_t huge = (size_t)2 << 20, skipped = -(uintptr_t)tensor->data % huge;
+    size_t bytes;
+    if (kilnn_tensor_bytes(tensor, &bytes) == KILNN_OK && bytes >= 2 * huge)
+        madvise((char *)tensor->data + skipped, (bytes - skipped) / huge * huge, MADV_HUGEPAGE);
+#else
+    (void)tensor;
+#endif
+}
+
 bool kp_read_output(kp_call *call, const char *name, PyObject *value, kilnn_tensor *tensor) {
-    if (call->host)
-        return kp_exchange(call, name, kp_host_exchange(call->host), value, tensor);
+    if (call->host) {
+        if (!kp_exchange(call, name, kp_host_exchange(call->host), value, tensor))
+            return false;
+        advise_huge_pages(tensor);
+        return true;
+    }
     PyArrayObject *array = kp_as_output(call, name, value);
     if (!array || !kp_describe_array(call, name, array, tensor))
         return false;
