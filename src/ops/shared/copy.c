@@ -156,7 +156,11 @@ void kn_move_blocks(const kn_copy *copy, const kn_mover *m, int64_t begin, int64
                          .x = x * copy->x_block,
                          .y = y * copy->y_block,
                          .count = 1};
-        b.xs = kn_min(copy->x_block, copy->x_size - b.x);
+        // The blocks of one long row go together.
+        const int64_t joined = copy->method == KN_COPY_ROWS && copy->y_size == 1
+                                   ? kn_min(copy->x_blocks - x, end - block)
+                                   : 1;
+        b.xs = kn_min(joined * copy->x_block, copy->x_size - b.x);
         b.ys = kn_min(copy->y_block, copy->y_size - b.y);
         if (stacks) {
             b.count = kn_min(planes->size - at.index[0], end - block);
@@ -167,8 +171,9 @@ void kn_move_blocks(const kn_copy *copy, const kn_mover *m, int64_t begin, int64
             at.offset[SRC] += (b.count - 1) * planes->stride[SRC];
         }
         (copy->method == KN_COPY_TRANSPOSE ? transpose_blocks : copy_row_blocks)(copy, m, &b);
-        block += b.count;
-        if (++x < copy->x_blocks)
+        block += b.count * joined;
+        x += joined;
+        if (x < copy->x_blocks)
             continue;
         x = 0;
         if (++y < copy->y_blocks)
