@@ -39,8 +39,13 @@ KN_INLINE ivec vec_load_byte_pairs(const void *from) {
 
 #ifdef KN_HAS_DOTS
 #define VEC_QUAD_TYPE KILNN_S8
+// sdot, by its encoding: assemblers take the name only where the whole file is for Armv8.2.
 KN_INLINE vec vec_add_quads(vec sums, vec a, vec b) {
-    __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+    __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,"
+            "29,30,31\n\t.set .Lkn_v\\n, \\n\n\t.endr\n\t"
+            ".inst 0x4e809400 | .Lkn_%0 | (.Lkn_%1 << 5) | (.Lkn_%2 << 16)"
+            : "+w"(sums)
+            : "w"(a), "w"(b));
     return sums;
 }
 #endif
