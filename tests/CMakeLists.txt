@@ -32,6 +32,12 @@ endif()
 # idle threads must sleep.
 function(kilnn_register_test name program)
   set(environment OMP_WAIT_POLICY=passive ${ARGN})
+  # Under qemu-user, the CPU has no more than the test needs.
+  if(CMAKE_CROSSCOMPILING AND name MATCHES "neon_dot$")
+    list(APPEND environment QEMU_CPU=max,sve=off)
+  elseif(CMAKE_CROSSCOMPILING AND KILNN_AARCH64)
+    list(APPEND environment QEMU_CPU=cortex-a72)
+  endif()
   add_test(NAME ${name} COMMAND ${program})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
 endfunction()
