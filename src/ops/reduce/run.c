@@ -251,8 +251,7 @@ static void store_reals(const job *j, const block *b, void *dst, int64_t step) {
                 isnan(totals[i]) ? 0 : (int32_t)fmax(fmin(rint(totals[i]), INT32_MAX), INT32_MIN);
     } else {
         j->kernels->real_to_f32(b->folded, 1, totals, 1, b->lines);
-        kn_recode_rows((kn_coded){dst, j->to}, kn_plain(b->folded, KILNN_F32),
-                       (kn_row_copy){1, b->lines, 0, step, 0, 1});
+        kn_recode_line(b->lines, (kn_coded){dst, j->to}, step, kn_plain(b->folded, KILNN_F32), 1);
     }
 }
 

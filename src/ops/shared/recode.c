@@ -194,10 +194,9 @@ void kn_recode_run(kn_coded dst, kn_coded src, int64_t count) {
 }
 
 void kn_recode_line(int64_t count, kn_coded dst, int64_t dst_step, kn_coded src, int64_t src_step) {
-    if (count == 1 || (dst_step == 1 && src_step == 1))
-        kn_recode_run(dst, src, count);
-    else
-        kn_recode_box(1, &count, dst, &dst_step, src, &src_step);
+    kn_recode_rows(dst, src,
+                   count == 1 ? (kn_row_copy){1, 1, 0, 1, 0, 1}
+                              : (kn_row_copy){1, count, 0, dst_step, 0, src_step});
 }
 
 static float value_of(const kn_run *run, const kilnn_tensor *parameter, int slot, float otherwise) {
@@ -210,7 +209,7 @@ static float value_of(const kn_run *run, const kilnn_tensor *parameter, int slot
         const int bits = *(const uint8_t *)data & 15;
         return (float)(parameter->type == KILNN_S4 && bits > 7 ? bits - 16 : bits);
     }
-    float value;
+    float value = 0;
     kn_recode_run(kn_plain(&value, KILNN_F32), kn_plain(data, parameter->type), 1);
     return value;
 }
