@@ -80,15 +80,20 @@ kilnn_value kn_lower_matmul(const kn_call *c) {
     return kilnn_graph_matmul(c->graph, c->in[0], c->in[1], KILNN_NO_VALUE);
 }
 
-// The permutation also checks that the operand is a matrix.
-static kilnn_value matrix(const kn_call *c, int input, const char *transposes) {
-    const bool swaps = kn_int(c, transposes, 0);
-    return kilnn_graph_permute(c->graph, c->in[input], KILNN_LIST(swaps, !swaps));
+static kilnn_value first_factor(const kn_call *c) {
+    const int rank = kn_int(c, "transA", 0) ? kn_shape(c, c->in[0])->rank : 0;
+    kilnn_list swap = {.count = rank};
+    for (int i = 0; i < rank; i++)
+        swap.values[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
+    return rank < 2 ? c->in[0] : kilnn_graph_permute(c->graph, c->in[0], swap);
 }
 
 kilnn_value kn_lower_gemm(const kn_call *c) {
     const float alpha = kn_float(c, "alpha", 1), beta = kn_float(c, "beta", 1);
-    const kilnn_value a = matrix(c, 0, "transA"), b = matrix(c, 1, "transB");
+    const bool swaps = kn_int(c, "transB", 0);
+    // The permutation also checks that B is a matrix.
+    const kilnn_value a = first_factor(c),
+                      b = kilnn_graph_permute(c->graph, c->in[1], KILNN_LIST(swaps, !swaps));
     const kilnn_value addend = beta == 0 ? KILNN_NO_VALUE : kn_times(c, c->in[2], beta);
     if (alpha == 1)
         return kilnn_graph_matmul(c->graph, a, b, addend);

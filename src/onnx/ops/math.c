@@ -24,7 +24,7 @@ kilnn_value kn_cast(const kn_call *c, kilnn_value x, kilnn_type type) {
     if (kn_is_in(type, KN_FLOATS) || type == KILNN_BOOL)
         return convert(c, x, type);
     const kilnn_type from = kn_shape(c, x)->type;
-    if (kn_is_in(from, KN_FLOATS) && !kn_is_in(type, KN_NIBBLES))
+    if (kn_is_in(from, KN_FLOATS))
         x = kn_apply(c, KILNN_TRUNCATE, x);
     const bool may_wrap = kn_is_in(from, KN_FLOATS)
                               ? kilnn_type_bits(type) < 32

@@ -81,9 +81,9 @@ kilnn_value kn_lower_dynamic_quantize(const kn_call *c) {
     const kilnn_value span =
         kn_combine(c, KILNN_SUBTRACT, extreme(c, KILNN_REDUCE_MAX, 0, INFINITY), least);
     const kilnn_value steps = kilnn_graph_scalar(c->graph, KILNN_F32, (kilnn_scalar){.real = 255});
-    // An input of zeros gets a span of 1.
-    c->out[1] = kn_combine(c, KILNN_DIVIDE,
-                           kn_combine(c, KILNN_ADD, span, kn_apply(c, KILNN_NOT, span)), steps);
+    // An input of zeros gets a scale of 1.
+    c->out[1] = kn_combine(c, KILNN_ADD, kn_combine(c, KILNN_DIVIDE, span, steps),
+                           kn_apply(c, KILNN_NOT, span));
     c->out[2] =
         kilnn_graph_convert(c->graph, kn_apply(c, KILNN_NEGATE, least), KILNN_U8, c->out[1], 0);
     return kilnn_graph_convert(c->graph, c->in[0], KILNN_U8, c->out[1], c->out[2]);

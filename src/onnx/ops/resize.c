@@ -77,7 +77,9 @@ static bool stays(const resizing *r, const kilnn_tensor *x, int axis) {
 }
 
 static void add_axis(kilnn_resample_args *args, const resizing *r, int axis) {
-    args->grid.scales[args->size.count] = r->scales[axis];
+    // The corners that are aligned are those of the whole output, whatever the scale.
+    args->grid.scales[args->size.count] =
+        args->grid.coordinates == KILNN_ALIGN_CORNERS ? 0 : r->scales[axis];
     args->size.values[args->size.count++] = r->sizes[axis];
 }
 
