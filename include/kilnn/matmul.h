@@ -25,6 +25,11 @@ typedef struct kilnn_matmul_args {
     kilnn_tensor bias;    // broadcast to dst's shape, usually (n); optional
     kilnn_tensor dst;     // (..., m, n)
     kilnn_post post;
+    // Allows a method with fewer multiplications, for large f32 products with packed weights, on
+    // CPUs where it is faster. Each column of the weights must have a root mean square near 1: put
+    // its size in their scale. A sum's error is then within 2e-6 of the product of its row's and
+    // its column's 2-norms. An infinity in src gives NaN, and bits depend on the number of rows.
+    bool may_pair_terms;
 } kilnn_matmul_args;
 
 KILNN_API kilnn_status kilnn_matmul(const kilnn_matmul_args *args);

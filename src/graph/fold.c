@@ -180,4 +180,5 @@ void kn_fold_weights(kilnn_graph *graph) {
     static kn_rule *const second[] = {fold_constant, fold_batch_norm, fold_channel_constant};
     kn_rewrite(graph, first, KN_COUNT_OF(first));
     kn_rewrite(graph, second, KN_COUNT_OF(second));
+    kn_rewrite(graph, (kn_rule *const[]){kn_ready_for_pairing}, 1);
 }

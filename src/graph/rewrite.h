@@ -41,7 +41,8 @@ void kn_fold_weights(kilnn_graph *graph);
 void kn_recognise_patterns(kilnn_graph *graph);
 void kn_fuse_tails(kilnn_graph *graph);
 
-// Rules from attention.c, for kn_recognise_patterns.
+// Rules that have files of their own.
+bool kn_ready_for_pairing(kilnn_graph *graph, kn_node *node);
 bool kn_recognise_attention(kilnn_graph *graph, kn_node *node);
 
 #endif

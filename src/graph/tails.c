@@ -205,7 +205,23 @@ static bool fuse_conversion(kilnn_graph *graph, kn_node *node) {
     return absorb(graph, &s, node);
 }
 
+// An output that is enlarged from another order is cheaper to put in order beforehand.
+static bool order_before_enlarging(kilnn_graph *graph, kn_node *node) {
+    kn_node *resample =
+        node->kind == KN_DENSE ? kn_made_only_for_us(graph, kn_input(node, 0), KN_RESAMPLE) : NULL;
+    if (!resample || kn_element_count(kn_tensor_of(graph, kn_input(resample, 0))) >=
+                         kn_element_count(kn_tensor_of(graph, kn_output(node))))
+        return false;
+    graph->cursor = resample;
+    const kilnn_value small = kn_input(resample, 0),
+                      dense = kn_add(graph, KN_DENSE, NULL, &small, 1);
+    if (dense)
+        kn_set_input(graph, resample, 0, (kn_port){.value = dense});
+    return true;
+}
+
 void kn_fuse_tails(kilnn_graph *graph) {
-    static kn_rule *const rules[] = {fuse_unary, fuse_binary, fuse_conversion};
+    static kn_rule *const rules[] = {fuse_unary, fuse_binary, fuse_conversion,
+                                     order_before_enlarging};
     kn_rewrite(graph, rules, KN_COUNT_OF(rules));
 }

@@ -26,14 +26,31 @@ kilnn_value kn_lower_gather_nd(const kn_call *c) {
     return kilnn_graph_gather_nd(c->graph, c->in[0], c->in[1], batch_axes);
 }
 
+// Exporters place whole rows by stretching their indices over the other axes.
+static bool places_rows(const kn_call *c) {
+    const kilnn_tensor *indices = kilnn_graph_read(c->graph, c->in[1]), *x = kn_shape(c, c->in[0]);
+    if (!indices || indices->rank != x->rank || axis_of(c, 0) != 0 ||
+        kn_element_count(indices) == 0)
+        return false;
+    for (int i = 1; i < x->rank; i++)
+        if (indices->shape[i] != x->shape[i] || kn_stride(indices, i) != 0)
+            return false;
+    return true;
+}
+
 // The variant is 1 for ScatterND.
 kilnn_value kn_lower_scatter(const kn_call *c) {
     static const kilnn_binary_function functions[] = {0, KILNN_ADD, KILNN_MULTIPLY, KILNN_MINIMUM,
                                                       KILNN_MAXIMUM};
     const kilnn_binary_function combine =
         functions[kn_choice(c, "reduction", "none add mul min max")];
-    if (c->variant)
-        return kilnn_graph_scatter_nd(c->graph, c->in[0], c->in[1], c->in[2],
+    kilnn_value indices = c->in[1];
+    const bool by_rows = !c->variant && places_rows(c);
+    for (int axis = kn_shape(c, indices)->rank - 1; by_rows && axis > 0; axis--)
+        indices = kn_pick(c, indices, axis, 0);
+    if (c->variant || by_rows)
+        return kilnn_graph_scatter_nd(c->graph, c->in[0],
+                                      by_rows ? kn_unsqueeze(c, indices, 1) : indices, c->in[2],
                                       &(kilnn_scatter_nd_args){.combine = combine});
     const kilnn_scatter_elements_args args = {.axis = axis_of(c, 0), .combine = combine};
     return kilnn_graph_scatter_elements(c->graph, c->in[0], c->in[1], c->in[2], &args);

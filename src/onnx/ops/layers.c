@@ -142,6 +142,11 @@ kilnn_value kn_lower_pool(const kn_call *c) {
                             .dilation = kn_list(c, kn_ints(c, "dilations")),
                             .round_up = kn_int(c, "ceil_mode", 0) && auto_pad(c) < SAME_UPPER};
     args.padding = padding(c, args.kernel.count);
+    // ONNX's reference and ONNX Runtime divide such a last window differently.
+    for (int i = 0; i < args.dilation.count; i++)
+        if (args.dilation.values[i] > 1 && args.round_up && kn_int(c, "count_include_pad", 0))
+            return KN_REFUSE(c,
+                             "dilations with both ceil_mode and count_include_pad are unsupported");
     if (!args.stride.count)
         for (; args.stride.count < args.kernel.count; args.stride.count++)
             args.stride.values[args.stride.count] = 1;

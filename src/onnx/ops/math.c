@@ -26,6 +26,13 @@ kilnn_value kn_cast(const kn_call *c, kilnn_value x, kilnn_type type) {
     const kilnn_type from = kn_shape(c, x)->type;
     if (kn_is_in(from, KN_FLOATS))
         x = kn_apply(c, KILNN_TRUNCATE, x);
+    if (kn_is_in(from, KN_FLOATS) && kn_is_in(type, KN_NIBBLES)) {
+        // Out of range is undefined, and ONNX's own tests take it as 0.
+        const float low = type == KILNN_S4 ? -8 : 0;
+        const kilnn_value fits = kn_combine(
+            c, KILNN_EQUAL, x, kilnn_graph_unary(c->graph, KILNN_CLAMP, x, low, low + 15));
+        return convert(c, kilnn_graph_select(c->graph, fits, x, kn_real(c, 0, x)), type);
+    }
     const bool may_wrap = kn_is_in(from, KN_FLOATS)
                               ? kilnn_type_bits(type) < 32
                               : from != type && from != KILNN_BOOL &&

@@ -1,6 +1,7 @@
 // How a matrix product is cut up, and which operands are copied on the way.
 #include "kernels/expand.h"
 #include "kernels/gemm.h"
+#include "kernels/gemm_paired.h"
 #include "ops/matmul/plan.h"
 
 enum {
@@ -125,6 +126,14 @@ static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
     }
 }
 
+// Long rows do not stay in cache, so each chunk of them serves several panels.
+static void block_pairs(kn_matmul_plan *plan) {
+    const bool is_long = plan->terms.size > KN_PAIRS_MOST_TERMS;
+    plan->method = KN_BY_PAIRS;
+    set_blocks(plan, plan->width * (is_long ? 6 : 1),
+               is_long ? KN_PAIRS_MOST_TERMS * 3 / 4 : KN_PAIRS_MOST_TERMS);
+}
+
 // Small matrices that follow each other in memory are the rows of one tall matrix.
 static int64_t products_joined_at_once(const kn_matmul_plan *plan) {
     const int64_t terms = plan->terms.size, columns = plan->columns.size;
@@ -196,7 +205,7 @@ static int64_t rows_per_tile(const kn_matmul_plan *plan) {
     if (plan->copies_a && !has_adjacent_terms(plan, A))
         return MOST_ROWS / 2;
     const bool prepares_b = plan->b_source == KN_B_COPIED || plan->method == KN_BY_EXPANDING;
-    if (plan->copies_a)
+    if (plan->copies_a || plan->method == KN_BY_PAIRS)
         return kn_clamp(room / plan->chunk, prepares_b ? 2 * LEAST_ROWS : LEAST_ROWS, MOST_ROWS);
     return prepares_b ? MOST_ROWS : kn_clamp(fitting, LEAST_ROWS, MOST_ROWS);
 }
@@ -236,6 +245,9 @@ static void reserve_scratch(kn_matmul_plan *plan) {
         plan->at.rows = kn_reserve(bytes, 2 * rows, sizeof(int64_t));
     if (plan->copies_a)
         plan->at.a = kn_reserve(bytes, rows, plan->a_pitch * staged_a_bytes(plan));
+    if (plan->method == KN_BY_PAIRS)
+        plan->at.a = kn_reserve(bytes, rows * kn_ceil_div(plan->terms.size, plan->chunk),
+                                plan->a_pitch * staged_a_bytes(plan));
     reserve_for_b(plan);
     if (plan->chunk < plan->terms.size || plan->method == KN_BY_EXPANDING)
         plan->at.sums = kn_reserve(bytes, rows * plan->sums_pitch, sizeof(float));
@@ -280,6 +292,7 @@ static const char *kernel_name(const kn_matmul_plan *plan) {
                : plan->b.given == KILNN_S16 ? "gemm_int16"
                                             : "gemm_int8";
     return plan->method == KN_BY_GEMM          ? "gemm"
+           : plan->method == KN_BY_PAIRS       ? "gemm_paired"
            : plan->method == KN_BY_DOTS        ? "dot"
            : plan->method == KN_BY_NARROW_DOTS ? "narrow_dot"
                                                : "expand";
@@ -288,7 +301,9 @@ static const char *kernel_name(const kn_matmul_plan *plan) {
 void kn_matmul_block(kn_matmul_plan *plan, int64_t rows) {
     plan->width = kn_gemm()->panel_columns;
     plan->copies_a = plan->a.given != plan->a.staged;
-    if (kn_matmul_uses_dots(plan))
+    if (plan->may_pair_terms && kn_pairing_pays(plan, rows))
+        block_pairs(plan);
+    else if (kn_matmul_uses_dots(plan))
         block_dots(plan);
     else if (plan->method == KN_BY_WORDS)
         block_words(plan, rows);
@@ -297,7 +312,7 @@ void kn_matmul_block(kn_matmul_plan *plan, int64_t rows) {
     else
         block_gemm(plan, rows);
     plan->unit_columns = kn_min(plan->unit_columns, plan->columns.size);
-    plan->a_pitch = staged_pitch(plan);
+    plan->a_pitch = plan->method == KN_BY_PAIRS ? KN_PAIRS_PITCH : staged_pitch(plan);
     plan->sums_pitch = kn_round_up(plan->unit_columns, kn_gemm()->lanes);
     kn_tiling_limit(&plan->tiling, rows_per_tile(plan), NULL);
 

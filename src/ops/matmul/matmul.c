@@ -205,6 +205,7 @@ kilnn_status kilnn_matmul_plan(const kilnn_matmul_args *args, kilnn_plan **plan)
     kn_tail_init(&matmul->tail, base, &args->post, DST, BIAS, shape.count - args->bias.rank);
     if (!kn_plan_is_empty(base)) {
         kn_matmul_axis axes[KILNN_MAX_RANK];
+        matmul->may_pair_terms = args->may_pair_terms;
         plan_scales(matmul);
         kn_matmul_block(matmul, kn_matmul_choose(matmul, axes, list_axes(matmul, axes)));
         base->check_data = kn_check_factors_data;

@@ -64,8 +64,7 @@ static void prefetch_next_piece(kn_matmul_work *w) {
     w->product.prefetch_bytes = kn_min(plan->chunk, plan->terms.size - term) * size;
 }
 
-// Of f32, or for dot products.
-static void find_b(kn_matmul_work *w) {
+void kn_find_b(kn_matmul_work *w) {
     const kn_matmul_plan *plan = w->plan;
     kn_product *product = &w->product;
     const bool uses_dots = kn_matmul_uses_dots(plan);
@@ -89,14 +88,14 @@ static void find_b(kn_matmul_work *w) {
 }
 
 void kn_multiply_floats(kn_matmul_work *w) {
-    find_b(w);
+    kn_find_b(w);
     (w->plan->method == KN_BY_DOTS ? kn_dot()->multiply : kn_gemm()->multiply)(&w->product);
 }
 
 void kn_multiply_narrow_dots(kn_matmul_work *w) {
     const kn_matmul_plan *plan = w->plan;
     const kn_product *p = &w->product;
-    find_b(w);
+    kn_find_b(w);
     const int32_t zero_point =
         (int32_t)w->staged_a.zero_point - (plan->a.staged == KILNN_U8 ? 128 : 0);
     const kn_dot_operand a = {p->a_data, plan->a.staged, p->rows,   p->a_rows,

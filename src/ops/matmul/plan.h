@@ -25,6 +25,7 @@ typedef struct kn_matmul_axis {
 
 typedef enum kn_matmul_method {
     KN_BY_GEMM,
+    KN_BY_PAIRS,
     KN_BY_DOTS,
     KN_BY_NARROW_DOTS,
     KN_BY_WORDS,
@@ -53,6 +54,7 @@ typedef struct kn_matmul_plan {
     kn_tiling tiling;
 
     kn_matmul_method method;
+    bool may_pair_terms;
     kn_matmul_types a, b;
     const kn_word_gemm *words;
     int depth; // the terms in a word of a
@@ -89,6 +91,8 @@ int64_t kn_matmul_choose(kn_matmul_plan *plan, kn_matmul_axis *axes, int count);
 // Then this chooses the blocks, and finishes the plan.
 void kn_matmul_block(kn_matmul_plan *plan, int64_t rows);
 void kn_matmul_run(const kn_run *run);
+
+bool kn_pairing_pays(const kn_matmul_plan *plan, int64_t rows);
 
 // The packing of a matrix of this size, for a supported pair of types.
 kn_packing kn_matmul_packing(kilnn_type src, kilnn_type weights, int64_t terms, int64_t columns);

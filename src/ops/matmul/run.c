@@ -55,6 +55,7 @@ static bool stages_whole_tiles(const kn_matmul_plan *plan) {
 static void start_tile(work *w, const kn_tiling *tiling, int64_t tile) {
     const kn_matmul_plan *plan = w->plan;
     kn_tiling_box(tiling, tile, &w->box);
+    w->staged_terms = 0;
     kn_nest_clear(&w->products);
     kn_nest_clear(&w->rows);
     int64_t tile_stride = plan->unit_columns;
@@ -136,17 +137,17 @@ static int64_t columns_at_once(const work *w) {
     if (left <= plan->width || kn_matmul_uses_dots(plan) ||
         (plan->method == KN_BY_GEMM && plan->b_source == KN_B_IN_PLACE))
         return left;
-    const bool takes_many =
-        plan->method == KN_BY_EXPANDING ? rows <= kn_expand()->most_rows : rows == 1;
+    const bool takes_many = plan->method == KN_BY_EXPANDING
+                                ? rows <= kn_expand()->most_rows
+                                : rows == 1 && plan->method != KN_BY_PAIRS;
     return takes_many && plan->b_source != KN_B_COPIED ? left & -plan->width : plan->width;
 }
 
 static void multiply_one(work *w, int64_t product) {
-    static void (*const by_method[])(work *) = {[KN_BY_GEMM] = kn_multiply_floats,
-                                                [KN_BY_DOTS] = kn_multiply_floats,
-                                                [KN_BY_NARROW_DOTS] = kn_multiply_narrow_dots,
-                                                [KN_BY_WORDS] = kn_multiply_words,
-                                                [KN_BY_EXPANDING] = kn_multiply_expanded};
+    static void (*const by_method[])(work *) = {
+        [KN_BY_GEMM] = kn_multiply_floats, [KN_BY_PAIRS] = kn_multiply_pairs,
+        [KN_BY_DOTS] = kn_multiply_floats, [KN_BY_NARROW_DOTS] = kn_multiply_narrow_dots,
+        [KN_BY_WORDS] = kn_multiply_words, [KN_BY_EXPANDING] = kn_multiply_expanded};
     const kn_matmul_plan *plan = w->plan;
     w->term = 0;
     do {

@@ -20,6 +20,7 @@ typedef struct kn_matmul_work {
     kn_nest products, rows;
     kn_rows c_rows;
     int64_t unit_column, unit_end;
+    int64_t staged_terms; // of its rows, for paired terms
 
     // The piece that is multiplied next: some terms and columns of one product.
     const int64_t *offsets; // of its matrices
@@ -54,9 +55,13 @@ const char *kn_packed_panel(const kn_matmul_work *w);
 // Has the product prefetch the packed weights that lie `step` bytes on, if that is worth it.
 void kn_prefetch_piece(kn_matmul_work *w, const char *piece, int64_t step, int64_t bytes);
 
+// Points the product at the piece of b: of f32, or for dot products.
+void kn_find_b(kn_matmul_work *w);
+
 // Each finds b, and runs the product.
 void kn_multiply_floats(kn_matmul_work *w);
 void kn_multiply_narrow_dots(kn_matmul_work *w);
+void kn_multiply_pairs(kn_matmul_work *w);
 void kn_multiply_words(kn_matmul_work *w);
 void kn_multiply_expanded(kn_matmul_work *w);
 

@@ -1,0 +1,115 @@
+// Readying large products for matmul's paired terms, on the CPUs where those are faster.
+#include "graph/rewrite.h"
+
+#include "kilnn/matmul.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    ASSUMED_ROWS = 256 // until the shapes are known
+};
+
+static bool would_pair(int64_t rows, int64_t terms, int64_t columns) {
+    kilnn_matmul_args args = {.src = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(rows, terms)),
+                              .weights = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(terms, columns)),
+                              .dst = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(rows, columns)),
+                              .may_pair_terms = true};
+    kilnn_tensor packed;
+    kilnn_plan *plan = NULL;
+    if (kilnn_matmul_packed(&args, &packed) != KILNN_OK)
+        return false;
+    args.weights = packed;
+    const bool pairs = kilnn_matmul_plan(&args, &plan) == KILNN_OK &&
+                       strcmp(kilnn_plan_kernel(plan), "gemm_paired") == 0;
+    kilnn_plan_destroy(plan);
+    return pairs;
+}
+
+// The product of src and a constant (terms, columns), whose columns are brought to unit size. None
+// if they cannot be.
+static kilnn_value paired_product(kilnn_graph *graph, kilnn_value src, kilnn_value weights,
+                                  kilnn_value bias) {
+    const float terms = (float)kn_tensor_of(graph, weights)->shape[0];
+    const kilnn_reduce_args by_column = {.kind = KILNN_REDUCE_NORM, .axes = KILNN_LIST(0), .p = 2};
+    kilnn_value sizes = kilnn_graph_reduce(graph, weights, &by_column);
+    sizes = kilnn_graph_unary(graph, KILNN_LINEAR, sizes, 1 / sqrtf(terms), 1e-18F);
+    const kilnn_reduce_args most = {.kind = KILNN_REDUCE_MAX};
+    if (!isfinite(kn_number(graph, kilnn_graph_reduce(graph, sizes, &most))))
+        return KILNN_NO_VALUE;
+    const kilnn_value unit = kilnn_graph_binary(graph, KILNN_DIVIDE, weights, sizes);
+    const kilnn_value inputs[] = {src, kilnn_graph_scaled(graph, unit, sizes, 0), bias};
+    return kn_add(graph, KN_MATMUL, &(kilnn_matmul_args){.may_pair_terms = true}, inputs, 3);
+}
+
+static bool is_pointwise(const kn_node *node, const kilnn_tensor *weights) {
+    const kilnn_conv_args *conv = node->args;
+    const int axes = weights->rank - 2;
+    if (axes < 1 || axes > 3 || kn_volume(axes, weights->shape + 2) != 1 || conv->transposed ||
+        conv->groups < 0 || conv->groups > 1 || conv->algorithm != KILNN_CONV_AUTO ||
+        conv->output_padding.count)
+        return false;
+    const kilnn_list *lists[] = {&conv->stride, &conv->dilation, &conv->padding};
+    for (int i = 0; i < KN_COUNT_OF(lists); i++) {
+        const int count = lists[i]->count;
+        if (count && count != axes && !(i == 2 && count == 2 * axes))
+            return false;
+        for (int j = 0; j < count; j++)
+            if (i == 2 ? lists[i]->values[j] != 0 : lists[i]->values[j] < 1)
+                return false;
+    }
+    return true;
+}
+
+// A 1x1 convolution is a product over the channels, once those come last.
+static kilnn_value paired_conv(kilnn_graph *graph, const kn_node *node) {
+    const kilnn_list *stride = &((const kilnn_conv_args *)node->args)->stride;
+    const kilnn_tensor *weights = kn_tensor_of(graph, kn_input(node, 1));
+    const int rank = weights->rank;
+    kilnn_list last = {.count = rank}, back = {.count = rank};
+    for (int i = 1; i < rank; i++) {
+        last.values[i] = i % (rank - 1) + 1;
+        back.values[last.values[i]] = i;
+    }
+    kilnn_value src = kilnn_graph_permute(graph, kn_input(node, 0), last);
+    for (int i = 0; i < stride->count; i++)
+        if (stride->values[i] > 1)
+            src = kilnn_graph_slice(graph, src, 1 + i, 0, INT64_MAX, stride->values[i]);
+    const kilnn_value rows =
+        kilnn_graph_reshape(graph, kn_input(node, 1), KILNN_LIST(weights->shape[0], -1));
+    const kilnn_value product = paired_product(
+        graph, src, kilnn_graph_permute(graph, rows, KILNN_EMPTY_LIST), kn_input(node, 2));
+    return product ? kilnn_graph_permute(graph, product, back) : KILNN_NO_VALUE;
+}
+
+static bool has_channel_bias(const kilnn_graph *graph, const kn_node *conv, int64_t channels) {
+    const kilnn_tensor *bias = kilnn_graph_describe(graph, kn_input(conv, 2));
+    return !kn_input(conv, 2) || (bias && bias->rank == 1 && bias->shape[0] == channels);
+}
+
+bool kn_ready_for_pairing(kilnn_graph *graph, kn_node *node) {
+    const bool is_conv = node->kind == KN_CONV;
+    if ((!is_conv && node->kind != KN_MATMUL) || !kn_is_plain(node))
+        return false;
+    const kilnn_tensor *weights = kilnn_graph_read(graph, kn_input(node, 1));
+    // Weights that others read too would be held twice.
+    if (!weights || weights->type != KILNN_F32 ||
+        kn_value_of(graph, kn_input(node, 1))->holds > 1 ||
+        (is_conv ? !is_pointwise(node, weights) || !has_channel_bias(graph, node, weights->shape[0])
+                 : weights->rank != 2))
+        return false;
+    const int64_t terms = weights->shape[is_conv], columns = weights->shape[!is_conv];
+    const int64_t rows =
+        node->is_described
+            ? kn_element_count(kn_tensor_of(graph, kn_output(node))) / kn_max(columns, 1)
+            : ASSUMED_ROWS;
+    if (!would_pair(rows, terms, columns))
+        return false;
+    const int first_value = graph->value_count;
+    const kilnn_value result =
+        is_conv ? paired_conv(graph, node)
+                : paired_product(graph, kn_input(node, 0), kn_input(node, 1), kn_input(node, 2));
+    for (int value = first_value; value < graph->value_count; value++)
+        kn_collect(graph, value);
+    return result && kn_replace(graph, node, result);
+}

@@ -1,0 +1,42 @@
+// Products with paired terms: when they pay, and staging their rows.
+#include "kernels/gemm_paired.h"
+#include "ops/matmul/work.h"
+
+enum {
+    LEAST_ROWS = 32,
+    LEAST_SIDE = 64,
+    LEAST_AREA = 49152, // of b: each row's staging must be repaid
+    MOST_TERMS = 65536  // a tile's rows are staged whole
+};
+
+static bool adds_in_separate_units(void) {
+#ifdef __x86_64__
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
+bool kn_pairing_pays(const kn_matmul_plan *plan, int64_t rows) {
+    const int64_t terms = plan->terms.size, columns = plan->columns.size;
+    return kn_gemm_paired()->multiply && adds_in_separate_units() && plan->method == KN_BY_GEMM &&
+           plan->b_source == KN_B_PACKED && plan->a.given == KILNN_F32 &&
+           plan->first_row_axis == 0 && plan->terms.strides[KN_MATMUL_A] == 1 &&
+           rows >= LEAST_ROWS && kn_min(terms, columns) >= LEAST_SIDE && terms <= MOST_TERMS &&
+           terms * columns >= LEAST_AREA;
+}
+
+// Each chunk of a tile's rows is staged when it is first met.
+void kn_multiply_pairs(kn_matmul_work *w) {
+    const kn_matmul_plan *plan = w->plan;
+    float *staged = (float *)kn_work_scratch(w, plan->at.a) +
+                    w->term / plan->chunk * w->product.rows * plan->a_pitch;
+    if (w->term == w->staged_terms) {
+        kn_gemm_paired()->stage(&w->product, w->terms, staged);
+        w->staged_terms += w->terms;
+    }
+    kn_find_b(w);
+    kn_product product = w->product;
+    product.a = staged;
+    kn_gemm_paired()->multiply(&product, w->terms);
+}
