@@ -1,5 +1,6 @@
 // The library's use of the heap, seen by standing in for glibc's allocator.
 #include "support/conv_problem.h"
+#include "support/graphs.h"
 #include "support/testing.h"
 
 #if defined(__GLIBC__) && !TEST_SANITIZED
@@ -56,6 +57,47 @@ static void a_run_with_scratch_allocates_nothing(void) {
     }
 }
 
+static void a_repeated_run_of_a_model_allocates_nothing(void) {
+    runner r = new_runner(small_network());
+    const kilnn_tensor image = random_f32(KILNN_LIST(2, 8, 20, 20), DENSE, false);
+    allocations = 0;
+    RUN(&r, image);
+    assert_true(allocations > 0);
+    allocations = 0;
+    RUN(&r, image);
+    assert_int_equal(allocations, 0);
+    end_runner(&r);
+}
+
+static void a_session_outlives_running_out_of_memory(void) {
+    runner r = new_runner(small_network());
+    const kilnn_feed feed = {"x", random_f32(KILNN_LIST(1, 8, 9, 9), DENSE, false)};
+    exhausted = true;
+    const kilnn_status status = kilnn_session_run(r.session, &feed, 1);
+    exhausted = false;
+    assert_int_equal(status, KILNN_OUT_OF_MEMORY);
+    assert_ok(kilnn_session_run(r.session, &feed, 1));
+    end_runner(&r);
+}
+
+static size_t heap_after_sizes(runner *r, const kilnn_tensor *image, int count) {
+    for (int i = 0; i < count; i++) {
+        kilnn_tensor part = *image;
+        part.shape[2] -= i % 20, part.shape[3] -= i / 20;
+        RUN(r, part);
+    }
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+static void a_session_stays_flat_over_hundreds_of_sizes(void) {
+    runner r = new_runner(small_network());
+    const kilnn_tensor image = random_f32(KILNN_LIST(1, 8, 24, 24), DENSE, false);
+    const size_t warm = heap_after_sizes(&r, &image, 20);
+    assert_in_range(heap_after_sizes(&r, &image, 400), 0, warm + 200000);
+    end_runner(&r);
+}
+
 static void running_out_of_memory_is_an_error(void) {
     kilnn_conv_args args = conv_of(256, 14);
     snapshot before = take_snapshot(&args.dst);
@@ -92,6 +134,9 @@ static void memory_stays_flat_over_thousands_of_shapes(void) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_run_with_scratch_allocates_nothing),
+        TEST(a_repeated_run_of_a_model_allocates_nothing),
+        TEST(a_session_outlives_running_out_of_memory),
+        TEST(a_session_stays_flat_over_hundreds_of_sizes),
         TEST(running_out_of_memory_is_an_error),
         TEST(memory_stays_flat_over_thousands_of_shapes),
     };

@@ -12,7 +12,7 @@ static kilnn_tensor random_rows(int64_t rows, int64_t terms) {
     static const float sizes[] = {1, 1, 1, 0, 1e-3F, 1e4F, 1e-25F, 1e25F};
     const kilnn_tensor src = random_f32(KILNN_LIST(rows, terms), DENSE, false);
     for (int64_t r = 0; r < rows; r++) {
-        const float size = sizes[random_between(0, 7)], shift = one_in(2) ? 1 : 0;
+        const float size = sizes[random_int(0, 7)], shift = one_in(2) ? 1 : 0;
         for (int64_t t = 0; t < terms; t++)
             elements(&src)[r * terms + t] = (elements(&src)[r * terms + t] + shift) * size;
     }
@@ -41,8 +41,8 @@ static kilnn_status call(const void *args) {
 }
 
 static void paired_problem(void) {
-    const int64_t rows = random_between(32, 75), terms = random_between(64, one_in(3) ? 1700 : 400);
-    const int64_t columns = 49152 / terms + random_between(64, 130);
+    const int64_t rows = random_int(32, 75), terms = random_int(64, one_in(3) ? 1700 : 400);
+    const int64_t columns = 49152 / terms + random_int(64, 130);
     const kilnn_tensor weights = new_tensor(KILNN_F32, KILNN_LIST(terms, columns), DENSE);
     const kilnn_tensor scale = random_f32(KILNN_LIST(columns), DENSE, false);
     fill_uniform(&weights, -sqrt(3), sqrt(3));
@@ -75,5 +75,5 @@ static void errors_stay_within_the_bound_for_any_size_of_row(void) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(errors_stay_within_the_bound_for_any_size_of_row)};
-    return RUN_TESTS_PER_ISA(tests);
+    return RUN_KERNEL_TESTS(tests);
 }

@@ -1,6 +1,7 @@
-// A masked text network, call by call, with 2-D and with 1-D convolutions: mask, two convolutions
+// A masked text network, call by call in 2-D and 1-D, and as a graph: mask, two convolutions
 // with ReLU, reshape, swap the last two axes, mask again, and take the maximum over the steps.
 #include "reference/conv.h"
+#include "support/graphs.h"
 #include "support/testing.h"
 
 enum {
@@ -102,6 +103,26 @@ static kilnn_tensor run_network(const network *net, bool is_1d, layout order) {
     return maximum.dst;
 }
 
+static kilnn_model *network_as_model(const network *net) {
+    kilnn_graph *g = new_graph();
+    kilnn_value x = any_input(g, "x", KILNN_F32, 4);
+    const kilnn_value lengths = any_input(g, "lengths", KILNN_S64, 1);
+    x = kilnn_graph_sequence_mask(g, x, lengths, &(kilnn_sequence_mask_args){.axis = -1});
+    for (const layer *l = net->layers; l < net->layers + COUNT_OF(net->layers); l++) {
+        x = kilnn_graph_conv(g, x, kilnn_graph_constant(g, &l->weights),
+                             kilnn_graph_constant(g, &l->bias),
+                             &(kilnn_conv_args){.padding = KILNN_LIST(0, l->padding)});
+        x = kilnn_graph_unary(g, KILNN_RELU, x, 0, 0);
+    }
+    x = kilnn_graph_reshape(g, x, KILNN_LIST(KILNN_SAME_SIZE, KILNN_SAME_SIZE, -1));
+    x = kilnn_graph_permute(g, x, KILNN_LIST(0, 2, 1));
+    const kilnn_value one = kilnn_graph_scalar(g, KILNN_S64, (kilnn_scalar){.integer = 1});
+    x = kilnn_graph_sequence_mask(g, x, kilnn_graph_binary(g, KILNN_ADD, lengths, one),
+                                  &(kilnn_sequence_mask_args){.axis = 1, .value.real = far_below});
+    const kilnn_reduce_args maximum = {.kind = KILNN_REDUCE_MAX, .axes = KILNN_LIST(1)};
+    return compile_with(g, kilnn_graph_reduce(g, x, &maximum));
+}
+
 static void steps_past_a_length_do_not_reach_the_result(void) {
     network net = {random_f32(KILNN_LIST(BATCH, FEATURES, 1, STEPS), DENSE, true),
                    {STEPS, 0},
@@ -113,6 +134,10 @@ static void steps_past_a_length_do_not_reach_the_result(void) {
         kilnn_tensor result = run_network(&net, form % 2, form < 2 ? DENSE : CHANNELS_LAST);
         assert_close(&result, &expected);
     }
+    runner r = new_runner(network_as_model(&net));
+    const kilnn_tensor lengths = kilnn_dense(net.lengths, KILNN_S64, KILNN_LIST(BATCH));
+    assert_close(RUN(&r, net.input, lengths), &expected);
+    end_runner(&r);
 }
 
 int main(void) {

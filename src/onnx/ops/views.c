@@ -3,6 +3,22 @@
 
 #include <inttypes.h>
 
+// A detector that finds nothing reshapes to (0, -1), where -1 goes by the sizes that are not 0.
+static void resolve_for_empty(const kilnn_tensor *x, kilnn_list *shape) {
+    int64_t given = 1, wanted = 1, *unknown = NULL;
+    bool has_zero = false;
+    for (int i = 0; i < x->rank; i++)
+        given *= kn_max(x->shape[i], 1);
+    for (int i = 0; i < shape->count; i++) {
+        const int64_t size = shape->values[i] == KILNN_SAME_SIZE ? x->shape[i] : shape->values[i];
+        unknown = size == -1 ? &shape->values[i] : unknown;
+        has_zero |= size == 0;
+        wanted = kn_saturating_mul(wanted, kn_max(size, 1));
+    }
+    if (unknown && has_zero && given % wanted == 0)
+        *unknown = given / wanted;
+}
+
 kilnn_value kn_lower_reshape(const kn_call *c) {
     kilnn_list shape = kn_list(c, kn_ints_or_input(c, "shape", 1));
     const int rank = kn_shape(c, c->in[0])->rank;
@@ -14,6 +30,7 @@ kilnn_value kn_lower_reshape(const kn_call *c) {
     for (int i = 0; i < shape.count; i++)
         if (shape.values[i] == 0 && !kn_int(c, "allowzero", 0))
             shape.values[i] = KILNN_SAME_SIZE;
+    resolve_for_empty(kn_shape(c, c->in[0]), &shape);
     return kilnn_graph_reshape(c->graph, c->in[0], shape);
 }
 

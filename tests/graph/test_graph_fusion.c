@@ -1,0 +1,203 @@
+// Each network is built twice. On a constant, the graph computes it call by call as it is built. On
+// an input, it is fused and placed in the arena. The two must agree.
+#include "support/graphs.h"
+#include "support/testing.h"
+
+#include <math.h>
+
+typedef kilnn_value network(kilnn_graph *g, kilnn_value x);
+
+#define ADD(a, b) kilnn_graph_binary(g, KILNN_ADD, a, b)
+#define TIMES(a, b) kilnn_graph_binary(g, KILNN_MULTIPLY, a, b)
+#define OVER(a, b) kilnn_graph_binary(g, KILNN_DIVIDE, a, b)
+#define APPLY(function, x) kilnn_graph_unary(g, function, x, 0, 0)
+#define NUMBER(value) f32_scalar(g, value)
+#define WEIGHTS(...) random_constant(g, KILNN_LIST(__VA_ARGS__))
+
+// Null `layers` allows any.
+static void check_within(network *build, kilnn_list shape, const char *layers, double error) {
+    const kilnn_tensor input = random_f32(shape, ANY_INPUT, false);
+    const uint64_t seed = random_bits();
+    kilnn_graph *eager = new_graph(), *g = new_graph();
+    random_seed(seed);
+    runner plain =
+        new_runner(compile_with(eager, build(eager, kilnn_graph_constant(eager, &input))));
+    ref_array expected = values_of(run_on(&plain, NULL, 0));
+    assert_layers(&plain, "");
+    set_errors(&expected, error * largest_magnitude(&expected));
+    random_seed(seed);
+    runner fused = new_runner(compile_with(g, build(g, any_input(g, "x", KILNN_F32, shape.count))));
+    for (int run = 0; run < 2; run++)
+        assert_close(RUN(&fused, input), &expected);
+    if (layers)
+        assert_layers(&fused, layers);
+    end_runner(&plain);
+    end_runner(&fused);
+}
+
+static void check(network *build, kilnn_list shape, const char *layers) {
+    check_within(build, shape, layers, 2e-5);
+}
+
+static kilnn_value residual_block(kilnn_graph *g, kilnn_value x) {
+    const kilnn_pad_args pad = {.before = KILNN_LIST(0, 0, 1, 2), .after = KILNN_LIST(0, 0, 1, 0)};
+    const kilnn_norm_args norm = {.kind = KILNN_NORM_BATCH, .epsilon = 0.1F};
+    kilnn_value y = kilnn_graph_conv(g, kilnn_graph_pad(g, x, &pad), WEIGHTS(6, 6, 3, 3), 0, NULL);
+    y = kilnn_graph_norm(g, y, WEIGHTS(6), WEIGHTS(6), WEIGHTS(6), APPLY(KILNN_ABS, WEIGHTS(6)),
+                         &norm);
+    return APPLY(KILNN_RELU, ADD(x, TIMES(y, WEIGHTS(6, 1, 1))));
+}
+
+static void padding_and_batch_norm_go_into_a_convolution(void) {
+    check(residual_block, KILNN_LIST(2, 6, 7, 9), "conv+add+relu");
+}
+
+static kilnn_value gelu_layer(kilnn_graph *g, kilnn_value x) {
+    const kilnn_value y = ADD(WEIGHTS(5), kilnn_graph_matmul(g, x, WEIGHTS(7, 5), 0));
+    return TIMES(TIMES(y, ADD(APPLY(KILNN_ERF, OVER(y, NUMBER(sqrt(2)))), NUMBER(1))), NUMBER(0.5));
+}
+
+static kilnn_value tanh_gelu(kilnn_graph *g, kilnn_value x) {
+    const kilnn_value cube = kilnn_graph_binary(g, KILNN_POWER, x, NUMBER(3));
+    const kilnn_value inner = TIMES(NUMBER(sqrt(2 / M_PI)), ADD(x, TIMES(cube, NUMBER(0.044715))));
+    return TIMES(TIMES(x, NUMBER(0.5)), ADD(NUMBER(1), APPLY(KILNN_TANH, inner)));
+}
+
+static kilnn_value not_quite_gelu(kilnn_graph *g, kilnn_value x) {
+    return TIMES(TIMES(x, ADD(APPLY(KILNN_ERF, OVER(x, NUMBER(1.42))), NUMBER(1))), NUMBER(0.5));
+}
+
+static kilnn_value swish(kilnn_graph *g, kilnn_value x) {
+    return TIMES(APPLY(KILNN_SIGMOID, TIMES(x, NUMBER(1.702))), x);
+}
+
+static void activations_that_are_spelled_out_are_recognised(void) {
+    check(gelu_layer, KILNN_LIST(3, 4, 7), "matmul+gelu");
+    check(tanh_gelu, KILNN_LIST(40), "gelu_tanh");
+    check(swish, KILNN_LIST(40), "swish");
+    check(not_quite_gelu, KILNN_LIST(40), "divide+erf+add+multiply+multiply");
+}
+
+static kilnn_value layer_norm(kilnn_graph *g, kilnn_value x) {
+    const kilnn_reduce_args mean = {
+        .kind = KILNN_REDUCE_MEAN, .axes = KILNN_LIST(-1), .keep_axes = true};
+    const kilnn_value d = kilnn_graph_binary(g, KILNN_SUBTRACT, x, kilnn_graph_reduce(g, x, &mean));
+    const kilnn_value variance = kilnn_graph_reduce(g, TIMES(d, d), &mean);
+    return ADD(TIMES(OVER(d, APPLY(KILNN_SQRT, ADD(variance, NUMBER(0.01)))), WEIGHTS(9)),
+               WEIGHTS(9));
+}
+
+static kilnn_value attention(kilnn_graph *g, kilnn_value x) {
+    const kilnn_value heads = kilnn_graph_reshape(g, x, KILNN_LIST(2, 5, 3, 4));
+    const kilnn_value query = kilnn_graph_permute(g, heads, KILNN_LIST(0, 2, 1, 3));
+    const kilnn_value keys = kilnn_graph_permute(g, heads, KILNN_LIST(0, 2, 3, 1));
+    kilnn_value y = kilnn_graph_matmul(g, TIMES(query, NUMBER(3)), keys, 0);
+    y = kilnn_graph_softmax(g, ADD(OVER(y, NUMBER(2)), WEIGHTS(2, 1, 1, 5)), NULL);
+    y = kilnn_graph_permute(g, kilnn_graph_matmul(g, y, query, 0), KILNN_LIST(0, 2, 1, 3));
+    return kilnn_graph_reshape(g, y, KILNN_LIST(2, 5, 12));
+}
+
+static void layer_norm_and_attention_become_one_layer_each(void) {
+    check(layer_norm, KILNN_LIST(3, 4, 9), "norm");
+    check(attention, KILNN_LIST(2, 5, 12), "attention");
+}
+
+static kilnn_value scaled_after_transposing(kilnn_graph *g, kilnn_value x) {
+    kilnn_value y = kilnn_graph_permute(g, x, KILNN_LIST(0, 2, 3, 1));
+    y = kilnn_graph_permute(g, kilnn_graph_matmul(g, y, WEIGHTS(4, 4), 0), KILNN_LIST(0, 3, 1, 2));
+    return ADD(TIMES(y, WEIGHTS(4, 1, 1)), x);
+}
+
+static void tails_reach_through_views(void) {
+    check(scaled_after_transposing, KILNN_LIST(2, 4, 3, 5), "matmul+multiply+add");
+}
+
+static kilnn_value wide_pointwise(kilnn_graph *g, kilnn_value x) {
+    const kilnn_value sizes = APPLY(KILNN_EXP, TIMES(WEIGHTS(300, 1, 1, 1), NUMBER(5)));
+    const kilnn_conv_args strided = {.stride = KILNN_LIST(2, 1)};
+    const kilnn_value y =
+        kilnn_graph_conv(g, x, TIMES(WEIGHTS(300, 200, 1, 1), sizes), WEIGHTS(300), &strided);
+    return OVER(y, kilnn_graph_reshape(g, sizes, KILNN_LIST(300, 1, 1)));
+}
+
+static void channels_of_any_size_keep_their_digits_in_a_wide_product(void) {
+    check(wide_pointwise, KILNN_LIST(1, 200, 11, 7), NULL);
+}
+
+static kilnn_value through_bytes(kilnn_graph *g, kilnn_value x, kilnn_type type, kilnn_value scale,
+                                 int64_t zero) {
+    const kilnn_value zero_point = kilnn_graph_scalar(g, type, (kilnn_scalar){.integer = zero});
+    const kilnn_value bytes = kilnn_graph_convert(g, x, type, scale, zero_point);
+    return kilnn_graph_convert(g, kilnn_graph_scaled(g, bytes, scale, zero_point), KILNN_F32, 0, 0);
+}
+
+// Scales that are powers of 2 leave no tie to round differently.
+static kilnn_value quantised_layer(kilnn_graph *g, kilnn_value x) {
+    const kilnn_value weights = through_bytes(g, WEIGHTS(5, 4, 3, 3), KILNN_S8, NUMBER(0x1p-6), 0);
+    x = through_bytes(g, x, KILNN_U8, NUMBER(0x1p-6), 100);
+    x = APPLY(KILNN_RELU, kilnn_graph_conv(g, x, weights, 0, NULL));
+    return through_bytes(g, x, KILNN_U8, NUMBER(0x1p-5), 0);
+}
+
+static void quantisation_goes_into_the_product(void) {
+    check_within(quantised_layer, KILNN_LIST(1, 4, 8, 8), "reorder conv+relu+quantise reorder", 0);
+}
+
+// Every value is (2, 4, 4, 4), and is made from earlier ones.
+static kilnn_value random_step(kilnn_graph *g, kilnn_value a, kilnn_value b) {
+    const kilnn_conv_args padded = {.padding = KILNN_LIST(1, 1)};
+    const kilnn_value pair[] = {a, b};
+    const int axis = (int)random_int(1, 3);
+    switch (random_int(0, 8)) {
+    case 0:
+        return APPLY(KILNN_TANH, kilnn_graph_conv(g, a, WEIGHTS(4, 4, 3, 3), 0, &padded));
+    case 1:
+        return kilnn_graph_binary(g, one_in(2) ? KILNN_ADD : KILNN_SUBTRACT, a, b);
+    case 2:
+        return kilnn_graph_permute(g, a,
+                                   one_in(2) ? KILNN_LIST(0, 2, 3, 1) : KILNN_LIST(0, 1, 3, 2));
+    case 3:
+        return kilnn_graph_slice(g, kilnn_graph_concat(g, pair, 2, axis), axis, 2, 6, 1);
+    case 4:
+        return kilnn_graph_slice(g, a, axis, INT64_MAX, INT64_MIN, -1);
+    case 5:
+        return kilnn_graph_softmax(g, a, &(kilnn_softmax_args){.axis = KILNN_LIST(axis)});
+    case 6:
+        a = APPLY(KILNN_ABS, kilnn_graph_reshape(g, a, KILNN_LIST(8, 16)));
+        return kilnn_graph_reshape(g, a, KILNN_LIST(2, 4, 4, 4));
+    case 7:
+        return TIMES(kilnn_graph_matmul(g, a, WEIGHTS(4, 4), 0), WEIGHTS(4, 1, 1));
+    default:
+        return APPLY(KILNN_SIGMOID, a);
+    }
+}
+
+static kilnn_value random_network(kilnn_graph *g, kilnn_value x) {
+    kilnn_value values[16] = {x};
+    for (int i = 1; i < COUNT_OF(values); i++) {
+        const kilnn_value a = values[one_in(3) ? random_int(0, i - 1) : i - 1];
+        values[i] = random_step(g, a, values[random_int(0, i - 1)]);
+    }
+    return ADD(values[COUNT_OF(values) - 1], APPLY(KILNN_EXP, APPLY(KILNN_TANH, x)));
+}
+
+static void random_problem(void) {
+    check_within(random_network, KILNN_LIST(2, 4, 4, 4), NULL, 1e-4);
+}
+
+static void random_networks_share_the_arena_safely(void) {
+    for_each_seed(1000, random_problem);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(padding_and_batch_norm_go_into_a_convolution),
+        TEST(activations_that_are_spelled_out_are_recognised),
+        TEST(layer_norm_and_attention_become_one_layer_each),
+        TEST(tails_reach_through_views),
+        TEST(channels_of_any_size_keep_their_digits_in_a_wide_product),
+        TEST(quantisation_goes_into_the_product),
+        TEST(random_networks_share_the_arena_safely),
+    };
+    return RUN_TESTS(tests);
+}
