@@ -163,7 +163,9 @@ static bool bind(bound_operation *bound, const kp_operation *operation) {
 bool kp_add_operations(PyObject *module) {
     for (const kp_operation *operation = kp_operations; operation->name; operation++) {
         bound_operation *bound = PyMem_Calloc(1, sizeof *bound);
-        PyObject *capsule = bound ? PyCapsule_New(bound, NULL, unbind) : PyErr_NoMemory();
+        if (!bound)
+            return PyErr_NoMemory() != NULL;
+        PyObject *capsule = PyCapsule_New(bound, NULL, unbind);
         if (!capsule) {
             PyMem_Free(bound);
             return false;

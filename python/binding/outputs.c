@@ -37,7 +37,7 @@ PyObject *kp_new_array(kilnn_type type, const kilnn_list *shape, const kilnn_ten
     size_t bytes;
     if (!kp_check(kilnn_tensor_bytes(&dense, &bytes)))
         return NULL;
-    int axes[KILNN_MAX_RANK];
+    int axes[KILNN_MAX_RANK] = {0};
     order_axes(like, shape->count, axes);
     npy_intp sizes[KILNN_MAX_RANK], strides[KILNN_MAX_RANK];
     npy_intp step = (kilnn_type_bits(type) + 7) / 8;
