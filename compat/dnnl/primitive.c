@@ -2,6 +2,8 @@
 #include "log.h"
 #include "program/program.h"
 
+#include <stdio.h>
+
 // Up to this many arguments, their table lives on the stack.
 #define STACK_ARGUMENTS 64
 
@@ -89,23 +91,29 @@ static dnnl_status_t find_data(const problem *pd, const call *c) {
 
 // kilnn checks some things only when it runs, such as overlaps and the range of a zero point. What
 // it refuses then may still be possible by way of scratch space.
-static dnnl_status_t run_or_stage(const problem *pd, const program *first, const call *c) {
-    const double started = logs(LOG_EXECUTIONS) ? milliseconds() : 0;
-    program *staged = NULL;
-    const program *current = first;
-    bool has_written = false;
-    dnnl_status_t status;
-    while ((status = run_program(current, c->data, c->scratchpad, &has_written)) != dnnl_success) {
-        const staging next = current->staging + 1;
+static dnnl_status_t run_staged(const problem *pd, staging first, const call *c, bool has_written) {
+    char reason[512];
+    snprintf(reason, sizeof reason, "%s", kilnn_last_error());
+    for (staging next = first; next < STAGINGS && !has_written;) {
+        program *staged = NULL;
+        TRY(make_program(pd, next, &staged));
+        const dnnl_status_t status = run_program(staged, c->data, c->scratchpad, &has_written);
+        next = staged->staging + 1;
         destroy_program(staged);
-        if (has_written || next == STAGINGS || make_program(pd, next, &staged) != dnnl_success)
+        if (status != dnnl_invalid_arguments)
             return status;
-        current = staged;
     }
+    return INVALID("%s", reason);
+}
+
+static dnnl_status_t run_or_stage(const problem *pd, const program *p, const call *c) {
+    const double started = logs(LOG_EXECUTIONS) ? milliseconds() : 0;
+    bool has_written = false;
+    const dnnl_status_t first = run_program(p, c->data, c->scratchpad, &has_written);
+    TRY(first == dnnl_invalid_arguments ? run_staged(pd, p->staging + 1, c, has_written) : first);
     if (started > 0)
-        log_primitive("exec", pd, kernel_of(current), started);
-    if (staged)
-        destroy_program(staged);
+        log_primitive("exec", pd, first == dnnl_success ? kernel_of(p) : "kilnn:replanned",
+                      started);
     return dnnl_success;
 }
 

@@ -129,11 +129,11 @@ static void shuffle(void) {
     check(p);
 }
 
-DEFINE_TEST(reorder, 800)
-DEFINE_TEST(reorder_of_nibbles, 100)
+DEFINE_TEST(reorder, 1600)
+DEFINE_TEST(reorder_of_nibbles, 200)
 DEFINE_TEST(reorder_with_each_tag, dnnl_format_tag_last - dnnl_a)
-DEFINE_TEST(concat, 300)
-DEFINE_TEST(shuffle, 200)
+DEFINE_TEST(concat, 600)
+DEFINE_TEST(shuffle, 400)
 
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(reorder_agrees), TEST(reorder_of_nibbles_agrees),

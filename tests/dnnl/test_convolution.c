@@ -180,9 +180,9 @@ static void fused_depthwise(void) {
     check(p);
 }
 
-DEFINE_TEST(convolution, 900)
-DEFINE_TEST(deconvolution, 500)
-DEFINE_TEST(fused_depthwise, 100)
+DEFINE_TEST(convolution, 1800)
+DEFINE_TEST(deconvolution, 1000)
+DEFINE_TEST(fused_depthwise, 200)
 
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(convolution_agrees), TEST(deconvolution_agrees),

@@ -149,6 +149,7 @@ static void prelu(void) {
     add_free(p, DNNL_ARG_DST, WRITTEN, type, shape);
     ref_array dst = meaning(p, DNNL_ARG_SRC);
     ref_binary(&dst, KILNN_PRELU, &weights->stored);
+    p->crashes_onednn = goes_back && weights->stored.count == 0;
     expect_result(p, dst);
     check(goes_back ? prelu_backward(p) : p);
 }
@@ -176,10 +177,10 @@ static void sum(void) {
     check(p);
 }
 
-DEFINE_TEST(eltwise, 700)
-DEFINE_TEST(binary, 600)
-DEFINE_TEST(prelu, 300)
-DEFINE_TEST(sum, 250)
+DEFINE_TEST(eltwise, 1400)
+DEFINE_TEST(binary, 1200)
+DEFINE_TEST(prelu, 600)
+DEFINE_TEST(sum, 500)
 
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(eltwise_agrees), TEST(binary_agrees),

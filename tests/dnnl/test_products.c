@@ -186,10 +186,10 @@ static void gemm_agrees(void) {
     for_each_seed(200, gemm);
 }
 
-DEFINE_TEST(inner_product, 450)
-DEFINE_TEST(matmul, 600)
-DEFINE_TEST(matmul_of_runtime_sizes, 120)
-DEFINE_TEST(matmul_of_compressed_weights, 200)
+DEFINE_TEST(inner_product, 900)
+DEFINE_TEST(matmul, 1200)
+DEFINE_TEST(matmul_of_runtime_sizes, 240)
+DEFINE_TEST(matmul_of_compressed_weights, 400)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -290,8 +290,8 @@ static void rnn_of_bytes(void) {
     check(p);
 }
 
-DEFINE_TEST(rnn, 500)
-DEFINE_TEST(rnn_of_bytes, 150)
+DEFINE_TEST(rnn, 1000)
+DEFINE_TEST(rnn_of_bytes, 300)
 
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(rnn_agrees), TEST(rnn_of_bytes_agrees)};

@@ -245,11 +245,11 @@ static void reduction(void) {
     check(p);
 }
 
-DEFINE_TEST(batch_norm, 400)
-DEFINE_TEST(group_norm, 300)
-DEFINE_TEST(layer_norm, 400)
-DEFINE_TEST(softmax, 400)
-DEFINE_TEST(reduction, 400)
+DEFINE_TEST(batch_norm, 800)
+DEFINE_TEST(group_norm, 600)
+DEFINE_TEST(layer_norm, 800)
+DEFINE_TEST(softmax, 800)
+DEFINE_TEST(reduction, 800)
 
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(batch_norm_agrees), TEST(group_norm_agrees),

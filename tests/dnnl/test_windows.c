@@ -131,9 +131,9 @@ static void lrn(void) {
     check(p);
 }
 
-DEFINE_TEST(pooling, 600)
-DEFINE_TEST(resampling, 400)
-DEFINE_TEST(lrn, 250)
+DEFINE_TEST(pooling, 1200)
+DEFINE_TEST(resampling, 800)
+DEFINE_TEST(lrn, 500)
 
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(pooling_agrees), TEST(resampling_agrees),

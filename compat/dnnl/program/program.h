@@ -57,7 +57,7 @@ static inline const char *kernel_of(const program *p) {
 }
 
 // `data` has the arguments' slots filled in. `scratchpad` is used if it is given and large enough.
-// Sets *has_written once an output may have changed.
+// Sets *has_written once an output may have changed. A step that fails is not logged.
 dnnl_status_t run_program(const program *p, char **data, const_dnnl_memory_t scratchpad,
                           bool *has_written);
 

@@ -59,7 +59,7 @@ static dnnl_status_t run_steps(const program *p, char *const *data, kilnn_bindin
         for (int i = 0; i < s->link_count; i++, next++)
             bindings[i] = (kilnn_binding){next->name, data[next->slot] + next->offset};
         args->binding_count = s->link_count;
-        TRY(reported(kilnn_run(s->plan, args)));
+        TRY(status_of(kilnn_run(s->plan, args)));
         *has_written |= s->touches_output;
     }
     return dnnl_success;

@@ -106,7 +106,7 @@ static bool reorder(const side *s, dnnl_memory_t from, dnnl_memory_t to,
     assert_success(CALL(s, memory_get_memory_desc)(to, &to_md));
     if (CALL(s, reorder_primitive_desc_create)(&pd, from_md, s->engine, to_md, s->engine, attr))
         return false;
-    const bool is_made = CALL(s, primitive_create)(&primitive, pd) == dnnl_success;
+    const bool is_made = create_primitive(s, &primitive, pd) == dnnl_success;
     const dnnl_exec_arg_t args[] = {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
     if (is_made)
         assert_success(CALL(s, primitive_execute)(primitive, s->stream, 2, args));

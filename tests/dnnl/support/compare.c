@@ -130,6 +130,8 @@ void check(const problem *p) {
     if (p->forward)
         check_pass(p->forward, runs + 2, NULL, takes);
     check_pass(p, runs, p->forward ? runs + 2 : NULL, takes);
+    if (takes[1])
+        make_mistakes(p, p->forward ? &runs[3] : NULL);
     tally.compared = compared + takes[0];
     tally.only_ours += takes[1] && !takes[0];
     for (int i = 0; i < 4; i++)
@@ -143,6 +145,6 @@ void for_each_problem(const char *name, int count, void (*make_and_check)(void))
         "  %s: %d problems, %d compared with oneDNN, %d that only we take; overruled: %d, "
         "and %d for known faults\n",
         name, tally.problems, tally.compared, tally.only_ours, tally.overruled, tally.known);
-    assert_true(tally.problems < 50 || tally.compared > tally.problems / 5);
+    assert_true(tally.problems < 50 || tally.compared > tally.problems / 4);
     assert_true(tally.overruled <= 2 + tally.compared / 50);
 }

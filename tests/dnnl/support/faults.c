@@ -63,6 +63,8 @@ static bool mixes_layouts(const problem *p) {
 }
 
 static const char *fault_of_kind(const problem *p, dnnl_primitive_kind_t kind) {
+    const operand *weights = find(p, DNNL_ARG_WEIGHTS);
+    const dnnl_cpu_isa_t isa = CALL(&real, get_effective_cpu_isa)();
     if (kind == dnnl_rnn)
         return fault_of_rnn(p);
     if (kind == dnnl_layer_normalization && p->forward && p->flags & dnnl_rms_norm)
@@ -71,6 +73,9 @@ static const char *fault_of_kind(const problem *p, dnnl_primitive_kind_t kind) {
         return "a fused ReLU beside a leaky one";
     if (kind == dnnl_lrn && p->forward && p->size % 2 == 0)
         return "the gradient of an LRN of even size";
+    if (weights && weights->type == dnnl_s8 && isa != dnnl_cpu_isa_avx2_vnni &&
+        isa < dnnl_cpu_isa_avx512_core_vnni)
+        return "products of bytes without VNNI";
     if (has_post_op(p, dnnl_binary_select, dnnl_binary_select))
         return "select as a post-op";
     const bool assumes = kind == dnnl_layer_normalization || kind == dnnl_softmax ||
@@ -91,5 +96,6 @@ bool crashes_onednn(const problem *p, const char *implementation) {
            (is_by(implementation, "gemm:jit") && find(p, DNNL_ARG_SRC) &&
             find(p, DNNL_ARG_SRC)->type == dnnl_bf16 &&
             has_post_op(p, dnnl_binary_ge, dnnl_binary_ne)) ||
-           (is_by(implementation, "lrn_jit") && p->size == 1);
+           (is_by(implementation, "lrn_jit") && p->size == 1) ||
+           (p->forward && p->algorithm >= dnnl_softmax_accurate && mixes_layouts(p));
 }

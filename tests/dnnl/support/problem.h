@@ -59,6 +59,7 @@ typedef struct problem {
     unsigned flags;
     int axis;
 
+    int forgotten_id; // of an argument that is not passed
     bool owns_scratchpad, math_applies_to_int;
     dnnl_fpmath_mode_t math_mode;
     float rnn_scale, rnn_shift;
@@ -200,6 +201,10 @@ void for_each_problem(const char *name, int count, void (*make_and_check)(void))
     static void name##_agrees(void) {         \
         for_each_problem(#name, count, name); \
     }
+
+// mistakes.c
+
+void make_mistakes(const problem *p, const run *forward);
 
 // faults.c
 

@@ -33,7 +33,8 @@ static dnnl_status_t execute(run *r, dnnl_primitive_t primitive, const run *forw
     }
     for (int i = 0; i < p->count; i++) {
         const operand *o = &p->operands[i];
-        args[i] = (dnnl_exec_arg_t){o->id, r->memories[o->home ? o->home - p->operands : i]};
+        args[i] = (dnnl_exec_arg_t){o->id == p->forgotten_id ? DNNL_ARG_UNDEF : o->id,
+                                    r->memories[o->home ? o->home - p->operands : i]};
     }
     if (r->lacks_a_reorder)
         return dnnl_unimplemented;
@@ -65,7 +66,7 @@ dnnl_status_t start_run(run *r, const side *s, const problem *p, const run *forw
     if (status == dnnl_success && s == &real && crashes_onednn(p, implementation(r)))
         status = dnnl_unimplemented;
     if (status == dnnl_success)
-        status = CALL(s, primitive_create)(&primitive, r->pd);
+        status = create_primitive(s, &primitive, r->pd);
     if (status == dnnl_success)
         status = execute(r, primitive, forward);
     assert_success(CALL(s, primitive_destroy)(primitive));

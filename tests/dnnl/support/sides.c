@@ -2,6 +2,7 @@
 #include "sides.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 side real = {.path = REAL_DNNL}, ours = {.path = OUR_DNNL};
 
@@ -21,6 +22,7 @@ int start_sides(void **state) {
     open_sides();
     for (side *s = &real; s; s = s == &real ? &ours : NULL) {
         assert_int_equal(strcmp(CALL(s, version)()->hash, "kilnn") == 0, s == &ours);
+
         assert_success(CALL(s, engine_create)(&s->engine, dnnl_cpu, 0));
         assert_success(CALL(s, stream_create)(&s->stream, s->engine, dnnl_stream_default_flags));
     }
@@ -54,6 +56,34 @@ void (*function_of(const side *s, const char *name))(void) {
     if (entry->name != name)
         *entry = (struct known){name, look_up(s, name)};
     return (void (*)(void))entry->function;
+}
+
+typedef struct trial {
+    __typeof__(&dnnl_primitive_create) create;
+    __typeof__(&dnnl_primitive_destroy) destroy;
+    const_dnnl_primitive_desc_t pd;
+    dnnl_status_t status;
+} trial;
+
+static void *try_creation(void *argument) {
+    trial *t = argument;
+    dnnl_primitive_t primitive = NULL;
+    t->status = t->create(&primitive, t->pd);
+    t->destroy(primitive);
+    return NULL;
+}
+
+// Once oneDNN has failed to generate a kernel it fails for good on that thread, so another tries
+// first. A primitive's scratchpad belongs to the thread that made it, so this one makes it again.
+dnnl_status_t create_primitive(const side *s, dnnl_primitive_t *primitive,
+                               const_dnnl_primitive_desc_t pd) {
+    trial t = {CALL(s, primitive_create), CALL(s, primitive_destroy), pd, dnnl_success};
+    if (s == &real) {
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, try_creation, &t), 0);
+        assert_int_equal(pthread_join(thread, NULL), 0);
+    }
+    return t.status == dnnl_success ? t.create(primitive, pd) : t.status;
 }
 
 static void query_dims(const side *s, const_dnnl_memory_desc_t md, dnnl_query_t what, int count,

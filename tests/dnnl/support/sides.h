@@ -29,6 +29,9 @@ void (*function_of(const side *s, const char *name))(void);
 #define OURS(name) CALL(&ours, name)
 #define assert_success(call) assert_int_equal(call, dnnl_success)
 
+dnnl_status_t create_primitive(const side *s, dnnl_primitive_t *primitive,
+                               const_dnnl_primitive_desc_t pd);
+
 // What a descriptor's queries give, zeros where there is no answer.
 typedef struct facts {
     int ndims, block_count;
