@@ -103,9 +103,9 @@ static const argument *owner_in(const problem *pd, const coding *entry) {
 }
 
 static void divide_into_groups(problem *pd, desc *md, const coding *entry) {
-    for (int i = 0; i < 2; i++) {
-        const int axis = md->ndims - 2 + i;
-        if (axis < 0 || !(entry->mask >> axis & 1) || md->dims[axis] == DNNL_RUNTIME_DIM_VAL)
+    for (int axis = 0; axis < md->ndims; axis++) {
+        const int i = axis + 2 - md->ndims;
+        if (i < 0 || !(entry->mask >> axis & 1) || md->dims[axis] == DNNL_RUNTIME_DIM_VAL)
             continue;
         CHECK(pd, md->dims[axis] % entry->groups[i] == 0,
               "groups of %" PRId64 " do not divide axis %d, of size %" PRId64, entry->groups[i],

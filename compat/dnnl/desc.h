@@ -59,8 +59,16 @@ int type_bits(dnnl_data_type_t type);
 bool is_empty(const desc *md);
 bool has_runtime_values(const desc *md);
 bool same_dims(const desc *a, const desc *b);
+
 // The product of the axis's blocks.
-int64_t block_size(const desc *md, int axis);
+static inline int64_t block_size(const desc *md, int axis) {
+    int64_t size = 1;
+    for (int i = 0; i < md->block_count; i++)
+        if (md->block_axes[i] == axis)
+            size *= md->blocks[i];
+    return size;
+}
+
 // The outermost in memory first.
 void order_of_axes(const desc *md, int order[]);
 // The same for descriptors that place the same elements alike, whatever their axes of size 1.

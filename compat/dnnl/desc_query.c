@@ -72,7 +72,9 @@ static int64_t spanned_elements(const desc *md) {
     for (int i = 0; i < md->block_count; i++)
         span *= md->blocks[i];
     for (int axis = 0; axis < md->ndims; axis++) {
-        int64_t steps = md->padded_dims[axis] / block_size(md, axis), reach;
+        int64_t steps = md->padded_dims[axis], reach;
+        if (md->block_count)
+            steps /= block_size(md, axis);
         if (steps <= 1)
             continue;
         if (__builtin_mul_overflow(steps, md->strides[axis], &reach))

@@ -44,14 +44,6 @@ bool same_dims(const desc *a, const desc *b) {
     return a->ndims == b->ndims && memcmp(a->dims, b->dims, sizeof a->dims) == 0;
 }
 
-int64_t block_size(const desc *md, int axis) {
-    int64_t size = 1;
-    for (int i = 0; i < md->block_count; i++)
-        if (md->block_axes[i] == axis)
-            size *= md->blocks[i];
-    return size;
-}
-
 // Of two axes with one stride, the one that takes no steps lies inside the other. Unsigned, a
 // run-time value is the largest of all.
 static bool lies_outside(const desc *md, int a, int b) {
@@ -124,7 +116,7 @@ void lay_out_like(desc *md, const desc *model) {
         lay_out_channels_last(md);
         return;
     }
-    int order[DNNL_MAX_NDIMS];
+    int order[DNNL_MAX_NDIMS] = {0};
     order_of_axes(model, order);
     md->block_count = model->block_count;
     memcpy(md->blocks, model->blocks, sizeof md->blocks);

@@ -27,7 +27,10 @@ desc *add_optional(problem *pd, int id, argument_role role, const desc *md) {
     if (!is_given(md))
         return memset(&left_out, 0, sizeof left_out);
     argument *added = &pd->arguments[pd->count++];
-    *added = (argument){.id = id, .role = role, .coding_id = id, .md = *md};
+    memset(added, 0, offsetof(argument, md));
+    added->id = added->coding_id = id;
+    added->role = role;
+    added->md = *md;
     (void)EXPECT_OR(dnnl_unimplemented, pd, kilnn_type_of(md->type) != KILNN_NO_TYPE,
                     "%s has type %s, which is not supported", argument_name(id),
                     dnnl_dt2str(md->type));
@@ -48,7 +51,7 @@ void add_vector(problem *pd, int id, argument_role role, int64_t size, dnnl_data
 void add_workspace(problem *pd, const desc *md, const problem *hint) {
     if (!is_forward(pd)) {
         const desc *saved = hint ? desc_of(hint, DNNL_ARG_WORKSPACE) : &zero_desc;
-        if (!EXPECT(pd, same_dims(saved, md) && hint->kind == pd->kind,
+        if (!EXPECT(pd, hint && hint->kind == pd->kind && same_dims(saved, md),
                     "the hint must be the same problem's forward_training descriptor"))
             return;
         md = saved;

@@ -197,7 +197,7 @@ static bool multiplies_bytes(const problem *pd) {
 }
 
 static kilnn_status attempt(const problem *pd, staging how, bool reports, program **result) {
-    builder b = {.pd = pd, .program = calloc(1, sizeof(program)), .staging = how};
+    builder b = {.pd = pd, .program = duplicate(&(program){0}, sizeof(program)), .staging = how};
     if (!b.program)
         fail(&b, KILNN_OUT_OF_MEMORY, "out of memory for a program");
     else if (writes_anything(pd))

@@ -101,17 +101,20 @@ static kn_reading adaptive_window(const kn_axis *axis, int64_t output) {
 static kn_reading window_rule(const void *context, int axis, int64_t output) {
     const kn_pool_windows *w = context;
     const kn_axis *sizes = &w->geometry.axes[axis];
-    kn_reading reading = w->kernel->count
-                             ? sliding_window(sizes, output, w->kind == KILNN_POOL_AVERAGE_PADDED)
-                             : adaptive_window(sizes, output);
-    if (w->divisor)
-        reading.divisor = axis == KN_WIDTH ? (float)w->divisor : 1;
+    return w->kernel->count ? sliding_window(sizes, output, w->kind == KILNN_POOL_AVERAGE_PADDED)
+                            : adaptive_window(sizes, output);
+}
+
+static kn_reading window_rule_with_divisor(const void *context, int axis, int64_t output) {
+    const kn_pool_windows *w = context;
+    kn_reading reading = window_rule(context, axis, output);
+    reading.divisor = axis == KN_WIDTH ? (float)w->divisor : 1;
     return reading;
 }
 
 kn_tap_problem kn_pool_taps(const kn_pool_windows *windows) {
     return (kn_tap_problem){.operation = windows->operation,
                             .geometry = &windows->geometry,
-                            .rule = window_rule,
+                            .rule = windows->divisor ? window_rule_with_divisor : window_rule,
                             .context = windows};
 }

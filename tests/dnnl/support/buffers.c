@@ -88,7 +88,7 @@ static dnnl_memory_t new_memory(const side *s, const_dnnl_memory_desc_t md,
         data = zeroed_memory(bytes + SPARE_BYTES);
         data += -(uintptr_t)data % 64;
     }
-    if (numbers)
+    if (numbers && data)
         write_numbers(data, &f, numbers);
     dnnl_memory_t memory;
     assert_success(f.kind == dnnl_format_kind_host_scalar

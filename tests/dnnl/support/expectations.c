@@ -64,7 +64,7 @@ void combine(ref_array *x, dnnl_alg_kind_t algorithm, const ref_array *other,
     for (int64_t i = 0; i < x->count; i++) {
         const double a = x->values[i],
                      b = other->values[ref_broadcast_index(other->shape, x->shape, i)];
-        if (algorithm == dnnl_binary_select) {
+        if (condition->values) {
             x->values[i] =
                 condition->values[ref_broadcast_index(condition->shape, x->shape, i)] != 0 ? a : b;
             continue;
@@ -94,9 +94,8 @@ void apply_post_ops(const problem *p, ref_array *x, int first, int end) {
         if (op->kind == dnnl_eltwise) {
             ref_unary(x, code_of(op->algorithm), op->alpha, op->beta);
         } else if (op->kind == dnnl_binary) {
-            const operand *condition = find(p, base | DNNL_ARG_SRC_2);
-            combine(x, op->algorithm, &find(p, base | DNNL_ARG_SRC_1)->stored,
-                    condition ? &condition->stored : NULL);
+            const ref_array condition = meaning(p, base | DNNL_ARG_SRC_2);
+            combine(x, op->algorithm, &find(p, base | DNNL_ARG_SRC_1)->stored, &condition);
         } else if (op->kind == dnnl_prelu) {
             ref_binary(x, KILNN_PRELU, &find(p, base | DNNL_ARG_WEIGHTS)->stored);
         } else {

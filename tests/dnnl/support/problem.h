@@ -165,6 +165,7 @@ kilnn_unary_function code_of(dnnl_alg_kind_t algorithm);
 ref_array meaning(const problem *p, int id);
 ref_array decode(const problem *p, int id, const ref_array *numbers);
 ref_array encode(const problem *p, int id, const ref_array *values);
+// The condition has no values unless the algorithm is select.
 void combine(ref_array *x, dnnl_alg_kind_t algorithm, const ref_array *other,
              const ref_array *condition);
 void apply_post_ops(const problem *p, ref_array *x, int first, int end);
