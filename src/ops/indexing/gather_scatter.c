@@ -81,6 +81,10 @@ static kilnn_status plan_scatter(const char *operation, kn_lookups lookups, cons
         KN_TRY(kn_check_tensor(operation, "src", src, KN_FLOATS | KN_INDEX_TYPES));
     KN_TRY(kn_check_shaped(operation, "updates", tensors[KN_LISTED], KN_TYPE(src->type), shape));
     KN_TRY(kn_check_shaped(operation, "dst", tensors[KN_INDEXED], KN_TYPE(src->type), &src_shape));
+    // A plan with an empty dst never runs, and so would not look at the indices.
+    if (kn_element_count(src) == 0 && kn_element_count(tensors[KN_LISTED]) > 0)
+        return KN_INVALID(operation, "src has shape %s, so every index is out of range",
+                          kn_shape_text(src).text);
     lookups.scatters = true;
     lookups.combine = combine;
     return kn_plan_lookups(operation, &lookups, tensors, plan);
