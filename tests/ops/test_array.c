@@ -8,17 +8,6 @@ enum {
     CONSTANT = 0
 };
 
-#define DEFINE_RUN(name)                                                                  \
-    static kilnn_status call_##name(const void *args) {                                   \
-        return kilnn_##name(args);                                                        \
-    }                                                                                     \
-    static void run_##name(const kilnn_##name##_args *args, const kilnn_tensor *output) { \
-        kilnn_plan *plan;                                                                 \
-        note_tensor("output", output);                                                    \
-        assert_ok(kilnn_##name##_plan(args, &plan));                                      \
-        run_every_way(plan, call_##name, args, output, 1);                                \
-    }
-
 DEFINE_RUN(concat)
 DEFINE_RUN(pad)
 DEFINE_RUN(gather)
@@ -89,7 +78,7 @@ static void check_concat(kilnn_type type, kilnn_list shape, int axis, const int6
             assert_ok(kilnn_slice(&args.dst, axis, start, start + sizes[i], 1, &src[i]));
         numbers[i] = fill_and_number(&src[i]);
     }
-    run_concat(&args, &args.dst);
+    run_concat(&args, &args.dst, 1);
     assert_holds(&args.dst, ref_concat(numbers, count, axis));
 }
 
@@ -129,7 +118,7 @@ static void check_pad(kilnn_pad_args args) {
     kilnn_list shape;
     assert_ok(kilnn_pad_shape(&args, &shape));
     args.dst = new_tensor(args.src.type, shape, ANY_OUTPUT);
-    run_pad(&args, &args.dst);
+    run_pad(&args, &args.dst, 1);
     assert_holds(&args.dst, ref_pad(&numbers, args.before, args.after, args.mode, CONSTANT));
 }
 
@@ -193,7 +182,7 @@ static void check_gather(kilnn_type type, kilnn_list shape, int axis, kilnn_list
     ref_array numbers = fill_and_number(&args.src), indices = values_of(&args.indices);
     assert_ok(kilnn_gather_shape(&args, &shape));
     args.dst = new_tensor(type, shape, to);
-    run_gather(&args, &args.dst);
+    run_gather(&args, &args.dst, 1);
     assert_holds(&args.dst, ref_gather(&numbers, &indices, axis));
 }
 
@@ -223,11 +212,11 @@ static void check_shuffle(kilnn_type type, kilnn_list shape, int axis, int64_t g
     ref_array numbers = fill_and_number(&args.src);
     assert_ok(kilnn_shuffle_shape(&args, &shape));
     args.dst = new_tensor(type, shape, to);
-    run_shuffle(&args, &args.dst);
+    run_shuffle(&args, &args.dst, 1);
     assert_holds(&args.dst, ref_shuffle(&numbers, axis, groups));
     // The gradient of a permutation is its inverse.
     kilnn_shuffle_backward_args back = {args.dst, new_tensor(type, shape, to), args.axis, groups};
-    run_shuffle_backward(&back, &back.src_grad);
+    run_shuffle_backward(&back, &back.src_grad, 1);
     assert_holds(&back.src_grad, numbers);
 }
 
@@ -261,7 +250,7 @@ static void check_sequence_mask(kilnn_type type, kilnn_list shape, int axis, int
     ref_array numbers = fill_and_number(&args.src), lengths = values_of(&args.lengths);
     assert_ok(kilnn_sequence_mask_shape(&args, &shape));
     args.dst = in_place ? args.src : new_tensor(type, shape, ANY_OUTPUT);
-    run_sequence_mask(&args, &args.dst);
+    run_sequence_mask(&args, &args.dst, 1);
     assert_holds(&args.dst, ref_sequence_mask(&numbers, &lengths, axis, batch_axis, CONSTANT));
 }
 

@@ -3,6 +3,7 @@
 #include "reference/conv_backward.h"
 #include "reference/window.h"
 #include "support/conv_problem.h"
+#include "support/factors.h"
 #include "support/testing.h"
 
 #define SETTINGS_OF(forward)                                                               \
@@ -119,12 +120,6 @@ static kilnn_tensor converted(const kilnn_tensor *tensor, kilnn_type type, layou
     for (cursor c = first_of(tensor); c.index < c.count; advance(&c), advance(&to))
         store(&to, nearest_in(type, load(&c)));
     return result;
-}
-
-static void wrap_to_s32(ref_array *sums) {
-    for (int64_t i = 0; i < sums->count; i++)
-        sums->values[i] = (int32_t)(uint32_t)(int64_t)sums->values[i];
-    set_errors(sums, 0);
 }
 
 static void check_narrow_weights(const conv_problem *p, kilnn_conv_args forward) {

@@ -1,96 +1,8 @@
 // Convolution on narrow types, against the reference. Integer results must be exact.
-#include "reference/window.h"
-#include "support/conv_problem.h"
+#include "support/narrow_conv.h"
 #include "support/testing.h"
 
 #include <stdlib.h>
-
-static conv_problem random_shape(void) {
-    const int axes = one_in(2) ? 2 : (int)random_int(1, 3);
-    conv_problem p = {.batch = random_int(1, 2), .transposed = one_in(4), .groups = 1};
-    p.size = random_list(axes, 1, (int64_t)pow(150, 1.0 / axes));
-    p.kernel = one_in(4) ? random_list(axes, 3, 3) : random_list(axes, 1, axes == 3 ? 3 : 5);
-    if (one_in(2))
-        p.stride = one_in(2) ? random_list(axes, 2, 2) : random_list(axes, 1, 3);
-    if (one_in(5))
-        p.dilation = random_list(axes, 1, 2);
-    if (!one_in(4))
-        p.padding = one_in(2) ? random_list(axes, 1, 1) : random_list(2 * axes, 0, 3);
-    const int64_t kind = random_int(0, 5);
-    p.groups = kind == 0 ? random_int(1, 70) : kind == 1 ? random_int(2, 4) : 1;
-    p.in = p.groups * (kind == 0   ? 1
-                       : kind == 2 ? random_int(1, 7)
-                       : one_in(2) ? 4 * random_int(1, 9)
-                                   : random_int(1, 35));
-    p.out = p.groups * (kind == 0   ? 1
-                        : kind == 3 ? random_int(1, 4)
-                                    : random_int(1, kind == 1 ? 20 : 90));
-    if (kind == 1 && one_in(2)) {
-        p.groups = random_int(2, 19);
-        p.in = p.groups * 4 * random_int(1, 2);
-        p.out = p.groups << random_int(1, 3);
-    }
-    for (int axis = 0; axis < axes; axis++) {
-        for (;; p.size.values[axis]++) {
-            ref_window w = ref_window_of(axis, p.size, p.kernel, p.stride, p.padding, p.dilation);
-            if (p.transposed ? (w.input - 1) * w.stride + w.reach > w.before + w.after
-                             : w.input + w.before + w.after >= w.reach)
-                break;
-        }
-    }
-    randomize_conv_options(&p);
-    return p;
-}
-
-static void fill_whole_range(const kilnn_tensor *t) {
-    const double low = nearest_in(t->type, -INFINITY), high = nearest_in(t->type, INFINITY);
-    const bool only_extremes = one_in(4);
-    for (cursor c = first_of(t); c.index < c.count; advance(&c))
-        store(&c, only_extremes ? (one_in(8) ? low : high)
-                                : (double)random_int((int64_t)low, (int64_t)high));
-}
-
-static kilnn_tensor integers(kilnn_type type, kilnn_list shape, layout order) {
-    const kilnn_tensor t = new_tensor(type, shape, order);
-    fill_whole_range(&t);
-    return t;
-}
-
-// The shape of a scale or a zero point of the weights: one value, or one for each output channel.
-static kilnn_list channel_shape(const kilnn_conv_args *args) {
-    kilnn_list shape = random_list(args->weights.rank, 1, 1);
-    if (one_in(3))
-        return KILNN_EMPTY_LIST;
-    shape.values[0] = args->transposed || one_in(4) ? args->groups : args->weights.shape[0];
-    if (args->transposed)
-        shape.values[1] = args->weights.shape[1];
-    return shape;
-}
-
-static const kilnn_tensor *zero_points(kilnn_type type, kilnn_list shape) {
-    const kilnn_tensor points = new_tensor(one_in(2) ? type : KILNN_S32, shape, ANY_INPUT);
-    fill_integers(&points, type == KILNN_S8 ? -128 : 0, type == KILNN_S8 ? 127 : 255);
-    return kept(points);
-}
-
-static const kilnn_tensor *scales(kilnn_list shape, double size) {
-    const kilnn_tensor values = new_tensor(one_in(4) ? KILNN_BF16 : KILNN_F32, shape, ANY_INPUT);
-    fill_uniform(&values, size / 2, size);
-    return kept(values);
-}
-
-static kilnn_conv_args byte_operands(const conv_problem *p) {
-    conv_problem plain = *p;
-    plain.tail = plain.bias = false;
-    kilnn_conv_args args = make_conv(&plain);
-    args.src = integers(one_in(3) ? KILNN_S8 : KILNN_U8, shape_of(&args.src), p->src);
-    args.weights = integers(one_in(6) ? KILNN_U8 : KILNN_S8, shape_of(&args.weights), p->weights);
-    if (one_in(2))
-        args.src.zero_point = zero_points(args.src.type, KILNN_EMPTY_LIST);
-    if (one_in(3))
-        args.weights.zero_point = zero_points(args.weights.type, channel_shape(&args));
-    return args;
-}
 
 static kilnn_status call_conv(const void *args) {
     return kilnn_conv(args);
@@ -103,7 +15,7 @@ static double wrapped(double sum) {
 static void check_exact(kilnn_conv_args args, const conv_problem *p) {
     args.dst = new_tensor(KILNN_S32, shape_of(&args.dst), p->dst);
     if (p->bias)
-        args.bias = integers(KILNN_S32, KILNN_LIST(p->out), ANY_INPUT);
+        args.bias = whole_range(KILNN_S32, KILNN_LIST(p->out), ANY_INPUT);
     ref_array expected = expect_conv(&args);
     if (p->tail) {
         fill_whole_range(&args.dst);
@@ -124,8 +36,8 @@ static void check_exact(kilnn_conv_args args, const conv_problem *p) {
 }
 
 static void exact_byte_problem(void) {
-    const conv_problem p = random_shape();
-    check_exact(byte_operands(&p), &p);
+    const conv_problem p = random_narrow_conv();
+    check_exact(byte_conv(&p), &p);
 }
 
 static void sums_of_bytes_are_exact(void) {
@@ -154,17 +66,17 @@ static void long_sums_of_bytes_are_exact(void) {
     for (int i = 0; i < 12; i++, end_problem()) {
         conv_problem p = shapes[i % 2];
         randomize_conv_options(&p);
-        check_exact(byte_operands(&p), &p);
+        check_exact(byte_conv(&p), &p);
     }
 }
 
 static void s16_problem(void) {
-    conv_problem p = random_shape();
+    conv_problem p = random_narrow_conv();
     const bool has_tail = p.tail;
     p.tail = false;
     kilnn_conv_args args = make_conv(&p);
-    args.src = integers(KILNN_S16, shape_of(&args.src), p.src);
-    args.weights = integers(KILNN_S16, shape_of(&args.weights), p.weights);
+    args.src = whole_range(KILNN_S16, shape_of(&args.src), p.src);
+    args.weights = whole_range(KILNN_S16, shape_of(&args.weights), p.weights);
     p.tail = has_tail;
     check_exact(args, &p);
 }
@@ -192,19 +104,19 @@ static void check_with_any_result(kilnn_conv_args args, const conv_problem *p, k
         kilnn_list shape = random_list(args.dst.rank - 1, 1, 1);
         shape.values[0] = p->out;
         if (one_in(2))
-            args.dst.scale = scales(shape, 0.02);
+            args.dst.scale = random_scales(shape, 0.02);
         if (one_in(2))
-            args.dst.zero_point = zero_points(type, shape);
+            args.dst.zero_point = random_zero_points(type, shape);
     }
     check_conv_args(&args, p->packed ? packed_conv_weights(&args) : args.weights, false);
 }
 
 static void scaled_problem(void) {
-    const conv_problem p = random_shape();
-    kilnn_conv_args args = byte_operands(&p);
-    args.src.scale = scales(KILNN_EMPTY_LIST, 0.01);
+    const conv_problem p = random_narrow_conv();
+    kilnn_conv_args args = byte_conv(&p);
+    args.src.scale = random_scales(KILNN_EMPTY_LIST, 0.01);
     if (!one_in(5))
-        args.weights.scale = scales(channel_shape(&args), 0.001);
+        args.weights.scale = random_scales(conv_channel_shape(&args), 0.001);
     check_with_any_result(args, &p, random_float_or_byte_type());
 }
 
@@ -222,13 +134,13 @@ static void check_floats(conv_problem p) {
     args.weights = random_coded(is_bf16 ? KILNN_BF16 : random_float_type(), shape_of(&args.weights),
                                 p.weights);
     if (one_in(8))
-        args.weights.scale = scales(channel_shape(&args), 1);
+        args.weights.scale = random_scales(conv_channel_shape(&args), 1);
     check_with_any_result(args, &p,
                           is_bf16 && !one_in(3) ? KILNN_BF16 : random_float_or_byte_type());
 }
 
 static void float_problem(void) {
-    check_floats(random_shape());
+    check_floats(random_narrow_conv());
 }
 
 static void channels_first_problem(void) {
@@ -275,9 +187,9 @@ static void depthwise_problem(void) {
         check_floats(p);
         return;
     }
-    kilnn_conv_args args = byte_operands(&p);
-    args.src.scale = scales(KILNN_EMPTY_LIST, 0.01);
-    args.weights.scale = scales(channel_shape(&args), 0.003);
+    kilnn_conv_args args = byte_conv(&p);
+    args.src.scale = random_scales(KILNN_EMPTY_LIST, 0.01);
+    args.weights.scale = random_scales(conv_channel_shape(&args), 0.003);
     check_with_any_result(args, &p, one_in(2) ? KILNN_F32 : one_in(2) ? KILNN_U8 : KILNN_S8);
 }
 
@@ -359,15 +271,15 @@ static void unsupported_combinations_list_the_supported_ones(void) {
     args = constant_conv(KILNN_U8, 1, KILNN_S8, 1, KILNN_BOOL, 4);
     assert_unsupported(kilnn_conv(&args), "dst", "bool", "s32");
     args = constant_conv(KILNN_U8, 1, KILNN_S8, 1, KILNN_F32, 4);
-    args.weights.scale = scales(KILNN_LIST(4, 1), 1);
+    args.weights.scale = random_scales(KILNN_LIST(4, 1), 1);
     assert_unsupported(kilnn_conv(&args), "weights.scale", "(4,1)", "output channel");
-    args.weights.scale = scales(KILNN_LIST(3, 1), 1);
+    args.weights.scale = random_scales(KILNN_LIST(3, 1), 1);
     assert_invalid(kilnn_conv(&args), "weights.scale", "(3,1)", "divide");
 }
 
 static void packing_problem(void) {
-    const conv_problem p = random_shape();
-    kilnn_conv_args args = byte_operands(&p);
+    const conv_problem p = random_narrow_conv();
+    kilnn_conv_args args = byte_conv(&p);
     if (one_in(2)) {
         const kilnn_type type = one_in(3) ? KILNN_S16 : one_in(2) ? KILNN_BF16 : KILNN_F16;
         args.src = new_tensor(type, shape_of(&args.src), p.src);

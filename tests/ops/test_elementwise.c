@@ -3,23 +3,13 @@
 #include "reference/functions.h"
 #include "support/testing.h"
 
-#define DEFINE_CHECK(name)                                                               \
-    static kilnn_status call_##name(const void *args) {                                  \
-        return kilnn_##name(args);                                                       \
-    }                                                                                    \
-    static void run_##name(const kilnn_##name##_args *args, const kilnn_tensor *outputs, \
-                           int count) {                                                  \
-        kilnn_plan *plan = NULL;                                                         \
-        assert_ok(kilnn_##name##_plan(args, &plan));                                     \
-        run_every_way(plan, call_##name, args, outputs, count);                          \
-    }
-DEFINE_CHECK(unary)
-DEFINE_CHECK(unary_backward)
-DEFINE_CHECK(binary)
-DEFINE_CHECK(select)
-DEFINE_CHECK(sum)
-DEFINE_CHECK(prelu)
-DEFINE_CHECK(prelu_backward)
+DEFINE_RUN(unary)
+DEFINE_RUN(unary_backward)
+DEFINE_RUN(binary)
+DEFINE_RUN(select)
+DEFINE_RUN(sum)
+DEFINE_RUN(prelu)
+DEFINE_RUN(prelu_backward)
 
 // Usually small; sometimes many tiles, with long and short axes anywhere.
 static kilnn_list random_shape(void) {

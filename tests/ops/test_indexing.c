@@ -29,17 +29,6 @@ static int64_t position_of(kilnn_list shape, kilnn_list at) {
     return position;
 }
 
-#define DEFINE_RUN(name)                                                                 \
-    static kilnn_status call_##name(const void *args) {                                  \
-        return kilnn_##name(args);                                                       \
-    }                                                                                    \
-    static void run_##name(const kilnn_##name##_args *args, const kilnn_tensor *outputs, \
-                           int count) {                                                  \
-        kilnn_plan *plan;                                                                \
-        assert_ok(kilnn_##name##_plan(args, &plan));                                     \
-        run_every_way(plan, call_##name, args, outputs, count);                          \
-    }
-
 DEFINE_RUN(top_k)
 DEFINE_RUN(gather_elements)
 DEFINE_RUN(gather_nd)
@@ -314,6 +303,16 @@ static void triangles(void) {
     for_each_seed(150, triangle_problem);
 }
 
+static void updates_to_an_empty_tensor_are_refused(void) {
+    const kilnn_tensor empty = new_tensor(KILNN_F32, KILNN_LIST(0), DENSE);
+    const kilnn_scatter_elements_args args = {
+        .src = empty,
+        .indices = kilnn_dense((int32_t[]){0}, KILNN_S32, KILNN_LIST(1)),
+        .updates = random_f32(KILNN_LIST(1), DENSE, false),
+        .dst = empty};
+    assert_invalid(kilnn_scatter_elements(&args), "(0)", "out of range");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(top_k_is_a_stable_sort),
                                        TEST(gathers_and_scatters),
@@ -321,6 +320,7 @@ int main(void) {
                                        TEST(nonzero_lists_in_row_major_order),
                                        TEST(running_sums),
                                        TEST(ranges_are_exact),
-                                       TEST(triangles)};
+                                       TEST(triangles),
+                                       TEST(updates_to_an_empty_tensor_are_refused)};
     return RUN_KERNEL_TESTS(tests);
 }

@@ -18,4 +18,17 @@ void run_with_scratch(const kilnn_plan *plan, int threads, const kilnn_thread_po
 void run_every_way(kilnn_plan *plan, kilnn_status (*call)(const void *args), const void *args,
                    const kilnn_tensor *outputs, int output_count);
 
+// Defines run_NAME(args, outputs, count), which plans kilnn_NAME and runs it every way.
+#define DEFINE_RUN(name)                                                                 \
+    static kilnn_status call_##name(const void *args) {                                  \
+        return kilnn_##name(args);                                                       \
+    }                                                                                    \
+    static void run_##name(const kilnn_##name##_args *args, const kilnn_tensor *outputs, \
+                           int count) {                                                  \
+        kilnn_plan *plan = NULL;                                                         \
+        note_tensor("output", outputs);                                                  \
+        assert_ok(kilnn_##name##_plan(args, &plan));                                     \
+        run_every_way(plan, call_##name, args, outputs, count);                          \
+    }
+
 #endif
