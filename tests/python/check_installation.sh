@@ -27,5 +27,7 @@ python3 -m venv venv
 venv/bin/pip wheel --quiet --no-deps --config-settings build-dir="$1/wheel" "$root"
 venv/bin/pip install --quiet kilnn-*-cp311-abi3-*.whl
 check
-venv/bin/pip install --quiet --config-settings build-dir=build/wheel "git+file://$root"
+# pip clones into TMPDIR. There ccache, if it is in use, sees the relative paths of the checkout.
+TMPDIR=$work CCACHE_BASEDIR=$work \
+    venv/bin/pip install --quiet --config-settings build-dir=build/wheel "git+file://$root"
 check
