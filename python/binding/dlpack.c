@@ -137,8 +137,22 @@ static PyObject *array_on(const kilnn_tensor *tensor, bool is_writable) {
     return array;
 }
 
+// PyTorch may keep a negation as a flag, which its DLPack export leaves out.
+static bool is_negated(PyObject *value) {
+    PyObject *flag =
+        PyObject_HasAttrString(value, "is_neg") ? PyObject_CallMethod(value, "is_neg", NULL) : NULL;
+    const bool is_set = flag == Py_True;
+    Py_XDECREF(flag);
+    PyErr_Clear();
+    return is_set;
+}
+
 // The capsule is never marked as used, so it frees the tensor when the array lets go of it.
 PyObject *kp_from_dlpack(const kp_call *call, const char *name, PyObject *value) {
+    if (is_negated(value)) {
+        kp_raise(call, PyExc_TypeError, "%s has its negative bit set: pass .resolve_neg()", name);
+        return NULL;
+    }
     PyObject *capsule = export_capsule(value);
     if (!capsule)
         return NULL;

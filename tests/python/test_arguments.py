@@ -160,6 +160,8 @@ def test_other_mistakes_name_the_cause():
         kilnn.layer_norm(X, 7)
     with pytest.raises(ValueError, match="out has shape"):
         kilnn.conv_backward_input(random(2, 4, 3, 3), W, X.shape, stride=2, out=X[:, :, 1:])
+    with pytest.raises(TypeError, match="resolve_neg"):
+        kilnn.copy(torch.tensor([1 + 2j]).conj().imag)
     with pytest.raises(MemoryError):
         kilnn.copy(np.broadcast_to(np.float32(0), (2**27, 2**27)))
 
