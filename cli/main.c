@@ -1,5 +1,7 @@
 // The kilnn command. docs/command.md is its manual.
 #include "bench.h"
+#include "run/run.h"
+#include "text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,6 +11,7 @@
 static const char usage[] =
     "usage: kilnn info [--threads N]\n"
     "       kilnn bench [options] SUITE_FILE... | 'PROBLEM' [key=value ...]\n"
+    "       kilnn run [options] MODEL.onnx [[NAME=]INPUT.npy ...]\n"
     "\n"
     "info shows the CPU, the chosen kernels, the threads and the measured peak.\n"
     "bench checks and times problems such as 'conv ic=64 oc=64 in=56x56 k=3 p=1 act=relu'.\n"
@@ -20,7 +23,18 @@ static const char usage[] =
     "  --csv                  CSV on standard output, summaries on standard error\n"
     "  --peer PATH            also time oneDNN: its libdnnl, or the prefix that holds it\n"
     "  --peer self            or kilnn itself\n"
-    "  --peer-with KEY=VALUE  another type, layout, weights or alg for the peer alone\n";
+    "  --peer-with KEY=VALUE  another type, layout, weights or alg for the peer alone\n"
+    "\n"
+    "run runs an ONNX model. Inputs that are given no file get seeded values.\n"
+    "\n"
+    "  -o, --output [NAME=]FILE  write an output as an .npy file; repeatable\n"
+    "  --output-dir FOLDER       write every other output there, under its name\n"
+    "  --size NAME=SIZE          a seeded input's symbolic size (default 1), or its shape as 2x3\n"
+    "  --seed N                  for the seeded inputs (default 0)\n"
+    "  --threads N               threads\n"
+    "  --repeat N                runs, of which the best time counts (default 1; 5 in a profile)\n"
+    "  --profile                 print each fused layer's time, GFLOP/s and share of peak\n"
+    "  --trace FILE              write the last run's layers as JSON, for Perfetto\n";
 
 static bool start_library(int threads, kilnn_info *info) {
     if (!succeeded(kilnn_set_threads(threads)) || !succeeded(kilnn_get_info(info)))
@@ -46,13 +60,30 @@ static bool show_info(const struct options *options, const kilnn_info *info) {
     return true;
 }
 
+static int run_onnx(int argc, char **argv) {
+    struct run_options options;
+    kilnn_info info;
+    const bool is_parsed = parse_run_options(argc, argv, &options);
+    int status = EXIT_BAD_INPUT;
+    if (is_parsed && options.help) {
+        printf("%s", usage);
+        status = EXIT_SUCCESS;
+    } else if (is_parsed && start_library(options.threads, &info)) {
+        status = run_model(&options);
+    }
+    free_run_options(&options);
+    return status;
+}
+
 static int run_command(int argc, char **argv) {
     const char *command = argv[0];
+    if (strcmp(command, "run") == 0)
+        return run_onnx(argc, argv);
     bool is_info = strcmp(command, "info") == 0;
     struct options options = {.help = !strcmp(command, "--help") || !strcmp(command, "-h") ||
                                       !strcmp(command, "help")};
     if (!options.help && !is_info && strcmp(command, "bench") != 0) {
-        fail("unknown command '%s': expected info or bench; see kilnn --help", command);
+        fail("unknown command '%s': expected info, bench or run; see kilnn --help", command);
         return EXIT_BAD_INPUT;
     }
     if (!options.help && !parse_options(argc, argv, &options))
@@ -75,8 +106,11 @@ int main(int argc, char **argv) {
         return EXIT_BAD_INPUT;
     }
     int status = run_command(argc - 1, argv + 1);
-    if (status == EXIT_BAD_INPUT)
-        fprintf(stderr, "kilnn: %s\n", failure());
+    if (status == EXIT_BAD_INPUT) {
+        fputs("kilnn: ", stderr);
+        print_plain(stderr, failure());
+        fputc('\n', stderr);
+    }
     if (fflush(stdout) != 0 || ferror(stdout)) {
         fputs("kilnn: cannot write to standard output\n", stderr);
         return EXIT_FAILURE;

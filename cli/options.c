@@ -20,7 +20,7 @@ static const struct option known_options[] = {
     {"only", required_argument, NULL, 'o'},    {0},
 };
 
-static bool parse_threads(const char *text, int *threads) {
+bool parse_threads(const char *text, int *threads) {
     char *end = NULL;
     long value = strtol(text, &end, 10);
     if (*end || value < 1 || value > KILNN_MAX_THREADS)
@@ -40,6 +40,14 @@ static bool append_words(char *words, const char *more) {
     size_t used = strlen(words);
     return (size_t)snprintf(words + used, MAX_LINE - used, " %s", more) < MAX_LINE - used ||
            fail("the key=value words are longer than %d characters", MAX_LINE - 1);
+}
+
+bool fail_for_option(int option, const char *word) {
+    if (option == ':')
+        return fail("%s needs a value", word);
+    if (optopt && strncmp(word, "--", 2) != 0)
+        return fail("unknown option -%c; see kilnn --help", optopt);
+    return fail("unknown option %s; see kilnn --help", word);
 }
 
 static bool take_option(int option, const char *word, struct options *options) {
@@ -64,12 +72,8 @@ static bool take_option(int option, const char *word, struct options *options) {
             return fail("--only is given twice; list line numbers as in --only 2,5-7");
         options->only = optarg;
         return true;
-    case ':':
-        return fail("%s needs a value", word);
     default:
-        if (optopt && strncmp(word, "--", 2) != 0)
-            return fail("unknown option -%c; see kilnn --help", optopt);
-        return fail("unknown option %s; see kilnn --help", word);
+        return fail_for_option(option, word);
     }
 }
 

@@ -17,6 +17,9 @@ struct options {
 
 // Parses the words after argv[0], which is the command's name, and reorders them.
 bool parse_options(int argc, char **argv, struct options *options);
+bool parse_threads(const char *text, int *threads);
+// For what getopt_long returns that is not a known option.
+bool fail_for_option(int option, const char *word);
 // Whether a source is a problem, and not a file's name.
 bool is_problem_line(const char *source);
 // Whether --only lets this problem run.

@@ -13,7 +13,7 @@ static const double batch_seconds = 20e-6;
 // A call this long gains nothing from a warm cache, or from being repeated past its share.
 static const double slow_seconds = 0.2;
 
-static double now(void) {
+double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;

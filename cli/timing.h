@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+// Seconds on a steady clock.
+double now(void);
+
 struct contender {
     bool (*run)(void *state);
     void *state;

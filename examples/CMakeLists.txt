@@ -6,8 +6,10 @@ find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(photo_libraries REQUIRED IMPORTED_TARGET stb libcjson libexif)
 
-add_executable(fused_conv fused_conv.c)
-target_link_libraries(fused_conv PRIVATE kilnn::kilnn)
+foreach(program fused_conv run_onnx)
+  add_executable(${program} ${program}.c)
+  target_link_libraries(${program} PRIVATE kilnn::kilnn)
+endforeach()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(example_support STATIC ${support_sources})
