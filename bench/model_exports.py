@@ -1,6 +1,5 @@
 """Builds the zoo's networks in PyTorch, and exports them."""
 
-import math
 from pathlib import Path
 
 import torch
@@ -30,18 +29,17 @@ def _calibrated(network: nn.Module, x: Tensor) -> nn.Module:
 
 
 def _detector(x: Tensor) -> nn.Module:
-    """Faster R-CNN, set to propose nothing on the blank image, and to be sure of its classes."""
+    """Faster R-CNN, whose classifier is sure of itself, but blind to the blank image's regions."""
     network = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_320_fpn(
         weights_backbone=None
     ).eval()
     images = network.transform([x[0], torch.from_numpy(blank_image())[0]])[0].tensors
     _calibrated(network.backbone, images)
-    head = network.rpn.head
-    head.cls_logits.weight *= 10
-    logits = head(list(network.backbone(images).values()))[0]
-    threshold = math.log(network.rpn.score_thresh / (1 - network.rpn.score_thresh))
-    head.cls_logits.bias += threshold - 0.01 - max(level[1].max() for level in logits)
-    network.roi_heads.box_predictor.cls_score.weight *= 10
+    classifier, features = network.roi_heads.box_predictor.cls_score, []
+    with classifier.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0])):
+        network(torch.from_numpy(blank_image()))
+    basis = torch.linalg.qr(features[0].T).Q
+    classifier.weight.copy_(30 * (classifier.weight - classifier.weight @ basis @ basis.T))
     detector: nn.Module = network
     return detector
 

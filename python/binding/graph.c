@@ -149,6 +149,7 @@ PyMethodDef kp_graph_functions[] = {
     {"graph_shape", shape, METH_VARARGS,
      "(graph, value): its shape, or None if that is not known."},
     {"graph_compile", compile, METH_O, "The model, which takes the graph over."},
+    {"takes_operand", kp_takes_operand, METH_O, "Whether the function of this name is binary."},
     {"set_tracer", kp_set_tracer, METH_VARARGS, "(Value, record, dtype_of)"},
     {0},
 };

@@ -30,6 +30,8 @@ bool kp_is_value(PyObject *object);
 // Also within tuples and lists.
 bool kp_holds_value(PyObject *object);
 PyObject *kp_traced_dtype(PyObject *operand);
+// Whether the function of this name is a binary one.
+PyObject *kp_takes_operand(PyObject *module, PyObject *function);
 // `values` goes by the operation's fields, with null for those left out.
 PyObject *kp_trace(const kp_operation *operation, PyObject *const *values);
 

@@ -37,6 +37,14 @@ PyObject *kp_traced_dtype(PyObject *operand) {
     return PyObject_CallFunctionObjArgs(dtype_of, operand, NULL);
 }
 
+PyObject *kp_takes_operand(PyObject *Py_UNUSED(module), PyObject *function) {
+    const char *name = kp_read_text(&(kp_call){.operation = "graph"}, "the function", function);
+    kilnn_post_step step;
+    return name && kp_check(kilnn_post_named(name, NULL, 0, &step))
+               ? PyBool_FromLong(step.kind == KILNN_POST_BINARY)
+               : NULL;
+}
+
 PyObject *kp_trace(const kp_operation *operation, PyObject *const *values) {
     PyObject *fields = PyDict_New();
     for (int i = 0; fields && operation->fields[i].name; i++)

@@ -55,6 +55,7 @@ from kilnn._elementwise import (
     weighted_sum,
     where,
 )
+from kilnn._graph import Graph
 from kilnn._indexing import (
     cumsum,
     gather,
@@ -111,14 +112,17 @@ from kilnn._reduce import (
 from kilnn._resample import interpolate, interpolate_backward
 from kilnn._rnn import RnnGradients, RnnResult, pack_rnn, rnn, rnn_backward
 from kilnn._runtime import Info, info, set_threads
+from kilnn._value import Value
 
 __all__ = [
+    "Graph",
     "Info",
     "Model",
     "Packed",
     "RnnGradients",
     "RnnResult",
     "Signature",
+    "Value",
     "adaptive_avg_pool",
     "adaptive_avg_pool_backward",
     "adaptive_max_pool",

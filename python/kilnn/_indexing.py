@@ -6,6 +6,7 @@ from kilnn import _core, _dtypes
 from kilnn._dtypes import FLOATS, INT64
 from kilnn._shapes import shape_of
 from kilnn._types import Array, Indices, Sizes, Tensor
+from kilnn._value import Value
 
 
 def top_k(
@@ -79,6 +80,9 @@ def scatter_nd(
 
 def nonzero(x: Tensor) -> tuple[Array, ...]:
     """As numpy.nonzero: an array of indices for each axis."""
+    if isinstance(x, Value):
+        found = _core.nonzero(src=x)
+        return tuple(found[axis] for axis in range(x.ndim))
     _, count = _core.nonzero(src=x, count=np.empty((), INT64))
     indices = np.empty((len(shape_of(x)), int(count)), INT64)
     _core.nonzero(src=x, indices=indices, count=count)
@@ -125,7 +129,7 @@ def non_max_suppression(
         selected=INT64,
         count=np.empty((), INT64),
     )
-    return results[0][: int(results[1])]
+    return results[0][: results[1]]
 
 
 def roi_align(

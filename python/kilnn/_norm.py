@@ -13,7 +13,9 @@ GradientsOut: TypeAlias = tuple[Tensor | None, Tensor | None, Tensor | None]
 
 def _inner_axes(x: Operand, normalized_shape: Sizes) -> int:
     inner = (normalized_shape,) if isinstance(normalized_shape, int) else tuple(normalized_shape)
-    if not inner or shape_of(x)[-len(inner) :] != inner:
+    last = shape_of(x)[-len(inner) :]
+    is_open = len(last) == len(inner) and not all(isinstance(size, int) for size in last)
+    if not inner or (last != inner and not is_open):  # a graph may not know its sizes yet
         raise ValueError(f"normalized_shape is {inner}, but x has shape {shape_of(x)}")
     return len(inner)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kilnn import _core
+from kilnn._dtypes import FLOAT32
 from kilnn._shapes import shape_of, shaped
 from kilnn._types import Activation, Array, Operand, Sizes, Tensor
 
@@ -27,7 +28,7 @@ def _grid(mode: str, align_corners: bool) -> tuple[str, str, str | None]:
 
 def _scaled_size(x: Operand, scale_factor: object) -> tuple[int, ...]:
     """The library's size for the factors, found by resampling an empty batch."""
-    empty = _core.empty((0, *shape_of(x)[1:]), x, None)
+    empty = _core.empty((0, *shape_of(x)[1:]), FLOAT32.type(0), None)
     return _core.resample(src=empty, mode="linear", scale_factor=scale_factor).shape[2:]
 
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 from onnx.backend import base
 
-import onnx
 from kilnn._model import Model
 from kilnn._types import Tensor
 
@@ -71,12 +71,9 @@ class Backend(base.Backend):
         inputs: Inputs,
         device: str = "CPU",
         outputs_info: object = None,
-        *,
-        opset_version: int | None = None,
-        threads: int | None = None,
-        **_: object,
+        **options: Any,  # noqa: ANN401
     ) -> tuple[Any, ...]:
-        """Runs one operator, by default as its newest version is defined."""
+        """Runs one operator, as the keyword opset_version or else the newest defines it."""
         arrays = _by_name([name for name in node.input if name], inputs)
         graph = onnx.helper.make_graph(
             [node],
@@ -84,9 +81,10 @@ class Backend(base.Backend):
             [_described(name, np.asarray(array)) for name, array in arrays.items()],
             [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name],
         )
-        opset = opset_version or onnx.defs.get_schema(node.op_type, node.domain).since_version
+        newest = onnx.defs.get_schema(node.op_type, node.domain).since_version
+        opset = options.get("opset_version", newest)
         model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", opset)])
-        return cls.prepare(model, device, threads=threads).run(arrays)
+        return cls.prepare(model, device, **options).run(arrays)
 
 
 def _described(name: str, array: np.ndarray[Any, Any]) -> onnx.ValueInfoProto:

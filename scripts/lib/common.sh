@@ -84,7 +84,7 @@ install_python_packages() {
 install_python_environment() {
     install_packages python3-dev
     install_python_packages "$builds/pytorch" 'torch>=2.10' torchvision scikit-image scikit-learn \
-        ml_dtypes pytest hypothesis expecttest
+        ml_dtypes pytest hypothesis expecttest onnx==1.24.0 onnxruntime onnxscript timm transformers
     # shellcheck disable=SC2034
     python=$builds/pytorch/bin/python
 }

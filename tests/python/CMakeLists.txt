@@ -1,13 +1,18 @@
 # Runs pytest on the package in the build tree. Importing PyTorch takes seconds, so there are only
-# two groups of files.
+# three groups of files. The real models are downloaded or exported once.
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 file(GLOB torch_files CONFIGURE_DEPENDS test_torch*.py)
 file(GLOB arrays_files CONFIGURE_DEPENDS test_*.py)
-list(REMOVE_ITEM arrays_files ${torch_files})
-foreach(group arrays torch)
+file(GLOB models_files CONFIGURE_DEPENDS test_*model*.py test_onnx*.py)
+list(REMOVE_ITEM arrays_files ${torch_files} ${models_files})
+list(FILTER arrays_files EXCLUDE REGEX "/test_command_run[.]py$") # ../cli runs it
+set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_WAIT_POLICY=passive)
+if(KILNN_EXAMPLES)
+  list(APPEND environment KILNN_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()
+foreach(group arrays torch models)
   add_test(NAME python.${group} COMMAND Python3::Interpreter -B -m pytest -q ${${group}_files})
-  set_tests_properties(python.${group} PROPERTIES COST 30
-    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OMP_WAIT_POLICY=passive")
+  set_tests_properties(python.${group} PROPERTIES COST 30 ENVIRONMENT "${environment}")
 endforeach()

@@ -19,6 +19,9 @@ assert all((package / name).exists() for name in ("py.typed", "_core.pyi", "torc
 assert importlib.metadata.version("kilnn") == kilnn.__version__
 ones = np.ones((1, 2, 3, 3), np.float32)
 assert kilnn.conv(ones, ones, activation="relu").tolist() == [[[[18]]]]
+assert b"libprotobuf" not in (package / "_core.abi3.so").read_bytes()
+relu = "080a3a210a0c0a0178120179220452656c751201675a090a017812040a02080162030a017942040a001012"  # an ONNX file
+assert kilnn.Model(bytes.fromhex(relu)).run({"x": -ones})["y"].max() == 0
 PYTHON
     venv/bin/pip uninstall --quiet --yes kilnn
 }

@@ -1,0 +1,114 @@
+"""The backend tests that the onnx package ships."""
+
+import re
+import warnings
+from collections import Counter
+
+import ml_dtypes
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+from onnx_support import model_of
+from support import assert_close, assert_same, random, run_python
+
+from kilnn import onnx_backend
+
+
+def as_array(value):
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def operators_in(graph):
+    for node in graph.node:
+        yield node.op_type
+        for attribute in node.attribute:
+            yield from operators_in(attribute.g)
+
+
+def check_one_rounding(case, inputs, actual, expected):
+    """These spell an operator out in steps, each of which rounds, yet allow for fewer roundings."""
+    np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=np.finfo(actual.dtype).eps)
+
+
+def check_in_range(case, inputs, actual, expected):
+    """ONNX leaves the cast of a float that is out of range undefined."""
+    limits = ml_dtypes.iinfo(actual.dtype)
+    is_defined = (limits.min <= inputs[0]) & (inputs[0] <= limits.max)
+    assert_same(actual[is_defined], expected[is_defined])
+
+
+def check_as_onnx_runtime(case, inputs, actual, expected):
+    """Its divisor counts what ceil_mode adds as padding, unlike ONNX Runtime's and PyTorch's."""
+    session = onnxruntime.InferenceSession(case.model.SerializeToString())
+    assert_close(actual, session.run(None, {"x": inputs[0]})[0])
+
+
+# Tests that expect more than ONNX defines. They do not count as passed.
+DISPUTED = {
+    r"test_logsoftmax_small_log_probability_.*_expanded.*": check_one_rounding,
+    r"test_attention_4d_causal_fp16_expanded": check_one_rounding,
+    r"test_cast(like)?_FLOAT(16)?_to_U?INT4(_expanded)?": check_in_range,
+    r"test_averagepool_3d_dilations_large_.*_is_1_ceil_mode_is_True": check_as_onnx_runtime,
+}
+
+
+def compare(case, inputs, actual, expected):
+    try:
+        Runner.assert_similar_outputs(expected, actual, case.rtol, case.atol)
+    except AssertionError:
+        checks = [check for name, check in DISPUTED.items() if re.fullmatch(name, case.name)]
+        if not checks:
+            raise
+        checks[0](case, inputs, *actual, *expected)
+        return "disputed"
+    return "passed"
+
+
+def outcome_of(case):
+    try:
+        [(inputs, expected)] = case.data_sets
+        prepared = onnx_backend.prepare(case.model)
+        inputs = [as_array(value) for value in inputs]
+        actual = prepared.run(inputs)
+        return compare(case, inputs, actual, [np.asarray(as_array(value)) for value in expected])
+    except NotImplementedError as error:
+        names = [*operators_in(case.model.graph), r"type \w+", "sequence", "optional"]
+        is_named = re.search(rf"\b({'|'.join(names)})\b", str(error))
+        return "refused" if is_named else f"refused without a name: {error}"
+    except (AssertionError, TypeError, ValueError) as error:
+        return f"{type(error).__name__}: {error}"
+
+
+def test_node_tests_pass_or_are_refused_by_name():
+    with warnings.catch_warnings(action="ignore"):
+        outcomes = {case.name: outcome_of(case) for case in load_model_tests(kind="node")}
+    counts = Counter(outcomes.values())
+    print(dict(counts))
+    assert {n: o for n, o in outcomes.items() if o not in ("passed", "refused", "disputed")} == {}
+    assert counts["passed"] >= 900
+
+
+def test_the_backend_takes_inputs_in_order_or_by_name():
+    model = model_of("(float[2] a, float[2] b) => (float[2] y) { y = Sub(a, b) }")
+    a, b = random(2), random(2, seed=1)
+    assert issubclass(onnx_backend.Backend, onnx.backend.base.Backend)
+    assert_same(onnx_backend.run_model(model, [a, b])[0], a - b)
+    assert_same(onnx_backend.prepare(model, threads=1).run({"b": b, "a": a})["y"], a - b)
+    assert_same(onnx_backend.run_node(model.graph.node[0], [a, b])[0], a - b)
+    with pytest.raises(ValueError, match=r"1 inputs are given, but the model takes \['a', 'b'\]"):
+        onnx_backend.run_model(model, a)
+
+
+def test_the_backend_says_what_it_supports():
+    relu, det = (model_of(f"(float[2,2] x) => (y) {{ y = {op}(x) }}") for op in ("Relu", "Det"))
+    assert onnx_backend.supports_device("CPU")
+    assert onnx_backend.is_compatible(relu)
+    assert not onnx_backend.is_compatible(relu, "CUDA")
+    assert not onnx_backend.is_compatible(det)
+
+
+def test_kilnn_alone_does_not_import_onnx():
+    assert run_python("import sys, kilnn; print('onnx' in sys.modules)") == "False"
