@@ -37,7 +37,7 @@ static __attribute__((noinline, unused)) ivec to_f16(vec value) {
     const ivec size = (ivec)value & INT32_MAX;
     // Adding a half leaves the multiples of 2^-24, rounded, in the low bits.
     const ivec small = (ivec)((uvec)((vec)size + 0.5F) - 0x3f000000);
-    const ivec normal = (size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+    const uvec normal = ((uvec)size - (112 << 23) + 0xfff + (uvec)(size >> 13 & 1)) >> 13;
     const ivec special = 0x7c00 | ((size > 0x7f800000) & (0x200 | (size >> 13 & 0x3ff)));
     const vec result = vec_select(size < 113 << 23, (vec)small,
                                   vec_select(size < 143 << 23, (vec)normal, (vec)special));
