@@ -174,15 +174,16 @@ void kn_recode_box(int rank, const int64_t *sizes, kn_coded dst, const int64_t *
     kn_recode_nest(dst, src, &nest);
 }
 
-void kn_recode_rows(kn_coded dst, kn_coded src, kn_row_copy c) {
+void kn_recode_rows(kn_coded dst, kn_coded src, kn_row_copy rows) {
     const recoding r = recoding_for(dst, src);
-    if (c.dst_step != 1 || c.src_step != 1)
-        kn_recode_box(2, (int64_t[]){c.rows, c.count}, dst, (int64_t[]){c.dst_row, c.dst_step}, src,
-                      (int64_t[]){c.src_row, c.src_step});
+    if (rows.dst_step != 1 || rows.src_step != 1)
+        kn_recode_box(2, (int64_t[]){rows.rows, rows.count}, dst,
+                      (int64_t[]){rows.dst_row, rows.dst_step}, src,
+                      (int64_t[]){rows.src_row, rows.src_step});
     else if (kn_same_coding(&dst.coding, &src.coding))
-        kn_move()->copy_rows(dst.data, src.data, &c, r.dst_bytes);
+        kn_move()->copy_rows(dst.data, src.data, &rows, r.dst_bytes);
     else
-        recode_rows(&r, dst.data, src.data, c);
+        recode_rows(&r, dst.data, src.data, rows);
 }
 
 void kn_recode_run(kn_coded dst, kn_coded src, int64_t count) {
