@@ -1,4 +1,4 @@
-// Operations that networks spell out, recognised: activations, layer norm, padding and shuffles.
+// Operations that networks spell out, recognised: activations, layer norm and softmax.
 #include "graph/rewrite.h"
 
 #include <math.h>
@@ -210,56 +210,40 @@ static bool recognise_norm(kilnn_graph *graph, kn_node *node) {
     return false;
 }
 
-static bool pads_images_with_zeros(const kilnn_pad_args *pad, int rank) {
-    for (int i = 0; i < rank; i++) {
-        const int64_t before = pad->before.count ? pad->before.values[i] : 0;
-        const int64_t after = pad->after.count ? pad->after.values[i] : 0;
-        if (kn_min(before, after) < 0 || kn_max(before, after) > (i < 2 ? 0 : 1 << 16))
-            return false;
-    }
-    return pad->mode == KILNN_PAD_CONSTANT && pad->value.real == 0 && pad->value.integer == 0;
+// If the value reduces `terms` along one axis, which it keeps, gives that axis; otherwise -1.
+static int reduced_axis(const kilnn_graph *graph, kilnn_value value, kilnn_reduce_kind kind,
+                        kilnn_value *terms) {
+    const kn_node *node = kn_made_by(graph, value, KN_REDUCE);
+    const kilnn_reduce_args *args = node ? node->args : NULL;
+    if (!args || args->kind != kind || !args->keep_axes || args->axes.count != 1)
+        return -1;
+    const int rank = kn_tensor_of(graph, value)->rank;
+    *terms = kn_input(node, 0);
+    return (int)(args->axes.values[0] + rank) % rank;
 }
 
-static bool fold_padding(kilnn_graph *graph, kn_node *node) {
-    kilnn_conv_args *conv = node->args;
-    if (node->kind != KN_CONV || conv->transposed || node->inputs[0].zero_point ||
-        (conv->padding.count && conv->padding.values[0] < 0)) // "same"
+// With d = x - max(x): exp(d) / sum(exp(d)), or d - log(sum(exp(d))).
+static bool recognise_softmax(kilnn_graph *graph, kn_node *node) {
+    const bool is_log = kn_is_binary(node, KILNN_SUBTRACT);
+    if (!is_log && !kn_is_binary(node, KILNN_DIVIDE))
         return false;
-    const kn_node *pad = kn_made_by(graph, kn_input(node, 0), KN_PAD);
-    const int spatial = kn_tensor_of(graph, kn_input(node, 0))->rank - 2;
-    if (!pad || !pads_images_with_zeros(pad->args, spatial + 2) ||
-        kn_element_count(kn_tensor_of(graph, kn_input(pad, 0))) == 0)
+    const kn_node *logarithm = producer_of(graph, kn_input(node, 1));
+    if (is_log && !kn_is_unary(logarithm, KILNN_LOG))
         return false;
-    const kilnn_pad_args *args = pad->args;
-    const kilnn_list own = conv->padding;
-    conv->padding.count = 2 * spatial;
-    for (int i = 0; i < 2 * spatial; i++) {
-        const kilnn_list *end = i < spatial ? &args->before : &args->after;
-        conv->padding.values[i] = (own.count ? own.values[i % own.count] : 0) +
-                                  (end->count ? end->values[2 + i % spatial] : 0);
-    }
-    kn_set_input(graph, node, 0, (kn_port){kn_input(pad, 0), node->inputs[0].scale, 0});
-    return true;
-}
-
-// Splitting the channels in two axes, swapping those, and joining them again.
-static bool recognise_shuffle(kilnn_graph *graph, kn_node *node) {
-    const kn_node *swap =
-        node->kind == KN_RESHAPE ? kn_made_by(graph, kn_input(node, 0), KN_PERMUTE) : NULL;
-    const kn_node *split = swap ? kn_made_by(graph, kn_input(swap, 0), KN_RESHAPE) : NULL;
-    if (!split || !is_alike(graph, node, kn_input(split, 0)))
+    kilnn_value powers = KILNN_NO_VALUE, x = KILNN_NO_VALUE;
+    const int axis = reduced_axis(graph, is_log ? kn_input(logarithm, 0) : kn_input(node, 1),
+                                  KILNN_REDUCE_SUM, &powers);
+    const kn_node *exponential = producer_of(graph, powers);
+    if (!kn_is_unary(exponential, KILNN_EXP) ||
+        kn_input(node, 0) != (is_log ? kn_input(exponential, 0) : powers))
         return false;
-    const kilnn_tensor *whole = kn_tensor_of(graph, kn_output(node));
-    const kilnn_tensor *parts = kn_tensor_of(graph, kn_output(split));
-    const kilnn_list *axes = swap->args;
-    if (whole->rank < 2 || axes->count < 3 || parts->shape[0] != whole->shape[0] ||
-        parts->shape[1] * parts->shape[2] != whole->shape[1] || kn_element_count(whole) == 0)
+    const kn_node *lowering = producer_of(graph, kn_input(exponential, 0));
+    if (!kn_is_binary(lowering, KILNN_SUBTRACT) ||
+        reduced_axis(graph, kn_input(lowering, 1), KILNN_REDUCE_MAX, &x) != axis ||
+        x != kn_input(lowering, 0) || !is_alike(graph, node, x))
         return false;
-    for (int i = 0; i < axes->count; i++)
-        if (axes->values[i] != (i == 1 || i == 2 ? 3 - i : i))
-            return false;
-    const kilnn_shuffle_args args = {.groups = parts->shape[1]};
-    return kn_replace(graph, node, kilnn_graph_shuffle(graph, kn_input(split, 0), &args));
+    const kilnn_softmax_args args = {.axis = KILNN_LIST(axis), .log = is_log};
+    return kn_replace(graph, node, kilnn_graph_softmax(graph, x, &args));
 }
 
 // Conversions to the same type, which were added before types were known.
@@ -269,10 +253,22 @@ static bool drop_idle_conversion(kilnn_graph *graph, kn_node *node) {
            kn_replace(graph, node, kn_input(node, 0));
 }
 
+// A guard whose condition is known never to hold, such as that for queries which see no key.
+static bool drop_idle_select(kilnn_graph *graph, kn_node *node) {
+    if (node->kind != KN_SELECT || !kn_is_plain(node) || !is_alike(graph, node, kn_input(node, 1)))
+        return false;
+    const kilnn_tensor *condition = kilnn_graph_read(graph, kn_input(node, 2));
+    if (!condition || condition->type != KILNN_BOOL)
+        return false;
+    const kilnn_reduce_args any = {.kind = KILNN_REDUCE_MAX, .empty_gives_identity = true};
+    return kn_number(graph, kilnn_graph_reduce(graph, kn_input(node, 2), &any)) == 0 &&
+           kn_replace(graph, node, kn_input(node, 1));
+}
+
 void kn_recognise_patterns(kilnn_graph *graph) {
-    static kn_rule *const rules[] = {drop_idle_conversion, recognise_activation,
-                                     recognise_norm,       kn_recognise_attention,
-                                     fold_padding,         recognise_shuffle};
+    static kn_rule *const rules[] = {
+        drop_idle_conversion, drop_idle_select,       recognise_activation, recognise_norm,
+        recognise_softmax,    kn_recognise_attention, kn_fold_padding,      kn_recognise_shuffle};
     static kn_rule *const leftovers[] = {recognise_power};
     kn_rewrite(graph, rules, KN_COUNT_OF(rules));
     kn_rewrite(graph, leftovers, KN_COUNT_OF(leftovers));

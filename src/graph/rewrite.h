@@ -42,6 +42,8 @@ void kn_recognise_patterns(kilnn_graph *graph);
 void kn_fuse_tails(kilnn_graph *graph);
 
 // Rules that have files of their own.
+bool kn_fold_padding(kilnn_graph *graph, kn_node *node);
+bool kn_recognise_shuffle(kilnn_graph *graph, kn_node *node);
 bool kn_ready_for_pairing(kilnn_graph *graph, kn_node *node);
 bool kn_recognise_attention(kilnn_graph *graph, kn_node *node);
 

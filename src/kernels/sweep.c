@@ -59,6 +59,8 @@ DEFINE_SWEEP(find, place_if_found(in), .fold = vec_max, .identity = -INFINITY)
 DEFINE_SWEEP(dot, (in.x * in.y), .fold = add)
 DEFINE_SWEEP(peak, in.x, .fold = vec_max, .identity = -FLT_MAX)
 DEFINE_SWEEP(exp_sum, gained_exp(in.x - in.u), .fold = add, .prefetches = true)
+DEFINE_SWEEP(exp_rest, vec_select(vec_lt(in.x, in.u), gained_exp(in.x - in.u), vec_zero()),
+             .fold = add, .is_compact = true)
 DEFINE_SWEEP(peak_kept, in.x, .fold = vec_max, .identity = -FLT_MAX, .writes = true)
 DEFINE_SWEEP(exp_sum_kept, gained_exp(in.x - in.u), .fold = add, .writes = true, .prefetches = true)
 DEFINE_SWEEP(scale, (in.x * in.u), .writes = true)
@@ -167,6 +169,7 @@ KN_KERNELS(kn_sweep_kernels) = {
         [KN_SWEEP_DOT] = dot,
         [KN_SWEEP_PEAK] = peak,
         [KN_SWEEP_EXP_SUM] = exp_sum,
+        [KN_SWEEP_EXP_REST] = exp_rest,
         [KN_SWEEP_PEAK_KEPT] = peak_kept,
         [KN_SWEEP_EXP_SUM_KEPT] = exp_sum_kept,
         [KN_SWEEP_SCALE] = scale,

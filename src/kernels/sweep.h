@@ -37,11 +37,12 @@ typedef enum kn_sweep {
     KN_SWEEP_SQUARE_SUM,
     KN_SWEEP_POWER_SUM, // of |x|^p
     KN_SWEEP_ABS_MAX,
-    KN_SWEEP_PLACE,   // the largest p * i at which x is u or NaN
-    KN_SWEEP_DOT,     // of x and y
-    KN_SWEEP_PEAK,    // the maximum, but at least -FLT_MAX, and anything if there is a NaN
-    KN_SWEEP_EXP_SUM, // of exp(x - u) * KN_EXP_GAIN, for x <= u; prefetches
-    // The same two, which also write their terms to out.
+    KN_SWEEP_PLACE,    // the largest p * i at which x is u or NaN
+    KN_SWEEP_DOT,      // of x and y
+    KN_SWEEP_PEAK,     // the maximum, but at least -FLT_MAX, and anything if there is a NaN
+    KN_SWEEP_EXP_SUM,  // of exp(x - u) * KN_EXP_GAIN, for x <= u; prefetches
+    KN_SWEEP_EXP_REST, // as that, for x < u alone
+    // PEAK and EXP_SUM, which also write their terms to out.
     KN_SWEEP_PEAK_KEPT,
     KN_SWEEP_EXP_SUM_KEPT,
     // These write out.

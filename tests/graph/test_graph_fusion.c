@@ -97,7 +97,17 @@ static kilnn_value attention(kilnn_graph *g, kilnn_value x) {
     return kilnn_graph_reshape(g, y, KILNN_LIST(2, 5, 12));
 }
 
-static void layer_norm_and_attention_become_one_layer_each(void) {
+static kilnn_value log_softmax(kilnn_graph *g, kilnn_value x) {
+    kilnn_reduce_args along = {.kind = KILNN_REDUCE_MAX, .axes = KILNN_LIST(1), .keep_axes = true};
+    const kilnn_value d =
+        kilnn_graph_binary(g, KILNN_SUBTRACT, x, kilnn_graph_reduce(g, x, &along));
+    along.kind = KILNN_REDUCE_SUM;
+    const kilnn_value sum = kilnn_graph_reduce(g, APPLY(KILNN_EXP, d), &along);
+    return kilnn_graph_binary(g, KILNN_SUBTRACT, d, APPLY(KILNN_LOG, sum));
+}
+
+static void layer_norm_softmax_and_attention_become_one_layer_each(void) {
+    check(log_softmax, KILNN_LIST(3, 4, 9), "softmax");
     check(layer_norm, KILNN_LIST(3, 4, 9), "norm");
     check(attention, KILNN_LIST(2, 5, 12), "attention");
 }
@@ -193,7 +203,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(padding_and_batch_norm_go_into_a_convolution),
         TEST(activations_that_are_spelled_out_are_recognised),
-        TEST(layer_norm_and_attention_become_one_layer_each),
+        TEST(layer_norm_softmax_and_attention_become_one_layer_each),
         TEST(tails_reach_through_views),
         TEST(channels_of_any_size_keep_their_digits_in_a_wide_product),
         TEST(quantisation_goes_into_the_product),

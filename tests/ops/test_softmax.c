@@ -210,6 +210,14 @@ static void bad_arguments_are_named(void) {
     assert_true(is_poison(good.dst.data, 12 * sizeof(float)));
 }
 
+static void a_logarithm_near_zero_keeps_its_digits(void) {
+    const kilnn_softmax_args args = {.src = f32_of(KILNN_LIST(3), (float[]){-18, 0, -18}),
+                                     .dst = new_tensor(KILNN_F32, KILNN_LIST(3), DENSE),
+                                     .log = true};
+    assert_ok(kilnn_softmax(&args));
+    assert_true(fabs(*f32_at(&args.dst, KILNN_LIST(1)) / log1p(2 * exp(-18)) + 1) < 1e-5);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(forward_matches_the_reference),
@@ -220,6 +228,7 @@ int main(void) {
         TEST(denormal_results_survive),
         TEST(very_long_lines_stay_accurate),
         TEST(empty_tensors_succeed),
+        TEST(a_logarithm_near_zero_keeps_its_digits),
         TEST(bad_arguments_are_named),
     };
     return RUN_KERNEL_TESTS(tests);

@@ -26,6 +26,22 @@ bool kn_pairing_pays(const kn_matmul_plan *plan, int64_t rows) {
            terms * columns >= LEAST_AREA;
 }
 
+// The unit's next panel, or else the next chunk of its first, or else the next unit.
+static void prefetch_next_piece(kn_matmul_work *w) {
+    const kn_matmul_plan *plan = w->plan;
+    const int64_t next_term = w->term + w->terms;
+    int64_t column = w->column + w->product.columns, term = w->term;
+    if (column == w->unit_end) {
+        column = next_term < plan->terms.size ? w->unit_column : column;
+        term = next_term < plan->terms.size ? next_term : 0;
+    }
+    const int64_t width = kn_min(plan->width, plan->columns.size - column), size = sizeof(float);
+    kn_prefetch_piece(w, kn_packed_panel(w),
+                      (column - w->column) * plan->packed.column_bytes + term * width * size,
+                      kn_min(plan->chunk, plan->terms.size - term) * (width ? width : plan->width) *
+                          size);
+}
+
 // Each chunk of a tile's rows is staged when it is first met.
 void kn_multiply_pairs(kn_matmul_work *w) {
     const kn_matmul_plan *plan = w->plan;
@@ -36,6 +52,7 @@ void kn_multiply_pairs(kn_matmul_work *w) {
         w->staged_terms += w->terms;
     }
     kn_find_b(w);
+    prefetch_next_piece(w);
     kn_product product = w->product;
     product.a = staged;
     kn_gemm_paired()->multiply(&product, w->terms);

@@ -1,6 +1,7 @@
 // Running a softmax, tile by tile.
 #include "ops/softmax/tile.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -58,6 +59,22 @@ static void normalize_sums(const kn_softmax_tile *t) {
                                         plan->masked_gives_zeros ? 0 : NAN);
 }
 
+// Where the peak has nearly all of a line's sum, adding its 1 lost the digits of the rest, and
+// those are all of the peak's logarithm. Such lines are summed again without it.
+static void refine_logarithms(const kn_softmax_tile *t) {
+    bool is_summed = false;
+    for (int64_t i = 0; i < t->lines; i++) {
+        if (!(t->sums[i] < 0x1p-10F) || t->peaks[i] == -FLT_MAX)
+            continue;
+        if (!is_summed)
+            sweep(t, KN_SWEEP_EXP_REST,
+                  &(kn_sweep_panel){.x = t->in, .u = t->peaks, .totals = t->spare.data});
+        is_summed = true;
+        const float rest = t->spare.data[i] * (1 / KN_EXP_GAIN);
+        t->sums[i] = rest - rest * rest / 2;
+    }
+}
+
 static void write_chunk(const kn_softmax_tile *t) {
     const kn_softmax_plan *plan = t->plan;
     kn_sweep_panel panel = {.x = t->in, .y = t->grad, .u = t->sums};
@@ -110,6 +127,8 @@ static void run_short_lines(const kn_task_range *range, const void *context) {
         }
         measure_chunk(&t);
         normalize_sums(&t);
+        if (t.plan->log && !t.plan->is_backward)
+            refine_logarithms(&t);
         write_chunk(&t);
     }
 }
