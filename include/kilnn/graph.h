@@ -66,8 +66,8 @@ KILNN_API kilnn_value kilnn_graph_declared_output(kilnn_graph *graph,
                                                   kilnn_value value);
 // Copies a tensor, which is not packed and has no scale.
 KILNN_API kilnn_value kilnn_graph_constant(kilnn_graph *graph, const kilnn_tensor *tensor);
-// The same without the copy. `memory` is from malloc and holds the data. The graph frees it, even
-// if the call fails.
+// The same without the copy. `memory` is from malloc and holds the data. The graph may change it,
+// and frees it even if the call fails.
 KILNN_API kilnn_value kilnn_graph_adopt(kilnn_graph *graph, const kilnn_tensor *tensor,
                                         void *memory);
 KILNN_API kilnn_value kilnn_graph_scalar(kilnn_graph *graph, kilnn_type type, kilnn_scalar value);

@@ -26,7 +26,7 @@ static const kn_node *add_node(kilnn_graph *graph, kn_node node, const kilnn_val
     node.inputs = kn_graph_allocate(graph, NULL, (size_t)node.input_count * sizeof(kn_port));
     for (int i = 0; node.inputs && i < node.input_count; i++)
         node.inputs[i] = kn_port_of(graph, inputs[i]);
-    if (kn_is_stopped(graph) || !kn_graph_check(graph, check_node(&node)))
+    if (!node.inputs || kn_is_stopped(graph) || !kn_graph_check(graph, check_node(&node)))
         return NULL;
     return kn_add_node(graph, &node);
 }

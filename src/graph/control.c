@@ -165,7 +165,7 @@ static kilnn_value empty_stack(kilnn_graph *graph, const kilnn_signature *signat
 
 static kilnn_value stack(looping *l, int index) {
     kilnn_graph *graph = l->graph;
-    if (l->trips == 0)
+    if (!l->stacked)
         return empty_stack(graph, &l->loop->body->outputs.signatures[1 + l->loop->carried + index]);
     kilnn_value *parts = kn_graph_allocate(graph, NULL, (size_t)l->trips * sizeof *parts);
     for (int64_t i = 0; parts && i < l->trips; i++) {

@@ -87,7 +87,7 @@ void kilnn_graph_expand(kilnn_graph *graph, kilnn_expander *expander, const void
 
 bool kn_copy_begin(kn_copy *copy, kilnn_graph *to, const kilnn_graph *from) {
     const size_t count = (size_t)from->value_count;
-    *copy = (kn_copy){to, from, calloc(count, sizeof *copy->map), malloc(count * sizeof(int))};
+    *copy = (kn_copy){to, from, calloc(count, sizeof *copy->map), calloc(count, sizeof(int))};
     if (!copy->map || !copy->reads_left) {
         free(copy->map);
         free(copy->reads_left);

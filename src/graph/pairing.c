@@ -1,6 +1,7 @@
 // Readying large products for matmul's paired terms, on the CPUs where those are faster.
 #include "graph/rewrite.h"
 
+#include "base/overlap.h"
 #include "kilnn/matmul.h"
 
 #include <math.h>
@@ -26,10 +27,10 @@ static bool would_pair(int64_t rows, int64_t terms, int64_t columns) {
     return pairs;
 }
 
-// The product of src and a constant (terms, columns), whose columns are brought to unit size. None
-// if they cannot be.
-static kilnn_value paired_product(kilnn_graph *graph, kilnn_value src, kilnn_value weights,
-                                  kilnn_value bias) {
+// The product of src and a constant (terms, columns), whose columns are brought to unit size in
+// place. None if they cannot be.
+static kilnn_value paired_product(kilnn_graph *graph, const kn_node *node, kilnn_value src,
+                                  kilnn_value weights) {
     const float terms = (float)kn_tensor_of(graph, weights)->shape[0];
     const kilnn_reduce_args by_column = {.kind = KILNN_REDUCE_NORM, .axes = KILNN_LIST(0), .p = 2};
     kilnn_value sizes = kilnn_graph_reduce(graph, weights, &by_column);
@@ -37,8 +38,13 @@ static kilnn_value paired_product(kilnn_graph *graph, kilnn_value src, kilnn_val
     const kilnn_reduce_args most = {.kind = KILNN_REDUCE_MAX};
     if (!isfinite(kn_number(graph, kilnn_graph_reduce(graph, sizes, &most))))
         return KILNN_NO_VALUE;
-    const kilnn_value unit = kilnn_graph_binary(graph, KILNN_DIVIDE, weights, sizes);
-    const kilnn_value inputs[] = {src, kilnn_graph_scaled(graph, unit, sizes, 0), bias};
+    const kilnn_tensor *matrix = kn_tensor_of(graph, weights);
+    kn_graph_check(graph, kilnn_binary(&(kilnn_binary_args){.function = KILNN_DIVIDE,
+                                                            .a = *matrix,
+                                                            .b = *kn_tensor_of(graph, sizes),
+                                                            .dst = *matrix}));
+    const kilnn_value inputs[] = {src, kilnn_graph_scaled(graph, weights, sizes, 0),
+                                  kn_input(node, 2)};
     return kn_add(graph, KN_MATMUL, &(kilnn_matmul_args){.may_pair_terms = true}, inputs, 3);
 }
 
@@ -77,8 +83,8 @@ static kilnn_value paired_conv(kilnn_graph *graph, const kn_node *node) {
             src = kilnn_graph_slice(graph, src, 1 + i, 0, INT64_MAX, stride->values[i]);
     const kilnn_value rows =
         kilnn_graph_reshape(graph, kn_input(node, 1), KILNN_LIST(weights->shape[0], -1));
-    const kilnn_value product = paired_product(
-        graph, src, kilnn_graph_permute(graph, rows, KILNN_EMPTY_LIST), kn_input(node, 2));
+    const kilnn_value product =
+        paired_product(graph, node, src, kilnn_graph_permute(graph, rows, KILNN_EMPTY_LIST));
     return product ? kilnn_graph_permute(graph, product, back) : KILNN_NO_VALUE;
 }
 
@@ -87,14 +93,19 @@ static bool has_channel_bias(const kilnn_graph *graph, const kn_node *conv, int6
     return !kn_input(conv, 2) || (bias && bias->rank == 1 && bias->shape[0] == channels);
 }
 
+static bool may_change(const kn_value *constant) {
+    return constant->holds == 1 && constant->storage &&
+           atomic_load(&constant->storage->references) == 1 &&
+           kn_elements_are_distinct(&constant->tensor);
+}
+
 bool kn_ready_for_pairing(kilnn_graph *graph, kn_node *node) {
     const bool is_conv = node->kind == KN_CONV;
     if ((!is_conv && node->kind != KN_MATMUL) || !kn_is_plain(node))
         return false;
     const kilnn_tensor *weights = kilnn_graph_read(graph, kn_input(node, 1));
-    // Weights that others read too would be held twice.
     if (!weights || weights->type != KILNN_F32 ||
-        kn_value_of(graph, kn_input(node, 1))->holds > 1 ||
+        !may_change(kn_value_of(graph, kn_input(node, 1))) ||
         (is_conv ? !is_pointwise(node, weights) || !has_channel_bias(graph, node, weights->shape[0])
                  : weights->rank != 2))
         return false;
@@ -108,7 +119,7 @@ bool kn_ready_for_pairing(kilnn_graph *graph, kn_node *node) {
     const int first_value = graph->value_count;
     const kilnn_value result =
         is_conv ? paired_conv(graph, node)
-                : paired_product(graph, kn_input(node, 0), kn_input(node, 1), kn_input(node, 2));
+                : paired_product(graph, node, kn_input(node, 0), kn_input(node, 1));
     for (int value = first_value; value < graph->value_count; value++)
         kn_collect(graph, value);
     return result && kn_replace(graph, node, result);

@@ -103,16 +103,6 @@ kn_node *kn_made_only_for_us(const kilnn_graph *graph, kilnn_value value, kn_kin
     return kn_value_of(graph, value)->holds == 1 ? kn_made_by(graph, value, kind) : NULL;
 }
 
-bool kn_is_unary(const kn_node *node, kilnn_unary_function function) {
-    return node && node->kind == KN_UNARY && kn_is_plain(node) &&
-           ((const kilnn_unary_args *)node->args)->function == function;
-}
-
-bool kn_is_binary(const kn_node *node, kilnn_binary_function function) {
-    return node && node->kind == KN_BINARY && kn_is_plain(node) &&
-           ((const kilnn_binary_args *)node->args)->function == function;
-}
-
 float kn_number(const kilnn_graph *graph, kilnn_value value) {
     const kilnn_tensor *tensor = kilnn_graph_read(graph, value);
     float number = NAN;

@@ -29,8 +29,16 @@ kn_node *kn_made_by(const kilnn_graph *graph, kilnn_value value, kn_kind kind);
 // The same if nothing else reads the value.
 kn_node *kn_made_only_for_us(const kilnn_graph *graph, kilnn_value value, kn_kind kind);
 // Whether the node, which may be null, is a plain one with this function.
-bool kn_is_unary(const kn_node *node, kilnn_unary_function function);
-bool kn_is_binary(const kn_node *node, kilnn_binary_function function);
+static inline bool kn_is_unary(const kn_node *node, kilnn_unary_function function) {
+    return node && node->kind == KN_UNARY && kn_is_plain(node) &&
+           ((const kilnn_unary_args *)node->args)->function == function;
+}
+
+static inline bool kn_is_binary(const kn_node *node, kilnn_binary_function function) {
+    return node && node->kind == KN_BINARY && kn_is_plain(node) &&
+           ((const kilnn_binary_args *)node->args)->function == function;
+}
+
 // The one element of a constant, as an f32; NaN for any other value.
 float kn_number(const kilnn_graph *graph, kilnn_value value);
 bool kn_have_same_shape(const kilnn_graph *graph, kilnn_value a, kilnn_value b);

@@ -192,6 +192,18 @@ KN_INLINE void finish_rows(const panel_work *w, int64_t row, int rows) {
     }
 }
 
+// A tile ends with all its loads and stores at once, too late to hide their way from memory.
+KN_INLINE void prefetch_results(const kn_product *p, int64_t row, int rows) {
+    for (int r = 0; r < rows; r++) {
+        const int64_t at = kn_row(p->c_rows, row + r);
+        FOR_EACH (v, 2 * VECTORS) {
+            vec_prefetch_l2((uintptr_t)(p->c + at) + v * sizeof(vec));
+            if (p->finish.addend)
+                vec_prefetch_l2((uintptr_t)(p->finish.addend + at) + v * sizeof(vec));
+        }
+    }
+}
+
 static void find_column_terms(panel_work *w) {
     const kn_product *p = w->product;
     vec_part parts[2 * VECTORS];
@@ -223,6 +235,7 @@ static void multiply(const kn_product *p, int64_t terms) {
     find_column_terms(&w);
     for (int64_t row = 0; row < p->rows; tiles--) {
         const int rows = tiles > 0 ? (int)kn_min(kn_ceil_div(p->rows - row, tiles), MOST_ROWS) : 1;
+        prefetch_results(p, row, rows);
         for (int half = 0; half < halves; half++)
             by_size[rows][p->columns == PANEL_COLUMNS](&w, row, half);
         finish_rows(&w, row, rows);

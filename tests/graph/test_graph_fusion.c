@@ -131,7 +131,7 @@ static kilnn_value wide_pointwise(kilnn_graph *g, kilnn_value x) {
 }
 
 static void channels_of_any_size_keep_their_digits_in_a_wide_product(void) {
-    check(wide_pointwise, KILNN_LIST(1, 200, 11, 7), NULL);
+    check(wide_pointwise, KILNN_LIST(1, 200, 11, 13), NULL);
 }
 
 static kilnn_value through_bytes(kilnn_graph *g, kilnn_value x, kilnn_type type, kilnn_value scale,

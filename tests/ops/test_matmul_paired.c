@@ -42,7 +42,7 @@ static kilnn_status call(const void *args) {
 
 static void paired_problem(void) {
     const int64_t rows = random_int(32, 75), terms = random_int(64, one_in(3) ? 1700 : 400);
-    const int64_t columns = 49152 / terms + random_int(64, 130);
+    const int64_t columns = 100000 / terms + random_int(64, 130);
     const kilnn_tensor weights = new_tensor(KILNN_F32, KILNN_LIST(terms, columns), DENSE);
     const kilnn_tensor scale = random_f32(KILNN_LIST(columns), DENSE, false);
     fill_uniform(&weights, -sqrt(3), sqrt(3));

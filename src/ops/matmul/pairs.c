@@ -23,7 +23,7 @@ bool kn_pairing_pays(const kn_matmul_plan *plan, int64_t rows) {
            plan->b_source == KN_B_PACKED && plan->a.given == KILNN_F32 &&
            plan->first_row_axis == 0 && plan->terms.strides[KN_MATMUL_A] == 1 &&
            rows >= LEAST_ROWS && kn_min(terms, columns) >= LEAST_SIDE && terms <= MOST_TERMS &&
-           terms * columns >= LEAST_AREA;
+           terms * columns >= (rows < 2 * LEAST_ROWS ? 2 : 1) * LEAST_AREA;
 }
 
 // The unit's next panel, or else the next chunk of its first, or else the next unit.
