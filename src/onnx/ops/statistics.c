@@ -97,8 +97,6 @@ kilnn_value kn_lower_softmax(const kn_call *c) {
     }
     const kilnn_softmax_args args = {.axis = KILNN_LIST(axis), .log = c->variant};
     x = c->variant == 2 ? hardmax(c, x, axis) : kilnn_graph_softmax(c->graph, x, &args);
-    if (c->variant == 1 && kn_shape(c, c->in[0])->type == KILNN_F32)
-        x = refined(c, x, axis);
     return flattens ? kilnn_graph_reshape(c->graph, x, shape) : x;
 }
 
