@@ -71,18 +71,6 @@ static kilnn_value hardmax(const kn_call *c, kilnn_value x, int axis) {
 }
 
 // The variant is 0 for Softmax, 1 for LogSoftmax and 2 for Hardmax.
-// A probability near 1 has a logarithm that only the sum of the others gives to full precision.
-static kilnn_value refined(const kn_call *c, kilnn_value logs, int axis) {
-    const kilnn_value least = kilnn_graph_scalar(c->graph, KILNN_F32, (kilnn_scalar){.real = -0.5});
-    const kilnn_value is_other = kn_combine(c, KILNN_LESS, logs, least);
-    const kilnn_value others = kilnn_graph_reduce(
-        c->graph, kn_combine(c, KILNN_MULTIPLY, kn_apply(c, KILNN_EXP, logs), is_other),
-        &(kilnn_reduce_args){
-            .kind = KILNN_REDUCE_SUM, .axes = KILNN_LIST(axis), .keep_axes = true});
-    return kilnn_graph_select(c->graph, is_other, logs,
-                              kn_apply(c, KILNN_LOG1P, kn_apply(c, KILNN_NEGATE, others)));
-}
-
 kilnn_value kn_lower_softmax(const kn_call *c) {
     kilnn_value x = c->in[0];
     const kilnn_list shape = kn_shape_of(kn_shape(c, x));
