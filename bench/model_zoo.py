@@ -57,12 +57,16 @@ def blank_image() -> NDArray[np.float32]:
     return np.full(SHAPES[DETECTOR], 0.5, np.float32)
 
 
+def make(names: list[str]) -> None:
+    """Makes the files that the cache lacks, in a process that takes PyTorch away with it."""
+    missing = [name for name in names if not _place_of(name).exists()]
+    if missing:
+        subprocess.run([sys.executable, __file__, *missing], check=True, stdout=sys.stderr)
+
+
 def path_of(name: str) -> Path:
-    """Makes the file if the cache lacks it, in a process that takes PyTorch away with it."""
-    path = _place_of(name)
-    if not path.exists():
-        subprocess.run([sys.executable, __file__, name], check=True, stdout=sys.stderr)
-    return path
+    make([name])
+    return _place_of(name)
 
 
 def _place_of(name: str) -> Path:

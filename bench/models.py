@@ -109,6 +109,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
     parser.add_argument("--time", type=float, default=2, help="seconds per row (default: 2)")
     options = parser.parse_args()
+    model_zoo.make(options.names)
     groups = "".join(f"{title:>9}{'ORT':>8}{'ratio':>7}" for title in ("run ms", "load ms", "MiB"))
     print(f"{'model':29}threads{groups}")
     for threads in options.threads:

@@ -127,6 +127,22 @@ def test_threads_share_a_model(model):
                 assert_close(result["features"], expected)
 
 
+def test_a_model_carries_over_to_a_forked_child(tmp_path):
+    onnx.save(NETWORK, tmp_path / "m.onnx")
+    status = run_python(
+        f"""
+        import os, numpy as np, kilnn
+        model = kilnn.Model({str(tmp_path / "m.onnx")!r}, threads=2)
+        inputs = {{"image": np.ones((4, 3, 200, 200), np.float32)}}
+        expected = model.run(inputs)["features"]
+        if os.fork() == 0:
+            os._exit(0 if (model.run(inputs)["features"] == expected).all() else 1)
+        print(os.wait()[1])
+        """
+    )
+    assert status == "0"
+
+
 def test_other_threads_go_on_during_a_run(model):
     """With so long an interval, the other thread gets the GIL only if a run gives it up."""
     image, gate, has_run = random(4, 3, 100, 100), threading.Event(), []

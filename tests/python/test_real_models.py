@@ -20,6 +20,11 @@ ALL = [name for name in model_zoo.NAMES if name not in APART] + NEWLY_EXPORTED
 NAMES = ALL if os.environ.get("KILNN_TEST_MODELS") == "all" else QUICK
 
 
+@pytest.fixture(scope="module", autouse=True)
+def files():
+    model_zoo.make([*NAMES, *APART])
+
+
 def both(source, optimizes=True):
     path = model_zoo.path_of(source) if isinstance(source, str) else source
     options = onnxruntime.SessionOptions()
