@@ -9,6 +9,7 @@ from kilnn import _core, _dtypes
 from kilnn._core import Packed
 from kilnn._shapes import shape_of
 from kilnn._types import Array, Indices, Parameter, Tensor
+from kilnn._value import Value
 
 
 def concat(arrays: Sequence[Tensor], axis: int = 0, *, out: Tensor | None = None) -> Array:
@@ -102,6 +103,8 @@ def copy(x: Tensor, dtype: DTypeLike | None = None, *, out: Tensor | None = None
 def channels_last(x: Tensor) -> Array:
     """A copy with the same shape, but axis 1 last in memory: the fastest order for images."""
     array = _core.as_array(x)
+    if isinstance(x, Value):  # a graph chooses its own layouts
+        return array
     if array.ndim < 2:
         raise ValueError(f"channels_last: x has shape {array.shape}, but needs 2 or more axes")
     dense = _core.empty((array.shape[0], *array.shape[2:], array.shape[1]), array[:0].ravel(), None)

@@ -44,6 +44,8 @@ def dtype_of(operand: Any) -> DType:  # noqa: ANN401
         return operand.dtype
     if not isinstance(operand, tuple):
         return _core.dtype_of(_core.as_array(operand))
+    if len(operand) not in (2, 3):
+        raise TypeError("graph: a tuple is not (array, scale) or (array, scale, zero_point)")
     dtype = dtype_of(operand[0])
     return dtype if dtype in FLOATS or operand[1] is None else FLOAT32
 
@@ -248,8 +250,15 @@ class _Recorder:
 
 def record(operation: str, fields: Fields) -> object:
     """Returns what the extension would, with values for arrays."""
-    if "backward" in operation or "packed" in operation or operation == "fill":
+    if (
+        "backward" in operation
+        or "packed" in operation
+        or operation == "fill"
+        or "elements" in fields
+    ):
         raise TypeError(f"{operation} is for arrays, and not for a graph")
+    if any(isinstance(field, _core.Packed) for field in fields.values()):
+        raise TypeError(f"{operation}: a graph packs its weights itself, so pass the plain ones")
     if any(name in fields for name in ("running_mean", "running_variance", "workspace")):
         raise TypeError(f"{operation}: a graph does not train")
     recorder = _Recorder(_graph_of(fields.values()))
