@@ -4,15 +4,13 @@ import re
 import warnings
 from collections import Counter
 
-import ml_dtypes
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 from onnx_support import model_of
-from support import assert_close, assert_same, random, run_python
+from support import assert_same, random, run_python
 
 from kilnn import onnx_backend
 
@@ -28,58 +26,21 @@ def operators_in(graph):
             yield from operators_in(attribute.g)
 
 
-def check_one_rounding(case, inputs, actual, expected):
-    """These spell an operator out in steps, each of which rounds, yet allow for fewer roundings."""
-    np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=np.finfo(actual.dtype).eps)
-
-
-def check_in_range(case, inputs, actual, expected):
-    """ONNX leaves the cast of a float that is out of range undefined."""
-    limits = ml_dtypes.iinfo(actual.dtype)
-    is_defined = (limits.min <= inputs[0]) & (inputs[0] <= limits.max)
-    assert_same(actual[is_defined], expected[is_defined])
-
-
-def check_as_onnx_runtime(case, inputs, actual, expected):
-    """Its divisor counts what ceil_mode adds as padding, unlike ONNX Runtime's and PyTorch's."""
-    session = onnxruntime.InferenceSession(case.model.SerializeToString())
-    assert_close(actual, session.run(None, {"x": inputs[0]})[0])
-
-
-# Tests that expect more than ONNX defines. They do not count as passed.
-DISPUTED = {
-    r"test_logsoftmax_small_log_probability_.*_expanded.*": check_one_rounding,
-    r"test_attention_4d_causal_fp16_expanded": check_one_rounding,
-    r"test_cast(like)?_FLOAT(16)?_to_U?INT4(_expanded)?": check_in_range,
-    r"test_averagepool_3d_dilations_large_.*_is_1_ceil_mode_is_True": check_as_onnx_runtime,
-}
-
-
-def compare(case, inputs, actual, expected):
-    try:
-        Runner.assert_similar_outputs(expected, actual, case.rtol, case.atol)
-    except AssertionError:
-        checks = [check for name, check in DISPUTED.items() if re.fullmatch(name, case.name)]
-        if not checks:
-            raise
-        checks[0](case, inputs, *actual, *expected)
-        return "disputed"
-    return "passed"
-
-
 def outcome_of(case):
     try:
         [(inputs, expected)] = case.data_sets
         prepared = onnx_backend.prepare(case.model)
         inputs = [as_array(value) for value in inputs]
         actual = prepared.run(inputs)
-        return compare(case, inputs, actual, [np.asarray(as_array(value)) for value in expected])
+        expected = [np.asarray(as_array(value)) for value in expected]
+        Runner.assert_similar_outputs(expected, actual, case.rtol, case.atol)
     except NotImplementedError as error:
         names = [*operators_in(case.model.graph), r"type \w+", "sequence", "optional"]
         is_named = re.search(rf"\b({'|'.join(names)})\b", str(error))
         return "refused" if is_named else f"refused without a name: {error}"
     except (AssertionError, TypeError, ValueError) as error:
         return f"{type(error).__name__}: {error}"
+    return "passed"
 
 
 def test_node_tests_pass_or_are_refused_by_name():
@@ -87,7 +48,7 @@ def test_node_tests_pass_or_are_refused_by_name():
         outcomes = {case.name: outcome_of(case) for case in load_model_tests(kind="node")}
     counts = Counter(outcomes.values())
     print(dict(counts))
-    assert {n: o for n, o in outcomes.items() if o not in ("passed", "refused", "disputed")} == {}
+    assert {n: o for n, o in outcomes.items() if o not in ("passed", "refused")} == {}
     assert counts["passed"] >= 900
 
 
