@@ -131,8 +131,9 @@ static void expect_outputs(problem *p) {
         const operand *o = find(p, outputs[i]);
         // A state that is rounded the other way at a near tie moves what follows by a few steps.
         set_errors(values, p->rnn_scale != 0 && results.margin < 1e-3 ? 3 / p->rnn_scale : 1e-6);
+        const bool sums = i == 0 && p->direction == dnnl_bidirectional_sum;
         for (int64_t at = 0; at < values->count && o && is_integer(o->type); at++) {
-            values->values[at] = values->values[at] * p->rnn_scale + p->rnn_shift;
+            values->values[at] = values->values[at] * p->rnn_scale + (1 + sums) * p->rnn_shift;
             values->errors[at] *= p->rnn_scale;
         }
         expect(p, outputs[i], *values);
@@ -283,7 +284,7 @@ static void rnn_of_bytes(void) {
     const dnnl_data_type_t type = mostly(dnnl_u8, dnnl_s8);
     p->propagation = dnnl_forward_inference;
     p->rnn_scale = 32;
-    p->rnn_shift = type == dnnl_u8 ? 128 : 0;
+    p->rnn_shift = type == dnnl_u8 ? (float)PICK(64, 128) : 0;
     p->slack = 2e-5;
     add_network(p, type);
     expect_outputs(p);

@@ -161,6 +161,12 @@ static unsigned options_of(const builder *b, int id) {
     return type_bits(desc_of(b->pd, id)->type) == 8 ? VERBATIM : 0;
 }
 
+// oneDNN adds the two directions' bytes as they are, so that their sum holds the shift twice.
+static bool shifts_twice(const problem *pd) {
+    return pd->direction == dnnl_bidirectional_sum && pd->attr.rnn_data_shift != 0 &&
+           type_bits(desc_of(pd, DNNL_ARG_DST_LAYER)->type) == 8;
+}
+
 static void forward(builder *b) {
     const problem *pd = b->pd;
     kilnn_rnn_args args = {.network = network_of(pd, weights_of(b))};
@@ -172,7 +178,9 @@ static void forward(builder *b) {
     args.attention = input_as(b, DNNL_ARG_AUGRU_ATTENTION, ATTENTION, 0);
     args.initial_state = input_as(b, DNNL_ARG_SRC_ITER, STATES, options_of(b, DNNL_ARG_SRC_ITER));
     args.initial_cell = input_as(b, DNNL_ARG_SRC_ITER_C, STATES, 0);
-    args.dst = output_as(b, DNNL_ARG_DST_LAYER, AS_GIVEN, options_of(b, DNNL_ARG_DST_LAYER));
+    const kilnn_tensor dst =
+        output_as(b, DNNL_ARG_DST_LAYER, AS_GIVEN, options_of(b, DNNL_ARG_DST_LAYER));
+    args.dst = shifts_twice(pd) ? temporary_like(b, &dst, KILNN_F32, AS_GIVEN) : dst;
     args.final_state = output_as(b, DNNL_ARG_DST_ITER, STATES, options_of(b, DNNL_ARG_DST_ITER));
     args.final_cell = output_as(b, DNNL_ARG_DST_ITER_C, STATES, 0);
     if (find_argument(pd, DNNL_ARG_WORKSPACE))
@@ -180,6 +188,11 @@ static void forward(builder *b) {
     STEP(rnn, LINK(src), LINK(attention), LINK(initial_state), LINK(initial_cell), LINK(dst),
          LINK(final_state), LINK(final_cell), LINK(workspace),
          link_tracks(b, "weights", args.network.weights));
+    if (shifts_twice(pd))
+        map(b, args.dst,
+            &KILNN_POST(kilnn_post_unary(KILNN_LINEAR, pd->attr.rnn_data_scale,
+                                         2 * pd->attr.rnn_data_shift)),
+            dst);
 }
 
 static const kilnn_rnn_weights *weight_gradients(builder *b, unsigned options) {

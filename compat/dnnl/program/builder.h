@@ -148,6 +148,8 @@ static inline bool stages_inputs(const builder *b) {
 kilnn_tensor result_between(builder *b, int id, kilnn_post *post, int first, int end);
 // DNNL_ARG_DST, after all the post-ops.
 kilnn_tensor result(builder *b, kilnn_post *post);
+// Takes `src` through the tail alone.
+void map(builder *b, kilnn_tensor src, const kilnn_post *post, kilnn_tensor dst);
 // Takes `src` through the tail and then all the post-ops, to DNNL_ARG_DST.
 void map_to_result(builder *b, kilnn_tensor src, kilnn_post *post);
 // Steps that apply the post-ops to an f32 tensor in place.

@@ -66,7 +66,7 @@ kilnn_tensor result(builder *b, kilnn_post *post) {
 }
 
 // A tail needs an operation to carry it, and a product with 1 changes nothing.
-static void map(builder *b, kilnn_tensor src, const kilnn_post *post, kilnn_tensor dst) {
+void map(builder *b, kilnn_tensor src, const kilnn_post *post, kilnn_tensor dst) {
     const kilnn_tensor *one = constant_f32(b, 1);
     if (!one)
         return;
