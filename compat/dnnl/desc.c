@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 
-static const char blob_mark[8] = "kilnn.1";
+static const char blob_mark[8] = "kilnn.2";
 
 const desc zero_desc;
 
@@ -154,7 +154,7 @@ dnnl_status_t dnnl_memory_desc_destroy(dnnl_memory_desc_t memory_desc) {
     return dnnl_success;
 }
 
-// The struct's trailing padding is left out, so that equal descriptors have equal blobs.
+// What follows `arranged` is left out, so that equal descriptors have equal blobs.
 #define BLOB_BODY_BYTES (offsetof(desc, arranged) + sizeof(arrangement))
 
 dnnl_status_t dnnl_memory_desc_get_blob(uint8_t *blob, size_t *size, const desc *memory_desc) {
@@ -177,5 +177,7 @@ dnnl_status_t dnnl_memory_desc_create_with_blob(dnnl_memory_desc_t *memory_desc,
     desc md = {0};
     memcpy(&md, blob + sizeof blob_mark, BLOB_BODY_BYTES);
     REQUIRE((unsigned)md.ndims <= DNNL_MAX_NDIMS && (unsigned)md.block_count <= DNNL_MAX_NDIMS);
+    for (int axis = 0; axis < md.ndims; axis++)
+        REQUIRE(packed_axis(&md, axis) >= 0 && packed_axis(&md, axis) < md.ndims);
     return publish(memory_desc, &md);
 }

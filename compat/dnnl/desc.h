@@ -23,8 +23,10 @@ typedef struct dnnl_memory_desc {
     dnnl_dim_t offset;
     // kilnn's packed weights, which are dnnl_format_kind_opaque.
     uint64_t packing;
-    int64_t part_bytes; // of each stacked tensor
-    arrangement arranged;
+    int64_t part_bytes;                 // of each stacked tensor
+    int8_t permuted_by[DNNL_MAX_NDIMS]; // added to an axis, the one that it was when it was packed
+    arrangement arranged;               // of the axes as they were packed
+    bool is_part;                       // of a larger tensor; comparisons and blobs leave this out
 } desc;
 
 struct dnnl_memory {
@@ -51,6 +53,14 @@ static inline bool is_plain(const desc *md) {
     return md->kind != dnnl_format_kind_opaque && md->block_count == 0;
 }
 
+static inline bool is_permuted(const desc *md) {
+    return memcmp(md->permuted_by, zero_desc.permuted_by, sizeof md->permuted_by) != 0;
+}
+
+static inline int packed_axis(const desc *md, int axis) {
+    return axis + md->permuted_by[axis];
+}
+
 // KILNN_NO_TYPE for those that kilnn lacks.
 kilnn_type kilnn_type_of(dnnl_data_type_t type);
 // 0 for what is not a type.
@@ -73,6 +83,9 @@ static inline int64_t block_size(const desc *md, int axis) {
 void order_of_axes(const desc *md, int order[]);
 // The same for descriptors that place the same elements alike, whatever their axes of size 1.
 uint64_t fingerprint_of(const desc *md);
+
+// Whether a memory of `given` can be read as `wanted`, though their fingerprints differ.
+bool stands_in_for(const desc *given, const desc *wanted);
 
 // A descriptor that is still to be laid out.
 dnnl_status_t describe(desc *md, int ndims, const dnnl_dim_t *dims, dnnl_data_type_t type);

@@ -56,6 +56,7 @@ int dnnl_memory_desc_equal(const desc *lhs, const desc *rhs) {
     if (!same_dims(lhs, rhs) || lhs->type != rhs->type || lhs->kind != rhs->kind ||
         lhs->offset != rhs->offset || lhs->packing != rhs->packing ||
         memcmp(&lhs->arranged, &rhs->arranged, sizeof lhs->arranged) != 0 ||
+        memcmp(lhs->permuted_by, rhs->permuted_by, sizeof lhs->permuted_by) != 0 ||
         memcmp(lhs->blocks, rhs->blocks, sizeof lhs->blocks) != 0 ||
         memcmp(lhs->block_axes, rhs->block_axes, sizeof lhs->block_axes) != 0)
         return 0;
@@ -91,8 +92,9 @@ size_t dnnl_memory_desc_get_size(const desc *memory_desc) {
         return DNNL_RUNTIME_SIZE_VAL;
     if (memory_desc->kind == dnnl_format_kind_opaque) {
         int64_t bytes = memory_desc->part_bytes;
-        for (int axis = 0; axis < memory_desc->arranged.stacked; axis++)
-            bytes *= memory_desc->dims[axis];
+        for (int axis = 0; axis < memory_desc->ndims; axis++)
+            if (packed_axis(memory_desc, axis) < memory_desc->arranged.stacked)
+                bytes *= memory_desc->dims[axis];
         return (size_t)bytes;
     }
     const size_t elements = (size_t)spanned_elements(memory_desc);

@@ -18,6 +18,7 @@ dnnl_status_t dnnl_memory_desc_create_submemory(dnnl_memory_desc_t *memory_desc,
     if (parent->kind != dnnl_blocked || has_runtime_values(parent))
         return UNIMPLEMENTED("the parent must have a known layout of strides and blocks");
     desc md = *parent;
+    md.is_part = true;
     for (int axis = 0; axis < md.ndims; axis++) {
         const int64_t size = dims[axis], first = offsets[axis], block = block_size(parent, axis);
         if (size == DNNL_RUNTIME_DIM_VAL || first == DNNL_RUNTIME_DIM_VAL)
@@ -45,8 +46,9 @@ static void move_axis(desc *to, int target, const desc *from, int axis) {
 
 dnnl_status_t dnnl_memory_desc_permute_axes(dnnl_memory_desc_t *out_memory_desc,
                                             const desc *in_memory_desc, const int *permutation) {
-    TRY(check_viewable(in_memory_desc));
-    REQUIRE(permutation);
+    REQUIRE(in_memory_desc && permutation);
+    if (!in_memory_desc->packing)
+        TRY(check_viewable(in_memory_desc));
     desc md = *in_memory_desc;
     bool is_taken[DNNL_MAX_NDIMS] = {false};
     for (int axis = 0; axis < md.ndims; axis++) {
@@ -56,6 +58,8 @@ dnnl_status_t dnnl_memory_desc_permute_axes(dnnl_memory_desc_t *out_memory_desc,
                            target);
         is_taken[target] = true;
         move_axis(&md, target, in_memory_desc, axis);
+        if (md.packing)
+            md.permuted_by[target] = (int8_t)(packed_axis(in_memory_desc, axis) - target);
     }
     return publish(out_memory_desc, &md);
 }
@@ -122,8 +126,11 @@ dnnl_status_t dnnl_memory_desc_reshape(dnnl_memory_desc_t *out_memory_desc,
                                        const desc *in_memory_desc, int ndims,
                                        const dnnl_dims_t dims) {
     desc md;
-    TRY(check_viewable(in_memory_desc));
+    REQUIRE(is_given(in_memory_desc));
     TRY(describe(&md, ndims, dims, in_memory_desc->type));
+    if (in_memory_desc->packing && same_dims(&md, in_memory_desc))
+        return publish(out_memory_desc, in_memory_desc);
+    TRY(check_viewable(in_memory_desc));
     REQUIRE(!has_runtime_values(&md));
     if (element_count(&md) != element_count(in_memory_desc))
         return INVALID("the shapes have %" PRId64 " and %" PRId64 " elements",

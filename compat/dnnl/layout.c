@@ -72,6 +72,8 @@ uint64_t fingerprint_of(const desc *md) {
         if (md->padded_dims[axis] == 1)
             continue;
         hash = mixed(hash, md->dims[axis]);
+        if (md->packing)
+            hash = mixed(hash, packed_axis(md, axis));
         if (md->padded_dims[axis] != block_size(md, axis))
             hash = mixed(hash, md->strides[axis]);
         for (int i = 0; i < md->block_count; i++)

@@ -59,7 +59,7 @@ static bool is_passed(const argument *arg) {
 
 static bool fits(const argument *arg, const_dnnl_memory_t memory) {
     if (!arg->is_flat)
-        return memory->fingerprint == arg->fingerprint;
+        return memory->fingerprint == arg->fingerprint || stands_in_for(&memory->md, &arg->md);
     return memory->bytes >= arg->bytes &&
            (memory->md.type == arg->md.type || arg->id == DNNL_ARG_WORKSPACE);
 }
@@ -68,6 +68,14 @@ static dnnl_status_t refuse_argument(const problem *pd, const argument *arg, con
     log_refusal(dnnl_invalid_arguments, dnnl_prim_kind2str(pd->kind), "argument %d (%s) %s",
                 arg->id, argument_name(arg->id), fault);
     return dnnl_invalid_arguments;
+}
+
+// In oneDNN, primitives without weights seldom need one, so programs that work there leave it out.
+static bool lacks_scratchpad(const problem *pd, const_dnnl_memory_t scratchpad) {
+    if (!pd->scratchpad.ndims ||
+        (scratchpad && scratchpad->data && scratchpad->bytes >= pd->scratch_bytes))
+        return false;
+    return find_argument(pd, DNNL_ARG_WEIGHTS) || find_argument(pd, DNNL_ARG_DIFF_WEIGHTS);
 }
 
 static dnnl_status_t find_data(const problem *pd, const call *c) {
@@ -83,8 +91,7 @@ static dnnl_status_t find_data(const problem *pd, const call *c) {
             return refuse_argument(pd, arg,
                                    "differs from the descriptor's in type, shape or layout");
     }
-    if (pd->scratchpad.ndims &&
-        !(c->scratchpad && c->scratchpad->data && c->scratchpad->bytes >= pd->scratch_bytes))
+    if (lacks_scratchpad(pd, c->scratchpad))
         return INVALID("the scratchpad is missing, or has under %zu bytes", pd->scratch_bytes);
     return dnnl_success;
 }

@@ -32,14 +32,18 @@ endforeach()
 if(NOT KILNN_SANITIZE)
   add_executable(dnnl_user_c programs/convolve.c)
   add_executable(dnnl_user_cxx programs/train.cpp)
-  target_compile_features(dnnl_user_cxx PRIVATE cxx_std_17)
-  foreach(program dnnl_user_c dnnl_user_cxx)
+  add_executable(dnnl_user_habits programs/habits.cpp)
+  target_compile_options(dnnl_user_habits PRIVATE -O0) # most of dnnl.hpp is slow to optimise
+  foreach(program dnnl_user_c dnnl_user_cxx dnnl_user_habits)
     target_include_directories(${program} SYSTEM PRIVATE ${KILNN_DNNL_ROOT}/include)
     target_link_libraries(${program} PRIVATE ${KILNN_REAL_DNNL} m)
     target_link_options(${program} PRIVATE LINKER:--allow-shlib-undefined)
     set_target_properties(${program} PROPERTIES SKIP_BUILD_RPATH ON)
   endforeach()
-  foreach(check exports programs settings)
+  set_target_properties(dnnl_user_cxx dnnl_user_habits PROPERTIES CXX_STANDARD 17)
+  # As conda links its programs: LD_LIBRARY_PATH does not override this kind of path.
+  target_link_options(dnnl_user_habits PRIVATE LINKER:--disable-new-dtags,-rpath,${real_folder})
+  foreach(check exports programs habits settings)
     add_test(NAME dnnl.installed_${check}
       COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/installed.sh ${check} ${PROJECT_BINARY_DIR}
               ${CMAKE_INSTALL_LIBDIR} ${KILNN_DNNL_ROOT}/include ${real_folder})

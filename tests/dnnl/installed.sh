@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the drop-in in a temporary folder, and uses it as a user would.
-# usage: installed.sh exports|programs|settings BUILD LIBDIR ONEDNN_INCLUDE ONEDNN_LIB
+# usage: installed.sh exports|programs|habits|settings BUILD LIBDIR ONEDNN_INCLUDE ONEDNN_LIB
 set -euo pipefail
 check=$1 build=$2 libdir=$3 headers=$4/oneapi/dnnl real=$5
 
@@ -43,6 +43,14 @@ check_programs() {
     awk 'function near(a, b) { return a - b < 1e-3 && b - a < 1e-3 }
         { exit !($1 != "kilnn" && $4 == "kilnn" && near($2, $5) && near($3, $6)) }' \
         <<<"$theirs $mine" || fail "the losses differ: $theirs, $mine"
+}
+
+check_habits() {
+    local program=$build/bin/dnnl_user_habits output
+    output=$(LD_LIBRARY_PATH=$ours "$program") || fail "on oneDNN: $output"
+    [[ $output != *kilnn* ]] || fail "the program has no RPATH"
+    output=$(LD_PRELOAD=$ours/libdnnl.so.3 "$program") || fail "on kilnn: $output"
+    expect '^right on kilnn$' "$output"
 }
 
 check_settings() {

@@ -13,9 +13,19 @@ void describe_packed(desc *md, const kilnn_tensor *packed, arrangement how) {
     md->arranged = how;
 }
 
+// Undoes what the user has permuted since the weights were packed.
+static kilnn_tensor in_packed_order(const desc *md, kilnn_tensor tensor) {
+    kilnn_tensor view = tensor;
+    for (int axis = 0; axis < md->ndims; axis++) {
+        view.shape[packed_axis(md, axis)] = tensor.shape[axis];
+        view.strides[packed_axis(md, axis)] = tensor.strides[axis];
+    }
+    return view;
+}
+
 // It still has oneDNN's axes.
 kilnn_tensor packed_tensor(builder *b, const argument *arg) {
-    kilnn_tensor tensor = tensor_of(&arg->md, place_of(b, arg, 0));
+    kilnn_tensor tensor = in_packed_order(&arg->md, tensor_of(&arg->md, place_of(b, arg, 0)));
     tensor.packing = arg->md.packing;
     int64_t stride = arg->md.part_bytes;
     for (int axis = arg->md.arranged.stacked - 1; axis >= 0; axis--) {
@@ -56,8 +66,10 @@ static void split_into_blocks(builder *b, const argument *arg, kilnn_tensor *blo
 }
 
 bool maps_directly(const desc *md, const kilnn_tensor *plain) {
-    if (md->kind == dnnl_format_kind_opaque)
-        return plain->type == kilnn_type_of(md->type) && can_arrange(plain, md->arranged);
+    if (md->kind == dnnl_format_kind_opaque) {
+        const kilnn_tensor view = in_packed_order(md, *plain);
+        return plain->type == kilnn_type_of(md->type) && can_arrange(&view, md->arranged);
+    }
     for (int axis = 0; axis < md->ndims; axis++)
         if (md->dims[axis] % block_size(md, axis) != 0)
             return false;
@@ -69,7 +81,7 @@ static void copy_form(builder *b, const argument *arg, kilnn_tensor plain, bool 
     kilnn_tensor form;
     if (arg->md.kind == dnnl_format_kind_opaque) {
         form = arranged(b, packed_tensor(b, arg), how);
-        plain = arranged(b, plain, how);
+        plain = arranged(b, in_packed_order(&arg->md, plain), how);
     } else {
         split_into_blocks(b, arg, &form, &plain);
     }
@@ -92,12 +104,27 @@ kilnn_tensor plain_tensor(builder *b, const argument *arg) {
     return tensor_of(&arg->md, place_of(b, arg, offset));
 }
 
+// Laid out so that it can be packed.
+static kilnn_tensor unpacked_temporary(builder *b, const desc *md) {
+    desc original = *md;
+    for (int axis = 0; axis < md->ndims; axis++)
+        original.dims[packed_axis(md, axis)] = md->dims[axis];
+    original = arrangeable(&original, md->type, md->arranged);
+    kilnn_tensor tensor = temporary(b, &original);
+    for (int axis = 0; axis < md->ndims; axis++) {
+        tensor.shape[axis] = md->dims[axis];
+        tensor.strides[axis] = original.strides[packed_axis(md, axis)];
+    }
+    return tensor;
+}
+
 kilnn_tensor padded_temporary(builder *b, const desc *md, arrangement how) {
+    if (md->kind == dnnl_format_kind_opaque)
+        return unpacked_temporary(b, md);
     desc padded = *md;
     for (int axis = 0; axis < md->ndims; axis++)
         padded.dims[axis] = round_up(md->padded_dims[axis], block_size(md, axis));
-    padded =
-        arrangeable(&padded, md->type, md->kind == dnnl_format_kind_opaque ? md->arranged : how);
+    padded = arrangeable(&padded, md->type, how);
     return temporary(b, &padded);
 }
 

@@ -88,7 +88,7 @@ static kilnn_tensor staged(builder *b, kilnn_tensor tensor, arrangement how, uns
 }
 
 static bool stays_packed(const builder *b, const desc *md, arrangement how, unsigned options) {
-    return md->kind == dnnl_format_kind_opaque && options & MAY_BE_PACKED &&
+    return md->kind == dnnl_format_kind_opaque && options & MAY_BE_PACKED && !is_permuted(md) &&
            b->staging < WIDENS_FACTORS && memcmp(&md->arranged, &how, sizeof how) == 0;
 }
 

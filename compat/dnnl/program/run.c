@@ -72,8 +72,9 @@ dnnl_status_t run_program(const program *p, char **data, const_dnnl_memory_t scr
     data[CONSTANTS_SLOT] = p->constants;
     if (bytes) {
         // A scratchpad is too small if the number of threads has grown since it was queried.
-        char *scratch =
-            scratchpad && scratchpad->bytes >= bytes ? scratchpad->data : thread_scratch(bytes);
+        char *scratch = scratchpad && scratchpad->data && scratchpad->bytes >= bytes
+                            ? scratchpad->data
+                            : thread_scratch(bytes);
         if (!scratch)
             return NO_MEMORY();
         data[SCRATCH_SLOT] = scratch + -(uintptr_t)scratch % ALIGNMENT;
