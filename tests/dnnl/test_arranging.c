@@ -22,8 +22,8 @@ static void reorder(void) {
     const kilnn_list shape = random_image((int)random_int(1, 6));
     const dnnl_data_type_t type = random_type();
     operand *src = add(p, DNNL_ARG_FROM, READ, type, shape, random_tag(shape.count));
-    operand *dst = add(p, DNNL_ARG_TO, WRITTEN, one_in(2) ? type : random_type(), shape,
-                       random_tag(shape.count));
+    const dnnl_data_type_t dst_type = one_in(2) ? type : random_type();
+    operand *dst = add(p, DNNL_ARG_TO, WRITTEN, dst_type, shape, random_tag(shape.count));
     if (one_in(10) && blocks_of_tag(src->tag) * blocks_of_tag(dst->tag) == 1) {
         src->runtime_axes = dst->runtime_axes = (unsigned)random_int(1, (1 << shape.count) - 1);
     } else {
@@ -38,7 +38,8 @@ static void reorder(void) {
 
 static void reorder_of_nibbles(void) {
     problem *p = new_problem(create_reorder);
-    const kilnn_list shape = KILNN_LIST(32 * random_int(1, 2), 2 * random_int(1, 20));
+    const int64_t rows = 32 * random_int(1, 2);
+    const kilnn_list shape = KILNN_LIST(rows, 2 * random_int(1, 20));
     const dnnl_data_type_t nibbles = PICK(dnnl_s4, dnnl_u4),
                            other = mostly(random_float(), nibbles);
     const bool packs = one_in(2);

@@ -73,7 +73,7 @@ static dnnl_status_t create_binary(run *r, const problem *p) {
 }
 
 static kilnn_list with_some_ones(kilnn_list shape) {
-    const int64_t kept = PICK(0, 2, 2, 31, (int)random_int(0, 31));
+    const int64_t kept = one_in(5) ? random_int(0, 31) : PICK(0, 2, 2, 31);
     for (int axis = 0; axis < shape.count; axis++)
         shape.values[axis] = kept >> axis & 1 ? shape.values[axis] : 1;
     return shape;

@@ -3,6 +3,7 @@
 #include "support/child.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <unistd.h>
 
 #define CALLERS 4
@@ -251,8 +252,65 @@ static void lrn_can_do_without_its_workspace(void) {
     end_run(r);
 }
 
+static dnnl_status_t crash(run *r, const problem *p) {
+    (void)r, (void)p;
+    return raise(SIGSEGV) == 0 ? dnnl_success : dnnl_runtime_error;
+}
+
+// It comes first, since the program starts again.
+static void the_tests_survive_a_crash_of_onednn(void) {
+    run *r = zeroed_memory(sizeof *r);
+    assert_int_equal(start_run(r, &real, new_problem(crash), NULL), dnnl_unimplemented);
+    end_run(r);
+}
+
+static dnnl_status_t execute_on(run *r, const operand *src) {
+    const dnnl_exec_arg_t args[] = {{DNNL_ARG_SRC, make_memory(r, src)},
+                                    {DNNL_ARG_WEIGHTS, r->memories[1]},
+                                    {DNNL_ARG_DST, r->memories[2]}};
+    const dnnl_status_t status = execute(r, 3, args);
+    assert_success(OURS(memory_destroy)(args[0].memory));
+    return status;
+}
+
+// Axes may be joined or split, but a transposed shape or another layout is a mistake.
+static void a_memory_of_the_right_size_may_still_be_wrong(void) {
+    problem *p = new_layer(dnnl_f32, dnnl_nchw, 5, 6);
+    run *r = run_ours(p);
+    const struct {
+        kilnn_list shape;
+        dnnl_format_tag_t tag;
+        dnnl_status_t status;
+    } cases[] = {{KILNN_LIST(5, 36), dnnl_ab, dnnl_success},
+                 {KILNN_LIST(5, 36), dnnl_ba, dnnl_invalid_arguments},
+                 {KILNN_LIST(1, 6, 5, 6), dnnl_nchw, dnnl_invalid_arguments},
+                 {KILNN_LIST(1, 5, 6, 6), dnnl_nhwc, dnnl_invalid_arguments},
+                 {KILNN_LIST(179), dnnl_a, dnnl_invalid_arguments}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const operand *src =
+            add(new_problem(NULL), 0, READ, dnnl_f32, cases[i].shape, cases[i].tag);
+        assert_int_equal(execute_on(r, src), cases[i].status);
+    }
+    end_run(r);
+}
+
+static void a_sub_memory_must_lie_inside_what_is_passed(void) {
+    problem *p = new_layer(dnnl_f32, dnnl_nhwc, 5, 6);
+    p->operands[0].margin = KILNN_LIST(2, 0, 0, 0);
+    run *r = run_ours(p);
+    for (int64_t batch = 1; batch <= 3; batch++) {
+        const operand *src =
+            add(new_problem(NULL), 0, READ, dnnl_f32, KILNN_LIST(batch, 5, 6, 6), dnnl_nhwc);
+        assert_int_equal(execute_on(r, src), batch == 3 ? dnnl_success : dnnl_invalid_arguments);
+    }
+    end_run(r);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {TEST(a_nan_passes_a_fused_relu),
+    const struct CMUnitTest tests[] = {TEST(the_tests_survive_a_crash_of_onednn),
+                                       TEST(a_memory_of_the_right_size_may_still_be_wrong),
+                                       TEST(a_sub_memory_must_lie_inside_what_is_passed),
+                                       TEST(a_nan_passes_a_fused_relu),
                                        TEST(extreme_bytes_sum_exactly),
                                        TEST(bad_arguments_give_a_status_and_write_nothing),
                                        TEST(a_missing_scratchpad_or_scale_gives_a_status),

@@ -54,7 +54,8 @@ static product_shapes matmul_shapes(int64_t m, int64_t k, int64_t n) {
     }
     s.src = ref_append(ref_append(s.src, m), k);
     s.weights = ref_append(ref_append(s.weights, k), n);
-    s.bias = ref_append(ref_append(s.bias, one_in(6) ? m : 1), one_in(6) ? 1 : n);
+    s.bias = ref_append(s.bias, one_in(6) ? m : 1);
+    s.bias = ref_append(s.bias, one_in(6) ? 1 : n);
     s.dst = ref_append(ref_append(s.dst, m), n);
     return s;
 }
@@ -74,8 +75,8 @@ static void check_matmul(problem *p) {
 }
 
 static void matmul(void) {
-    const product_shapes shapes =
-        matmul_shapes(one_in(60) ? 0 : random_int(1, 20), random_int(1, 40), random_int(1, 70));
+    const int64_t m = one_in(60) ? 0 : random_int(1, 20), k = random_int(1, 40);
+    const product_shapes shapes = matmul_shapes(m, k, random_int(1, 70));
     problem *p = new_matmul(shapes);
     maybe_sub_memory(p, DNNL_ARG_SRC);
     add_product_codings(p, 1 << (shapes.dst.count - 1));
@@ -84,8 +85,8 @@ static void matmul(void) {
 }
 
 static void matmul_of_runtime_sizes(void) {
-    const product_shapes shapes =
-        matmul_shapes(random_int(2, 20), random_int(2, 40), random_int(2, 40));
+    const int64_t m = random_int(2, 20), k = random_int(2, 40);
+    const product_shapes shapes = matmul_shapes(m, k, random_int(2, 40));
     problem *p = new_matmul(shapes);
     const int rank = shapes.dst.count;
     const unsigned rows = 1U << (rank - 2), columns = rows << 1,

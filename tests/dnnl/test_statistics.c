@@ -8,6 +8,10 @@
 #define EPSILON 0.01f
 #define RELUS (dnnl_fuse_norm_relu | dnnl_fuse_norm_add_relu)
 
+static dnnl_data_type_t float_or_byte(void) {
+    return one_in(4) ? (dnnl_data_type_t)PICK(dnnl_s8, dnnl_u8) : random_float();
+}
+
 static dnnl_status_t create_batch_norm(run *r, const problem *p) {
     if (!p->forward)
         return CREATE(batch_normalization_forward, p->propagation, MD(SRC), MD(DST), EPSILON,
@@ -113,8 +117,7 @@ static problem *norm_backward(const problem *forward, const ref_norm *norm,
 
 static void check_norm(problem *p, ref_norm norm, kilnn_list shape) {
     const bool goes_back = is_training(p) && !one_in(4), is_batch = norm.kind == KILNN_NORM_BATCH;
-    const dnnl_data_type_t type =
-        is_training(p) ? random_float() : mostly(random_float(), PICK(dnnl_s8, dnnl_u8));
+    const dnnl_data_type_t type = is_training(p) ? random_float() : float_or_byte();
     const dnnl_data_type_t factor_type =
         norm.inner_axes ? mostly(dnnl_f32, random_float()) : dnnl_f32;
     shape.values[0] += shape.values[0] == 0;
@@ -183,8 +186,7 @@ static dnnl_status_t create_softmax(run *r, const problem *p) {
 static void softmax(void) {
     problem *p = new_problem(create_softmax);
     const bool goes_back = is_training(p);
-    const dnnl_data_type_t type =
-        goes_back ? random_float() : mostly(random_float(), PICK(dnnl_s8, dnnl_u8));
+    const dnnl_data_type_t type = goes_back ? random_float() : float_or_byte();
     const kilnn_list shape = random_image((int)random_int(1, 5));
     p->algorithm = PICK(dnnl_softmax_accurate, dnnl_softmax_log);
     p->axis = (int)random_int(0, shape.count - 1);

@@ -53,7 +53,7 @@ static kilnn_list masked(kilnn_list shape, int mask) {
 
 static int random_mask(int rank) {
     const int all = (1 << rank) - 1;
-    return PICK(0, 2, 2, all, all, (int)random_int(0, all)) & all;
+    return (one_in(6) ? (int)random_int(0, all) : PICK(0, 2, 2, all, all)) & all;
 }
 
 static void add_binary(problem *p, post_op *op, int base, kilnn_list shape) {

@@ -65,7 +65,7 @@ static double latitude(const problem *p) {
     return p->math_mode == dnnl_fpmath_mode_strict ? F32_LATITUDE : NARROW_LATITUDE;
 }
 
-static bool results_agree(const run *theirs, const run *mine, char *text, size_t size) {
+bool results_agree(const run *theirs, const run *mine, char *text, size_t size) {
     const problem *p = mine->problem;
     for (int i = 0; i < p->count; i++) {
         const operand *o = &p->operands[i];
@@ -96,10 +96,11 @@ static void compare(const run *theirs, const run *mine) {
     dnnl_primitive_kind_t kind;
     assert_success(OURS(primitive_desc_query)(mine->pd, dnnl_query_primitive_kind, 0, &kind));
     const char *fault = known_fault(p, kind);
+    fault = fault ? fault : self_contradiction(mine);
     *(fault ? &tally.known : &tally.overruled) += 1;
     print_message("  the references overrule %s in problem %d (%s): %s\n", implementation(theirs),
                   tally.problems, fault ? fault : "cause unknown", difference);
-    if (getenv("KILNN_TEST_SEED") && !fault)
+    if (getenv("KILNN_TEST_SEED"))
         fail_test("replayed alone, the problem is shown");
 }
 

@@ -1,4 +1,5 @@
 // The kinds of problem on which oneDNN 3.13 was seen to contradict its own manual, or to crash.
+// Those that its other implementations expose need no entry: opinions.c finds them.
 #include "problem.h"
 
 static bool is_by(const char *implementation, const char *part) {
@@ -16,22 +17,19 @@ static bool has_gaps(int mask) {
     return mask && ((mask + (mask & -mask)) & mask) != 0;
 }
 
-static const char *fault_with(const operand *o, dnnl_primitive_kind_t kind) {
-    const bool is_of_post_op = o->id >= DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE;
-    if (o->margin.count)
-        return "the offset of a sub-memory";
-    if (is_of_post_op && !o->is_parameter && o->tag != dnnl_format_tag_any &&
-        blocks_of_tag(o->tag) > 1)
-        return "a post-op's operand in blocks";
-    if (is_of_post_op)
-        return o->is_parameter && kind == dnnl_matmul ? "the order of a matmul's PReLU slopes"
-                                                      : NULL;
+static const char *fault_with(const problem *p, const operand *o, dnnl_primitive_kind_t kind) {
+    const bool is_dst_scale = o->id == (DNNL_ARG_ATTR_SCALES | DNNL_ARG_DST);
+    if (kind == dnnl_matmul && o->margin.count)
+        return "a matmul ignores a sub-memory's offset";
+    if (kind == dnnl_matmul && is_dst_scale && o->mask)
+        return "a matmul reads only the first dst scale";
     if (kind == dnnl_reorder && o->mask && (has_gaps(o->mask) || o->id & DNNL_ARG_ATTR_ZERO_POINTS))
         return "a reorder's mask with gaps, or of zero points";
-    if (kind == dnnl_matmul && o->mask && o->id == (DNNL_ARG_ATTR_SCALES | DNNL_ARG_DST))
-        return "a matmul's dst scale for each column";
-    if (kind == dnnl_matmul && o->groups[0] && o->shape.count > 2)
-        return "grouped scales that a batch of weights shares";
+    if (kind == dnnl_reorder && is_dst_scale && p->post_op_count && o->shape.count == 1)
+        return "the simple reorder does not divide a sum by dst's scale";
+    if (kind == dnnl_convolution && o->id >= DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE &&
+        !o->is_parameter && o->tag != dnnl_format_tag_any && blocks_of_tag(o->tag) > 1)
+        return "a post-op's operand in blocks";
     if (o->use != READ && (o->type == dnnl_s4 || o->type == dnnl_u4))
         return "a direct copy to 4 bits";
     return NULL;
@@ -47,8 +45,9 @@ static const char *fault_of_rnn(const problem *p) {
         return "an RNN's input with the batch first";
     if (src->type == dnnl_s8)
         return "an RNN of signed bytes";
-    return src->type == dnnl_u8 && p->direction == dnnl_bidirectional_sum
-               ? "a sum of two directions in bytes"
+    return src->type == dnnl_u8 && p->direction == dnnl_bidirectional_sum &&
+                   find(p, DNNL_ARG_DST)->type == dnnl_f32
+               ? "a sum of two directions saturates on its way to f32"
                : NULL;
 }
 
@@ -69,27 +68,26 @@ static const char *fault_of_kind(const problem *p, dnnl_primitive_kind_t kind) {
         return fault_of_rnn(p);
     if (kind == dnnl_layer_normalization && p->forward && p->flags & dnnl_rms_norm)
         return "the gradient of an RMS norm";
-    if (kind == dnnl_batch_normalization && p->flags >= dnnl_fuse_norm_relu && p->post_op_count)
-        return "a fused ReLU beside a leaky one";
-    if (kind == dnnl_lrn && p->forward && p->size % 2 == 0)
-        return "the gradient of an LRN of even size";
+    if (kind == dnnl_pooling && !p->forward && p->algorithm == dnnl_pooling_max &&
+        find(p, DNNL_ARG_DST)->type == dnnl_u8 && p->post_op_count)
+        return "a maximum starts from the lowest value of dst's type";
+    if (kind == dnnl_prelu && p->forward && weights->shape.count > 3 &&
+        weights->shape.values[2] > 1 && weights->shape.values[weights->shape.count - 1] == 1)
+        return "PReLU's gradient with slopes along some spatial axes";
     if (weights && weights->type == dnnl_s8 && isa != dnnl_cpu_isa_avx2_vnni &&
         isa < dnnl_cpu_isa_avx512_core_vnni)
         return "products of bytes without VNNI";
-    if (has_post_op(p, dnnl_binary_select, dnnl_binary_select))
-        return "select as a post-op";
-    const bool assumes = kind == dnnl_layer_normalization || kind == dnnl_softmax ||
-                         kind == dnnl_resampling || kind == dnnl_binary;
-    return assumes && mixes_layouts(p) ? "data in different layouts" : NULL;
+    return NULL;
 }
 
 const char *known_fault(const problem *p, dnnl_primitive_kind_t kind) {
     for (const operand *o = p->operands; o < p->operands + p->count; o++)
-        if (fault_with(o, kind))
-            return fault_with(o, kind);
+        if (fault_with(p, o, kind))
+            return fault_with(p, o, kind);
     return p->known_fault ? p->known_fault : fault_of_kind(p, kind);
 }
 
+// Other crashes are survived too, but each costs a restart.
 bool crashes_onednn(const problem *p, const char *implementation) {
     return (is_by(implementation, "ref_fused") &&
             has_post_op(p, dnnl_binary_select, dnnl_binary_select)) ||

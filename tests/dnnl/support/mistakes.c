@@ -21,13 +21,13 @@ static void spoil_a_descriptor(const problem *p, int victim, const run *forward)
     for (int i = 0; i < p->count; i++) {
         operand o = p->operands[i];
         if (i == victim) {
+            const int64_t axis = random_int(0, o.shape.count - 1);
             if (one_in(2))
-                o.shape.values[random_int(0, o.shape.count - 1)] = PICK(0, 1, 7, 1 << 20);
+                o.shape.values[axis] = PICK(0, 1, 7, 1 << 20);
             else
                 o.shape = random_list((int)random_int(1, 6), 0, 3);
-            o = (operand){.type = mostly(o.type, random_type()),
-                          .shape = o.shape,
-                          .tag = one_in(2) ? dnnl_format_tag_any : random_tag(o.shape.count)};
+            o = (operand){.type = mostly(o.type, random_type()), .shape = o.shape};
+            o.tag = one_in(2) ? dnnl_format_tag_any : random_tag(o.shape.count);
             note("\n  with argument %d as %s %s", p->operands[i].id, OURS(dt2str)(o.type),
                  OURS(fmt_tag2str)(o.tag));
             note_list("dims", o.shape);

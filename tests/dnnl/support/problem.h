@@ -59,7 +59,8 @@ typedef struct problem {
     unsigned flags;
     int axis;
 
-    int forgotten_id; // of an argument that is not passed
+    int skipped_implementations; // of oneDNN's
+    int forgotten_id;            // of an argument that is not passed
     bool owns_scratchpad, math_applies_to_int;
     dnnl_fpmath_mode_t math_mode;
     float rnn_scale, rnn_shift;
@@ -89,6 +90,8 @@ typedef struct run {
 #define MD(name) desc_in(r, DNNL_ARG_##name)
 const_dnnl_memory_desc_t desc_in(const run *r, int id);
 
+// Its choices must draw nothing themselves. C leaves the order of arguments and initialisers open,
+// so no expression here has two draws side by side.
 #define PICK(...) \
     ((const int[]){__VA_ARGS__})[random_int(0, COUNT_OF(((const int[]){__VA_ARGS__})) - 1)]
 
@@ -192,6 +195,8 @@ ref_array rnn_weights_of(const operand *o);
 
 // compare.c
 
+// If they do not, the text says where.
+bool results_agree(const run *theirs, const run *mine, char *text, size_t size);
 // Runs the problem on both sides, and compares their results and their queries.
 void check(const problem *p);
 // Checks `count` problems. It fails if oneDNN took too few, or was overruled too often.
@@ -202,6 +207,17 @@ void for_each_problem(const char *name, int count, void (*make_and_check)(void))
     static void name##_agrees(void) {         \
         for_each_problem(#name, count, name); \
     }
+
+// crashes.c
+
+// False if this run crashed before. Otherwise a crash before the second call restarts the program.
+bool enter_onednn(void);
+void leave_onednn(void);
+
+// opinions.c
+
+// How oneDNN sides with the references against its own first answer. Null if it does not.
+const char *self_contradiction(const run *mine);
 
 // mistakes.c
 

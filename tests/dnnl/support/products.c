@@ -2,15 +2,17 @@
 
 static product_types random_types(const problem *p) {
     const dnnl_data_type_t type = random_float();
+    const dnnl_data_type_t result = mostly(type, dnnl_f32);
     if (p->propagation == dnnl_backward_data)
-        return (product_types){mostly(type, dnnl_f32), type, 0, type};
+        return (product_types){result, type, 0, type};
+    const dnnl_data_type_t bias = mostly(dnnl_f32, type);
     if (p->propagation == dnnl_backward_weights)
-        return (product_types){type, mostly(type, dnnl_f32), mostly(dnnl_f32, type), type};
-    if (one_in(3))
-        return (product_types){PICK(dnnl_u8, dnnl_s8), dnnl_s8, mostly(dnnl_f32, random_type()),
-                               PICK(dnnl_f32, dnnl_s32, dnnl_s8, dnnl_u8, dnnl_bf16)};
-    return (product_types){type, one_in(12) ? random_float() : type, mostly(dnnl_f32, type),
-                           mostly(type, dnnl_f32)};
+        return (product_types){type, result, bias, type};
+    if (!one_in(3))
+        return (product_types){type, one_in(12) ? random_float() : type, bias, result};
+    const dnnl_data_type_t src = PICK(dnnl_u8, dnnl_s8);
+    const dnnl_data_type_t dst = PICK(dnnl_f32, dnnl_s32, dnnl_s8, dnnl_u8, dnnl_bf16);
+    return (product_types){src, dnnl_s8, mostly(dnnl_f32, random_type()), dst};
 }
 
 void add_product(problem *p, product_shapes shapes, bool may_go_backward) {

@@ -53,14 +53,17 @@ static dnnl_status_t execute(run *r, dnnl_primitive_t primitive, const run *forw
     return status;
 }
 
-dnnl_status_t start_run(run *r, const side *s, const problem *p, const run *forward) {
-    *r = (run){s, p, .hint = forward ? forward->pd : NULL};
+static dnnl_status_t create_and_execute(run *r, const run *forward) {
+    const side *s = r->side;
+    const problem *p = r->problem;
     for (int i = 0; i < p->count; i++)
         r->descs[i] = make_desc(s, &p->operands[i], true);
     dnnl_primitive_t primitive = NULL;
     dnnl_status_t status = make_attr(r);
     if (status == dnnl_success)
         status = p->create(r, p);
+    for (int i = 0; i < p->skipped_implementations && status == dnnl_success; i++)
+        status = CALL(s, primitive_desc_next_impl)(r->pd);
     if (status == dnnl_success)
         note("\n  %s: %s", s == &real ? "oneDNN" : "ours", implementation(r));
     if (status == dnnl_success && s == &real && crashes_onednn(p, implementation(r)))
@@ -70,6 +73,17 @@ dnnl_status_t start_run(run *r, const side *s, const problem *p, const run *forw
     if (status == dnnl_success)
         status = execute(r, primitive, forward);
     assert_success(CALL(s, primitive_destroy)(primitive));
+    return status;
+}
+
+dnnl_status_t start_run(run *r, const side *s, const problem *p, const run *forward) {
+    *r = (run){s, p, .hint = forward ? forward->pd : NULL};
+    if (s == &ours)
+        return create_and_execute(r, forward);
+    if (!enter_onednn())
+        return dnnl_unimplemented;
+    const dnnl_status_t status = create_and_execute(r, forward);
+    leave_onednn();
     return status;
 }
 
