@@ -17,19 +17,28 @@
 #define BUFFER_FLOATS 8192
 
 // X(name) for each function that is used.
-#define FOR_EACH_FUNCTION(X)                                                                   \
-    X(engine_create)                                                                           \
-    X(stream_create)                                                                           \
-    X(set_primitive_cache_capacity)                                                            \
-    X(memory_desc_create_with_tag) X(memory_desc_destroy) X(memory_create) X(primitive_create) \
-        X(primitive_destroy) X(primitive_execute) X(primitive_desc_destroy)                    \
-            X(primitive_desc_query_md) X(convolution_forward_primitive_desc_create)            \
-                X(matmul_primitive_desc_create) X(pooling_forward_primitive_desc_create)       \
-                    X(eltwise_forward_primitive_desc_create)                                   \
-                        X(softmax_forward_primitive_desc_create)                               \
-                            X(layer_normalization_forward_primitive_desc_create)               \
-                                X(reorder_primitive_desc_create)                               \
-                                    X(lstm_forward_primitive_desc_create)
+// clang-format off
+#define FOR_EACH_FUNCTION(X) \
+    X(engine_create) \
+    X(stream_create) \
+    X(set_primitive_cache_capacity) \
+    X(memory_desc_create_with_tag) \
+    X(memory_desc_destroy) \
+    X(memory_create) \
+    X(primitive_create) \
+    X(primitive_destroy) \
+    X(primitive_execute) \
+    X(primitive_desc_destroy) \
+    X(primitive_desc_query_md) \
+    X(convolution_forward_primitive_desc_create) \
+    X(matmul_primitive_desc_create) \
+    X(pooling_forward_primitive_desc_create) \
+    X(eltwise_forward_primitive_desc_create) \
+    X(softmax_forward_primitive_desc_create) \
+    X(layer_normalization_forward_primitive_desc_create) \
+    X(reorder_primitive_desc_create) \
+    X(lstm_forward_primitive_desc_create)
+// clang-format on
 
 typedef struct library {
 #define DECLARE(name) __typeof__(&dnnl_##name) name;

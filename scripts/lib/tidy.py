@@ -27,6 +27,8 @@ class Unit:
 def read_units(database: Path) -> list[Unit]:
     units = []
     for entry in json.loads(database.read_text()):
+        if Path(entry["file"]).is_relative_to(database.parent):
+            continue  # generated
         words = shlex.split(entry["command"])
         units.append(Unit(entry["file"], entry["directory"], tuple(words[1 : words.index("-o")])))
     return units
