@@ -41,8 +41,9 @@ KILNN_API kilnn_status kilnn_unary_plan(const kilnn_unary_args *args, kilnn_plan
 // alpha >= 0), KILNN_CLAMP, KILNN_SIGMOID, KILNN_TANH, KILNN_EXP, KILNN_SQRT, KILNN_RSQRT and
 // KILNN_RECIPROCAL.
 //
-// Where the derivative is 0, so is src_grad, whatever dst_grad holds; a NaN in src or dst gives
-// NaN. At 0, ReLU, ELU and SELU have their left derivative and KILNN_ABS has 0. At its corners a
+// Where the derivative is 0, so is src_grad, whatever dst_grad holds. At a NaN in src or dst it is
+// NaN, except as in PyTorch: 1 for ReLU, alpha for a leaky one, 0 for a clamp and a hard sigmoid.
+// At 0, ReLU, ELU and SELU have their left derivative and KILNN_ABS has 0. At its corners a
 // hard sigmoid is flat, in a hard swish too. Steps and predicates have 0 everywhere.
 // The derivative's error is at most [8 abs]. For KILNN_POW, beta - 1 and x to that power are each
 // rounded to f32 first.

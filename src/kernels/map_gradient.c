@@ -11,6 +11,11 @@ KN_INLINE vec if_positive(vec x, vec value, vec otherwise) {
     return vec_select(vec_lt(vec_zero(), x), value, otherwise);
 }
 
+KN_INLINE vec relu_slope(vec x, vec alpha) {
+    const vec at_nan = vec_select(vec_eq(alpha, vec_zero()), vec_splat(1), alpha);
+    return if_positive(x, vec_splat(1), vec_select(vec_eq(x, x), alpha, at_nan));
+}
+
 KN_INLINE vec clamp_slope(vec x, vec low, vec high) {
     return vec_truth(vec_both(vec_le(low, x), vec_le(x, high)));
 }
@@ -75,7 +80,7 @@ KN_INLINE vec rsqrt_slope(vec y) {
 
 // Derivatives, where x is the function's argument.
 #define FROM_SRC(X)                                                 \
-    X(RELU, if_positive(x, vec_splat(1), alpha))                    \
+    X(RELU, relu_slope(x, alpha))                                   \
     X(CLAMP, clamp_slope(x, alpha, beta))                           \
     X(LINEAR, alpha)                                                \
     X(GELU, gelu_slope(x))                                          \
@@ -114,7 +119,7 @@ KN_INLINE vec rsqrt_slope(vec y) {
 
 // The same, where x is its result.
 #define FROM_DST(X)                                 \
-    X(RELU, if_positive(x, vec_splat(1), alpha))    \
+    X(RELU, relu_slope(x, alpha))                   \
     X(CLAMP, clamp_slope(x, alpha, beta))           \
     X(SIGMOID, (1 - x) * x)                         \
     X(TANH, (1 - x) * (1 + x))                      \
@@ -124,15 +129,25 @@ KN_INLINE vec rsqrt_slope(vec y) {
     X(RSQRT, rsqrt_slope(x))                        \
     X(RECIPROCAL, -squared(x))
 
-#define DEFINE_GRADIENT(name, slope) DEFINE_MAP(name, 2, vec_pass_nan(x, vec_gated(y, slope)))
-#define DEFINE_FROM_SRC(function, slope) DEFINE_GRADIENT(from_src_##function, slope)
-#define DEFINE_FROM_DST(function, slope) DEFINE_GRADIENT(from_dst_##function, slope)
+// As in PyTorch, the slopes of functions made of straight lines come from comparisons alone.
+KN_INLINE vec with_nans(kilnn_unary_function function, vec x, vec grad) {
+    const bool only_compares =
+        function == KILNN_RELU || function == KILNN_CLAMP || function == KILNN_HARD_SIGMOID;
+    return only_compares ? grad : vec_pass_nan(x, grad);
+}
+
+#define DEFINE_GRADIENT(name, function, slope) \
+    DEFINE_MAP(name, 2, with_nans(function, x, vec_gated(y, slope)))
+#define DEFINE_FROM_SRC(function, slope) \
+    DEFINE_GRADIENT(from_src_##function, KILNN_##function, slope)
+#define DEFINE_FROM_DST(function, slope) \
+    DEFINE_GRADIENT(from_dst_##function, KILNN_##function, slope)
 #define SRC_ENTRY(function, slope) [KILNN_##function] = from_src_##function,
 #define DST_ENTRY(function, slope) [KILNN_##function] = from_dst_##function,
 
 FROM_SRC(DEFINE_FROM_SRC)
 FROM_DST(DEFINE_FROM_DST)
-DEFINE_GRADIENT(flat, vec_zero())
+DEFINE_MAP(flat, 2, vec_pass_nan(x, vec_zero()))
 DEFINE_MAP(prelu_src, 3, vec_pass_nan(x, if_positive(x, y, (y * z))))
 
 static void from_src(kilnn_unary_function function, const kn_map *map) {

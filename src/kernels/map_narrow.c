@@ -167,8 +167,7 @@ DEFINE_FORMULA(add, x + y)
 DEFINE_FORMULA(add_clamped, vec_clamp(x + y, alpha, beta))
 DEFINE_FORMULA(multiply, (x * y))
 DEFINE_FORMULA(prelu, vec_select(vec_lt(vec_zero(), x), x, (x * y)))
-DEFINE_FORMULA(relu_gradient,
-               vec_select(vec_le(x, vec_zero()), vec_zero(), vec_select(vec_eq(x, x), y, x)))
+DEFINE_FORMULA(relu_gradient, vec_select(vec_le(x, vec_zero()), vec_zero(), y))
 
 #define IN_BF16(X, ...) X(BF16, __VA_ARGS__)
 #define IN_FLOATS(X, ...) X(BF16, __VA_ARGS__) X(F16, __VA_ARGS__)

@@ -132,8 +132,10 @@ static double gelu_tanh_slope(double x) {
 
 double ref_unary_slope(ref_function f, double x) {
     const double alpha = f.alpha, beta = f.beta, gate = (float)(alpha * x + beta);
+    if (isnan(x) && f.code == KILNN_RELU)
+        return alpha == 0 ? 1 : alpha;
     if (isnan(x))
-        return x;
+        return f.code == KILNN_CLAMP || f.code == KILNN_HARD_SIGMOID ? 0 : x;
     switch (f.code) {
     case KILNN_RELU:
         return x > 0 ? 1 : alpha;
