@@ -12,9 +12,11 @@ from kilnn._types import Array, Indices, Parameter, Tensor
 from kilnn._value import Value
 
 
-def concat(arrays: Sequence[Tensor], axis: int = 0, *, out: Tensor | None = None) -> Array:
-    """As numpy.concatenate, of arrays with one dtype."""
-    return _core.concat(src=arrays, axis=axis, dst=out)
+def concat(arrays: Sequence[Tensor], axis: int | None = 0, *, out: Tensor | None = None) -> Array:
+    """As numpy.concatenate."""
+    if axis is None:
+        arrays = [_core.as_array(array).reshape(-1) for array in arrays]
+    return _core.concat(src=arrays, axis=axis, dst=_dtypes.common(arrays) if out is None else out)
 
 
 def pad(

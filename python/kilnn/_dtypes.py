@@ -1,5 +1,7 @@
 """The dtypes of results."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -46,6 +48,11 @@ def promote(first: DType, second: DType) -> DType:
     return np.promote_types(first, second)
 
 
+def common(arrays: Sequence[Operand]) -> DType | None:
+    """None for no arrays, which the library reports."""
+    return reduce(promote, map(dtype_of, arrays)) if len(arrays) else None
+
+
 def needs_float64(what: str) -> TypeError:
     return TypeError(
         f"{what} needs float64, which kilnn does not compute in: "
@@ -58,4 +65,8 @@ def indices(values: Indices) -> object:
     if not isinstance(values, int | list | tuple | range):
         return values
     array = np.asarray(values)
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(
+            f"indices and lengths have dtype {array.dtype}: pass integers that fit int64"
+        )
     return array if array.size else array.astype(INT64)

@@ -1,14 +1,13 @@
 """Functions of each element."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Protocol
 
 import numpy as np
 
 from kilnn import _core
 from kilnn._core import dtype_of
-from kilnn._dtypes import BOOL, FLOAT32, FLOATS, DType, needs_float64, promote
+from kilnn._dtypes import BOOL, FLOAT32, FLOATS, INT64, DType, common, needs_float64, promote
 from kilnn._shapes import shape_of, shaped
 from kilnn._types import Activation, Array, Function, Operand, Tensor
 
@@ -63,7 +62,9 @@ def _number(value: float, other: DType) -> Array:
 
 
 def _operands(a: Operand | float, b: Operand | float) -> tuple[Operand, Operand, DType]:
-    if isinstance(a, int | float):
+    if isinstance(a, int) and isinstance(b, int):
+        a = _number(a, INT64)
+    elif isinstance(a, int | float):
         a = _number(a, FLOAT32 if isinstance(b, int | float) else dtype_of(b))
     if isinstance(b, int | float):
         b = _number(b, dtype_of(a))
@@ -171,8 +172,7 @@ def weighted_sum(
     arrays: Sequence[Operand], scales: Sequence[float] | None = None, *, out: Operand | None = None
 ) -> Array:
     """scales[0] * arrays[0] + scales[1] * arrays[1] + ..., in one pass. Scales default to 1."""
-    dtype = reduce(promote, map(dtype_of, arrays)) if len(arrays) else None
-    return _core.sum(src=arrays, scales=scales, dst=dtype if out is None else out)
+    return _core.sum(src=arrays, scales=scales, dst=common(arrays) if out is None else out)
 
 
 def _slopes(weight: Tensor, x: Tensor) -> Array:

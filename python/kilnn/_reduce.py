@@ -2,7 +2,7 @@
 
 from kilnn import _core
 from kilnn._core import dtype_of
-from kilnn._dtypes import FLOATS, INT64, DType, needs_float64
+from kilnn._dtypes import FLOATS, INT32, INT64, DType, needs_float64
 from kilnn._types import Activation, Array, Operand, Sizes, Tensor
 
 
@@ -14,9 +14,13 @@ def _reduce(
     )
 
 
-def _total_dtype(x: Tensor) -> DType:
+def _total(kind: str, x: Tensor, axis: Sizes | None, keepdims: bool, out: Tensor | None) -> Array:
     dtype = dtype_of(x)
-    return dtype if dtype in FLOATS else INT64
+    if dtype in FLOATS:
+        return _reduce(kind, x, axis, keepdims, dtype if out is None else out)
+    if out is None and dtype.kind != "b" and dtype.itemsize < INT32.itemsize:
+        x = _core.reorder(src=x, dst=INT32)  # the library would reduce these in float32
+    return _reduce(kind, x, axis, keepdims, INT64 if out is None else out)
 
 
 def _float_dtype(name: str, x: Tensor) -> DType:
@@ -30,14 +34,14 @@ def sum(
     x: Tensor, axis: Sizes | None = None, *, keepdims: bool = False, out: Tensor | None = None
 ) -> Array:
     """As numpy.sum. Integers and bools give int64."""
-    return _reduce("sum", x, axis, keepdims, _total_dtype(x) if out is None else out)
+    return _total("sum", x, axis, keepdims, out)
 
 
 def prod(
     x: Tensor, axis: Sizes | None = None, *, keepdims: bool = False, out: Tensor | None = None
 ) -> Array:
     """As numpy.prod. Integers and bools give int64."""
-    return _reduce("product", x, axis, keepdims, _total_dtype(x) if out is None else out)
+    return _total("product", x, axis, keepdims, out)
 
 
 def mean(

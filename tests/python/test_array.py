@@ -1,6 +1,7 @@
 """Array operations against NumPy."""
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -71,3 +72,18 @@ def test_fill_keeps_every_digit_of_an_integer():
     x = np.zeros(4, np.int64)
     kilnn.fill(x[::2], 2**62 + 1)
     assert x.tolist() == [2**62 + 1, 0, 2**62 + 1, 0]
+
+
+def test_concat_promotes_and_flattens_as_numpy_does():
+    x, small = random(2, 3), np.ones((2, 3), np.int8)
+    for parts in ([small, x], [x.astype(np.float16), x], [small, np.full((2, 3), 1000)]):
+        for axis in (0, None):
+            assert_same(kilnn.concat(parts, axis), np.concatenate(parts, axis))
+    with pytest.raises(TypeError, match="int64 with float32 needs float64"):
+        kilnn.concat([np.ones((2, 3), np.int64), x])
+
+
+@pytest.mark.parametrize("indices", [[0.5], [2**70], [True]])
+def test_listed_indices_must_be_integers(indices):
+    with pytest.raises(TypeError, match="pass integers"):
+        kilnn.take(random(3), indices)

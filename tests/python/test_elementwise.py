@@ -141,3 +141,15 @@ def test_softmax(name, data, shape, dtype):
     assert_close(getattr(kilnn, name)(x, axis), expected, dtype)
     y = expected.detach().float()
     assert_gradients([getattr(kilnn, f"{name}_backward")(grad, y, axis)], expected, grad, [source])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
+def test_totals_of_narrow_integers_are_exact(dtype):
+    x = np.full(200_001, 127, dtype)
+    assert_same(kilnn.sum(x), np.asarray(127 * x.size))
+    assert_same(kilnn.prod(x[:8]), np.asarray(127**8))
+
+
+def test_two_python_integers_keep_every_digit():
+    assert_same(kilnn.add(2**40, 1), np.asarray(2**40 + 1))
+    assert_same(kilnn.where(np.array([True, False]), 2**40 + 1, 2), np.array([2**40 + 1, 2]))
