@@ -83,17 +83,17 @@ def test_a_training_step(mode, form):
 @pytest.mark.parametrize("is_causal", [False, True])
 def test_a_transformer_layer(is_causal):
     layer = nn.TransformerEncoderLayer(32, 4, 64, dropout=0, activation="gelu", batch_first=True)
-    x = torch.randn(2, 9, 32, requires_grad=True)
-    mask = nn.Transformer.generate_square_subsequent_mask(9)
+    x = torch.randn(2, 64, 32, requires_grad=True)
+    mask = nn.Transformer.generate_square_subsequent_mask(64)
     check(lambda: layer(x, mask, is_causal=is_causal), x, list(layer.parameters()))
     assert not calls("torch")
 
 
-@pytest.mark.parametrize("keys", [100, 300])
+@pytest.mark.parametrize(("queries", "keys"), [(60, 100), (600, 100), (600, 1100)])
 @pytest.mark.parametrize("masking", ["none", "causal", "mask"])
-def test_attention_over_several_blocks(masking, keys):
-    q, k, v = (torch.randn(2, 3, n, 16, requires_grad=True) for n in (200, keys, keys))
-    mask = torch.rand(2, 1, 200, keys) > 0.5
+def test_attention_over_several_blocks(masking, queries, keys):
+    q, k, v = (torch.randn(2, 3, n, 16, requires_grad=True) for n in (queries, keys, keys))
+    mask = torch.rand(2, 1, queries, keys) > 0.5
     mask[:, :, 7] = False
     options = {"is_causal": masking == "causal", "attn_mask": mask if masking == "mask" else None}
     assert len(check(lambda: F.scaled_dot_product_attention(q, k, v, **options), q, k, v)) == 2
@@ -152,6 +152,20 @@ def test_activations_in_place(name):
         return whole
 
     assert check(change_a_view) == {name}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("function", [F.relu, F.leaky_relu, F.relu6, F.hardsigmoid, F.gelu])
+def test_gradients_at_nan(function, dtype):
+    # Whole vectors: PyTorch's own scalar loops treat a NaN differently.
+    x = torch.tensor([torch.nan, 1, -1, 0] * 32, dtype=dtype, requires_grad=True)
+    assert len(check(lambda: function(x), x, dtype=dtype)) == 2
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(100, 1e-38), (1e-20, 1e30)])
+def test_addmm_with_factors_far_apart(alpha, beta):
+    a = torch.randn(4, 4)
+    assert check(lambda: torch.addmm(0 * a, a, a, alpha=alpha, beta=beta) / alpha)
 
 
 def test_a_single_value_stands_for_every_axis():

@@ -67,7 +67,11 @@ def test_samples(op, dtype):
     samples, reached = list(op.sample_inputs("cpu", dtype, requires_grad=True)), set()
     if op.name.endswith("softplus"):  # all of its own samples have a low threshold
         samples.append(SampleInput(samples[0].input))
-    for sample in random.Random(0).sample(samples, min(SAMPLES, len(samples))):
+    samples = random.Random(0).sample(samples, min(SAMPLES, len(samples)))
+    if op.name.endswith("attention"):  # its own are so small that PyTorch keeps their gradients
+        x = torch.randn(2, 4, 64, 8, dtype=dtype, requires_grad=True)
+        samples.append(SampleInput(x, x, x))
+    for sample in samples:
         for x in variants(op, sample.input):
             call = functools.partial(op, x, *sample.args, **sample.kwargs)
             reached |= check(call, x, sample.args, sample.kwargs, dtype=dtype)

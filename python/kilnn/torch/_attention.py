@@ -1,5 +1,6 @@
 """The CPU's flash attention, which scaled_dot_product_attention calls."""
 
+import itertools
 import math
 from typing import cast
 
@@ -9,8 +10,11 @@ from torch import Tensor
 from kilnn import _core
 from kilnn.torch._host import CONTIGUOUS, HOST, MAKERS, Kernel, takes
 
-# Queries at a time in the backward pass, so that its memory grows only with the number of keys.
-_BLOCK = 128
+# The backward pass works on blocks of scores that stay in cache, whatever the problem's size.
+_SCORES_PER_THREAD = 1 << 17
+_BLOCK_QUERIES, _BLOCK_KEYS = 128, 512
+# PyTorch's backward pass is the faster on few scores, and on a narrow strip of them.
+_LEAST_SCORES, _MOST_ASPECT = 1 << 15, 64
 
 
 def _takes(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> bool:
@@ -61,16 +65,22 @@ def _product(a: Tensor, b: Tensor, steps: object = None, out: Tensor | None = No
     return cast(Tensor, _core.matmul(HOST, src=a, weights=b, post=steps, dst=dst))
 
 
-def _weights(
-    query: Tensor, key: Tensor, masks: list[Tensor], log_sum_exp: Tensor, scale: float
-) -> Tensor:
-    steps = [
-        ("linear", scale),
-        *(("add", mask) for mask in masks),
-        ("subtract", log_sum_exp),
-        "exp",
-    ]
-    return _product(query, key.mT, steps)
+def _cuts(size: int, step: int) -> list[slice]:
+    """Into the fewest even parts of at most `step`."""
+    parts = -(-size // max(step, 1))
+    return [slice(size * i // parts, size * (i + 1) // parts) for i in range(parts)]
+
+
+def _blocks(batch: int, heads: int, queries: int, keys: int, is_causal: bool) -> list[list[slice]]:
+    """The cuts of each axis of the scores. Short blocks can skip most of a causal mask's zeros."""
+    room = _SCORES_PER_THREAD * torch.get_num_threads()
+    columns = min(keys, max(_BLOCK_KEYS, room // (batch * heads * _BLOCK_QUERIES)))
+    rows = min(queries, _BLOCK_QUERIES if is_causal else 2 * _BLOCK_QUERIES)
+    if not is_causal:
+        rows = min(queries, max(rows, room // (batch * heads * columns)))
+    matrices = room // (rows * columns)
+    steps = (matrices // heads, matrices, rows, columns)
+    return list(map(_cuts, (batch, heads, queries, keys), steps))
 
 
 def attention_backward(
@@ -86,35 +96,39 @@ def attention_backward(
     attn_mask: Tensor | None = None,
     scale: float | None = None,
 ) -> object:
-    """Five matrix products with fused tails for each block of queries."""
-    if not _takes(query, key, value, attn_mask, dropout_p) or key.shape[1] != query.shape[1]:
+    """Five matrix products with fused tails for each block of scores."""
+    shape = (*query.shape[:3], key.shape[-2])
+    if query.dtype is not torch.float32 or not _takes(query, key, value, attn_mask, dropout_p):
         return None
-    if query.dtype is not torch.float32:
+    is_strip = max(shape[2:]) > _MOST_ASPECT * min(shape[2:])
+    if key.shape[1] != shape[1] or math.prod(shape) < _LEAST_SCORES or is_strip:
         return None
-    scale = query.shape[3] ** -0.5 if scale is None else scale
-    queries, keys = query.shape[2], key.shape[2]
-    grads = [_heads_inside(x.shape, x.dtype).zero_() for x in (query, key, value)]
+    scaling = ("linear", query.shape[3] ** -0.5 if scale is None else scale)
+    blocks = _blocks(shape[0], shape[1], shape[2], shape[3], is_causal)
+    # Whether the queries' gradient is a sum over several blocks, and whether the others are.
+    adds = (len(blocks[3]) > 1, *[len(blocks[2]) > 1 or is_causal] * 2)
+    grads = [_heads_inside(x.shape, x.dtype) for x in (query, key, value)]
+    for total in itertools.compress(grads, adds):
+        total.zero_()
     offsets = _product(grad.unsqueeze(3), result.unsqueeze(4))
-    for start in range(0, queries, _BLOCK):
-        rows = slice(start, min(start + _BLOCK, queries))
-        seen = slice(0, min(rows.stop, keys) if is_causal else keys)
-        q, g, k, v = query[:, :, rows], grad[:, :, rows], key[:, :, seen], value[:, :, seen]
-        masks = (
-            []
-            if attn_mask is None
-            else [attn_mask.expand(*query.shape[:3], keys)[:, :, rows, seen]]
-        )
-        if is_causal:
-            masks.append(q.new_full((q.shape[2], seen.stop), -math.inf).triu_(start + 1))
-        weights = _weights(q, k, masks, log_sum_exp[:, :, rows, None], scale)
-        steps = [("subtract", offsets[:, :, rows, 0]), ("multiply", weights), ("linear", scale)]
+    for n, h, rows, columns in itertools.product(*blocks):
+        if is_causal and columns.start >= rows.stop:
+            continue
+        seen = slice(columns.start, min(columns.stop, rows.stop)) if is_causal else columns
+        q, g, k, v = query[n, h, rows], grad[n, h, rows], key[n, h, seen], value[n, h, seen]
+        steps: list[object] = [scaling]
+        if attn_mask is not None:
+            steps.append(("add", attn_mask.expand(shape)[n, h, rows, seen]))
+        if is_causal and seen.stop > rows.start + 1:
+            future = q.new_full((q.shape[2], k.shape[2]), -math.inf)
+            steps.append(("add", future.triu_(rows.start - seen.start + 1)))
+        weights = _product(q, k.mT, [*steps, ("subtract", log_sum_exp[n, h, rows, None]), "exp"])
+        steps = [("subtract", offsets[n, h, rows, 0]), ("multiply", weights), scaling]
         scores_grad = _product(g, v.mT, steps)
-        _product(scores_grad, k, None, grads[0][:, :, rows])
-        for total, a, b in (
-            (grads[1][:, :, seen], scores_grad, q),
-            (grads[2][:, :, seen], weights, g),
-        ):
-            _product(a.mT, b, ("add", total), total)
+        terms = ((rows, scores_grad, k), (seen, scores_grad.mT, q), (seen, weights.mT, g))
+        for whole, is_sum, (part, a, b) in zip(grads, adds, terms, strict=True):
+            total = whole[n, h, part]
+            _product(a, b, ("add", total) if is_sum else None, total)
     return tuple(grads)
 
 

@@ -15,7 +15,7 @@ def _product(addend: Tensor | None, a: Tensor, b: Tensor, beta: float, alpha: fl
             addend.expand(*a.shape[:-1], b.shape[-1])
             steps = [("linear", alpha)]
         else:
-            steps = [("linear", alpha / beta), ("add", addend), ("linear", beta)]
+            steps = [("linear", alpha), ("add", addend if beta == 1 else addend.float() * beta)]
         addend = None
     new = MAKERS[a.dtype, CONTIGUOUS]
     return _core.matmul(HOST, src=a, weights=b, bias=addend, post=steps, dst=new)
