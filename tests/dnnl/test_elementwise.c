@@ -144,8 +144,8 @@ static void prelu(void) {
     const dnnl_data_type_t type = goes_back ? random_float() : random_type();
     const kilnn_list shape = random_image((int)random_int(1, 5));
     add_data(p, DNNL_ARG_SRC, READ, type, shape);
-    const operand *weights =
-        add_free(p, DNNL_ARG_WEIGHTS, READ, mostly(type, dnnl_f32), with_some_ones(shape));
+    const kilnn_list slopes = with_some_ones(shape);
+    const operand *weights = add_free(p, DNNL_ARG_WEIGHTS, READ, mostly(type, dnnl_f32), slopes);
     add_free(p, DNNL_ARG_DST, WRITTEN, type, shape);
     ref_array dst = meaning(p, DNNL_ARG_SRC);
     ref_binary(&dst, KILNN_PRELU, &weights->stored);

@@ -94,6 +94,9 @@ bool crashes_onednn(const problem *p, const char *implementation) {
            (is_by(implementation, "gemm:jit") && find(p, DNNL_ARG_SRC) &&
             find(p, DNNL_ARG_SRC)->type == dnnl_bf16 &&
             has_post_op(p, dnnl_binary_ge, dnnl_binary_ne)) ||
+           (is_by(implementation, "brg_matmul") && find(p, DNNL_ARG_DST) &&
+            find(p, DNNL_ARG_DST)->tag == dnnl_cabd &&
+            has_post_op(p, dnnl_binary_add, dnnl_binary_select)) ||
            (is_by(implementation, "lrn_jit") && p->size == 1) ||
            (p->forward && p->algorithm >= dnnl_softmax_accurate && mixes_layouts(p));
 }
