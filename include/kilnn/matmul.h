@@ -26,11 +26,16 @@ typedef struct kilnn_matmul_args {
     kilnn_tensor dst;     // (..., m, n)
     kilnn_post post;
     // Allows a method with fewer multiplications, for large f32 products with packed weights, on
-    // CPUs where it is faster. Each column of the weights must have a root mean square near 1: put
-    // its size in their scale. A sum's error is then within 2e-6 of the product of its row's and
-    // its column's 2-norms. An infinity in src gives NaN, and bits depend on the number of rows.
+    // CPUs where it is faster. The weights must be finite, and each column must be free of outliers
+    // and have a root mean square near KILNN_PAIRED_WEIGHT_SIZE: put the rest in their scale. A
+    // sum's error is then within 2e-6 of the product of its row's and its column's 2-norms. A row
+    // of src that is not finite, or that a few huge values dominate, gets plain terms. The method
+    // goes by the rows under one index of dst's first axis, so a 2-D src is never paired.
     bool may_pair_terms;
 } kilnn_matmul_args;
+
+// 2^-16: so small that no sum overflows before the weights' scale is applied.
+#define KILNN_PAIRED_WEIGHT_SIZE (1.0F / 65536)
 
 KILNN_API kilnn_status kilnn_matmul(const kilnn_matmul_args *args);
 KILNN_API kilnn_status kilnn_matmul_shape(const kilnn_matmul_args *args, kilnn_list *shape);
@@ -38,7 +43,8 @@ KILNN_API kilnn_status kilnn_matmul_plan(const kilnn_matmul_args *args, kilnn_pl
 
 // Describes the packed form of args->weights. Of the other fields it reads only src's type, which
 // is f32 if src is left out. It is used as kilnn_conv_packed is, but weights packed for f32 serve
-// any float src. With packed weights a row gives the same bits alone as among others.
+// any float src. With packed weights a row gives the same bits alone as among others;
+// with may_pair_terms, an entry of a batch does.
 KILNN_API kilnn_status kilnn_matmul_packed(const kilnn_matmul_args *args, kilnn_tensor *packed);
 
 KILNN_END_C

@@ -4,6 +4,7 @@
 #include "base/overlap.h"
 #include "kilnn/matmul.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -12,9 +13,9 @@ enum {
 };
 
 static bool would_pair(int64_t rows, int64_t terms, int64_t columns) {
-    kilnn_matmul_args args = {.src = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(rows, terms)),
+    kilnn_matmul_args args = {.src = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(1, rows, terms)),
                               .weights = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(terms, columns)),
-                              .dst = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(rows, columns)),
+                              .dst = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(1, rows, columns)),
                               .may_pair_terms = true};
     kilnn_tensor packed;
     kilnn_plan *plan = NULL;
@@ -27,21 +28,43 @@ static bool would_pair(int64_t rows, int64_t terms, int64_t columns) {
     return pairs;
 }
 
-// The product of src and a constant (terms, columns), whose columns are brought to unit size in
-// place. None if they cannot be.
+static kilnn_value column_norms(kilnn_graph *graph, kilnn_value weights, float p) {
+    const kilnn_reduce_args by_column = {.kind = KILNN_REDUCE_NORM, .axes = KILNN_LIST(0), .p = p};
+    return kilnn_graph_reduce(graph, weights, &by_column);
+}
+
+// Whether every column is finite, of moderate size, and spread over enough terms. The square of its
+// 1-norm over its 2-norm counts the terms that carry it.
+static bool suit_pairing(const kilnn_tensor *sums, const kilnn_tensor *norms, float terms) {
+    if (!sums || !norms)
+        return false;
+    const float least_ratio = sqrtf(fmaxf(4, terms / 32));
+    for (int64_t i = 0; i < sums->shape[0]; i++) {
+        const float sum = ((const float *)sums->data)[i], norm = ((const float *)norms->data)[i];
+        if (!(norm < 0x1p20F && sum >= least_ratio * norm && sum <= terms * norm + FLT_MIN))
+            return false;
+    }
+    return true;
+}
+
+// The product of src and a constant (terms, columns), whose columns are brought to one size in
+// place. None if they do not suit. A column of zeros has a scale of 0, which leaves just the bias.
 static kilnn_value paired_product(kilnn_graph *graph, const kn_node *node, kilnn_value src,
                                   kilnn_value weights) {
     const float terms = (float)kn_tensor_of(graph, weights)->shape[0];
-    const kilnn_reduce_args by_column = {.kind = KILNN_REDUCE_NORM, .axes = KILNN_LIST(0), .p = 2};
-    kilnn_value sizes = kilnn_graph_reduce(graph, weights, &by_column);
-    sizes = kilnn_graph_unary(graph, KILNN_LINEAR, sizes, 1 / sqrtf(terms), 1e-18F);
-    const kilnn_reduce_args most = {.kind = KILNN_REDUCE_MAX};
-    if (!isfinite(kn_number(graph, kilnn_graph_reduce(graph, sizes, &most))))
+    const kilnn_value sums = column_norms(graph, weights, 1);
+    const kilnn_value norms = column_norms(graph, weights, 2);
+    if (!suit_pairing(kilnn_graph_read(graph, sums), kilnn_graph_read(graph, norms), terms))
+        return KILNN_NO_VALUE;
+    const kilnn_value sizes = kilnn_graph_unary(graph, KILNN_LINEAR, norms,
+                                                1 / (sqrtf(terms) * KILNN_PAIRED_WEIGHT_SIZE), 0);
+    const kilnn_value divisors = kilnn_graph_unary(graph, KILNN_CLAMP, sizes, FLT_MIN, FLT_MAX);
+    if (kn_is_stopped(graph))
         return KILNN_NO_VALUE;
     const kilnn_tensor *matrix = kn_tensor_of(graph, weights);
     kn_graph_check(graph, kilnn_binary(&(kilnn_binary_args){.function = KILNN_DIVIDE,
                                                             .a = *matrix,
-                                                            .b = *kn_tensor_of(graph, sizes),
+                                                            .b = *kn_tensor_of(graph, divisors),
                                                             .dst = *matrix}));
     const kilnn_value inputs[] = {src, kilnn_graph_scaled(graph, weights, sizes, 0),
                                   kn_input(node, 2)};
@@ -110,10 +133,10 @@ bool kn_ready_for_pairing(kilnn_graph *graph, kn_node *node) {
                  : weights->rank != 2))
         return false;
     const int64_t terms = weights->shape[is_conv], columns = weights->shape[!is_conv];
-    const int64_t rows =
-        node->is_described
-            ? kn_element_count(kn_tensor_of(graph, kn_output(node))) / kn_max(columns, 1)
-            : ASSUMED_ROWS;
+    const kilnn_tensor *dst = kn_tensor_of(graph, kn_output(node));
+    const int64_t rows = node->is_described
+                             ? kn_volume(dst->rank - 1, dst->shape + 1) / kn_max(columns, 1)
+                             : ASSUMED_ROWS;
     if (!would_pair(rows, terms, columns))
         return false;
     const int first_value = graph->value_count;

@@ -1,10 +1,9 @@
 #include "kernels/gemm_paired.h"
 
+#include "kilnn/matmul.h"
 #include "simd/vec.h"
 
 #if defined(__x86_64__) && VEC_LANES == 16
-
-#include <float.h>
 
 enum {
     MOST_ROWS = 10, // 20 sums, a group's rows of b, its values of a, and a pair's two sums
@@ -13,38 +12,47 @@ enum {
     VECTORS = 2,
     TILE_COLUMNS = VECTORS * VEC_LANES,
     PANEL_COLUMNS = 2 * TILE_COLUMNS,
+    PLAIN_ROWS = 2,
     GROUP = 3 // terms: a pair, and a plain one
 };
 
-KN_INLINE float mean_square(const float *row, int64_t terms, float factor) {
-    vec sums[2] = {vec_zero(), vec_zero()};
-    int64_t t = 0;
-    for (; t + 2 * VEC_LANES <= terms; t += 2 * VEC_LANES)
+// Adds up the squares of a row's terms, and counts those whose size is over `floor`.
+KN_INLINE float count_over(const float *row, int64_t terms, float floor, float *squares) {
+    vec sums[2] = {vec_zero(), vec_zero()}, counts[2] = {vec_zero(), vec_zero()};
+    for (int64_t t = 0; t < terms; t += 2 * VEC_LANES) {
+        const bool is_last = t + 2 * VEC_LANES > terms;
         FOR_EACH (i, 2) {
-            const vec x = vec_load(row + t + i * VEC_LANES) * vec_splat(factor);
+            const int64_t at = t + i * VEC_LANES;
+            const vec x =
+                is_last
+                    ? vec_load_part(row + at, vec_first((int)kn_clamp(terms - at, 0, VEC_LANES)))
+                    : vec_load(row + at);
             sums[i] = vec_fma(x, x, sums[i]);
+            counts[i] = vec_select(vec_lt(vec_splat(floor), vec_abs(x)), counts[i] + vec_splat(1),
+                                   counts[i]);
         }
-    for (; t < terms; t += VEC_LANES) {
-        const vec_part part = vec_first((int)kn_min(terms - t, VEC_LANES));
-        const vec x = vec_load_part(row + t, part) * vec_splat(factor);
-        sums[0] = vec_fma(x, x, sums[0]);
     }
-    return vec_sum(sums[0] + sums[1]) / (float)terms;
+    if (squares)
+        *squares = vec_sum(sums[0] + sums[1]);
+    return vec_sum(counts[0] + counts[1]);
 }
 
-// 0 for a row of zeros, which then gives exactly zeros.
-static float row_scale(const float *row, int64_t terms) {
-    float size = __builtin_sqrtf(mean_square(row, terms, 1));
-    if (!(size > 0x1p-50F && size < 0x1p50F)) {
-        const float factor = size < 1 ? 0x1p80F : 0x1p-80F;
-        size = __builtin_sqrtf(mean_square(row, terms, factor)) / factor;
-    }
-    size = size < 0x1p126F ? size * 1.414F : 0x1p126F;
+// A power of 2 near the row's root mean square. 0 if the row needs plain terms: it is not finite,
+// is of an extreme size, or owes its size to a few terms, whose rounding would drown the others.
+// A row of zeros is told apart by `is_zero`.
+static float size_for_pairing(const float *row, int64_t terms, bool *is_zero) {
+    float squares;
+    const float nonzero = count_over(row, terms, 0, &squares);
+    float size = __builtin_sqrtf(2 * squares / (float)terms);
+    *is_zero = nonzero == 0 && squares == 0;
+    if (!(size > 0x1p-50F && size < 0x1p50F))
+        return 0;
     uint32_t bits;
     memcpy(&bits, &size, sizeof bits);
     bits &= 0x7f800000;
     memcpy(&size, &bits, sizeof size);
-    return size;
+    const float large = count_over(row, terms, size / 32, NULL);
+    return large >= 4 && 8 * large >= nonzero ? size : 0;
 }
 
 static void stage(const kn_product *p, int64_t terms, float *staged) {
@@ -52,8 +60,11 @@ static void stage(const kn_product *p, int64_t terms, float *staged) {
                                                     0, 0, 1, 0, 0, 1, 0, 0, 1};
     const int64_t paired = terms - terms % GROUP;
     for (int64_t r = 0; r < p->rows; r++, staged += KN_PAIRS_PITCH) {
-        const float *row = p->a + kn_row(p->a_rows, r), scale = row_scale(row, terms);
-        const vec factor = vec_splat(scale >= FLT_MIN ? 1 / scale : 0);
+        const float *row = p->a + kn_row(p->a_rows, r);
+        bool is_zero;
+        const float scale = size_for_pairing(row, terms, &is_zero) / KILNN_PAIRED_WEIGHT_SIZE;
+        staged[KN_PAIRS_IS_PLAIN] = scale == 0 && !is_zero ? 1 : 0;
+        const vec factor = vec_splat(scale == 0 ? 1 : 1 / scale);
         vec products = vec_zero();
         int64_t t = 0, phase = 0;
         for (; t + VEC_LANES < paired; t += VEC_LANES, phase = phase == GROUP - 1 ? 0 : phase + 1) {
@@ -163,6 +174,28 @@ static void (*const by_size[][2])(panel_work *, int64_t,
                                           [9] = {multiply_9_0, multiply_9_1},
                                           [10] = {multiply_10_0, multiply_10_1}};
 
+// Replaces the sums of the tile's rows that may not be paired.
+static void multiply_plain(panel_work *w, int64_t row, const int *listed, int count) {
+    const kn_product *p = w->product;
+    for (int first = 0; first < count; first += PLAIN_ROWS) {
+        int rows[PLAIN_ROWS];
+        vec sums[PLAIN_ROWS][2 * VECTORS] = {0};
+        FOR_EACH (r, PLAIN_ROWS)
+            rows[r] = listed[kn_min(first + r, count - 1)];
+        const float *a = p->a + row * KN_PAIRS_PITCH + KN_PAIRS_HEAD, *b = p->b;
+        for (int64_t t = 0; t < w->terms; t++, b += p->b_step)
+            FOR_EACH (v, 2 * VECTORS) {
+                const vec weights = vec_load_part(b + v * VEC_LANES, w->parts[v]);
+                FOR_EACH (r, PLAIN_ROWS)
+                    sums[r][v] =
+                        vec_fma(vec_splat(a[rows[r] * KN_PAIRS_PITCH + t]), weights, sums[r][v]);
+            }
+        FOR_EACH (r, PLAIN_ROWS)
+            FOR_EACH (v, 2 * VECTORS)
+                w->sums[rows[r]][v] = sums[r][v];
+    }
+}
+
 KN_INLINE void finish_rows(const panel_work *w, int64_t row, int rows) {
     const kn_product *p = w->product;
     const kn_finish f = p->finish;
@@ -236,8 +269,13 @@ static void multiply(const kn_product *p, int64_t terms) {
     for (int64_t row = 0; row < p->rows; tiles--) {
         const int rows = tiles > 0 ? (int)kn_min(kn_ceil_div(p->rows - row, tiles), MOST_ROWS) : 1;
         prefetch_results(p, row, rows);
-        for (int half = 0; half < halves; half++)
+        int plain[MOST_ROWS], plain_count = 0;
+        for (int r = 0; r < rows; r++)
+            if (p->a[(row + r) * KN_PAIRS_PITCH + KN_PAIRS_IS_PLAIN] != 0)
+                plain[plain_count++] = r;
+        for (int half = 0; half < halves && plain_count < rows; half++)
             by_size[rows][p->columns == PANEL_COLUMNS](&w, row, half);
+        multiply_plain(&w, row, plain, plain_count);
         finish_rows(&w, row, rows);
         row += rows;
     }

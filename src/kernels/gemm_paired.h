@@ -4,16 +4,18 @@
 //
 // The last two terms belong to a row and to a column alone. Some CPUs add in units apart from those
 // that multiply. Pairing two terms of every three keeps both kinds busy, with a third fewer
-// multiply-adds. The sums a + b lose the smaller one's digits, so both must be of unit size.
+// multiply-adds. The sums a + b lose the smaller one's digits, so both must be of like size.
 #ifndef KN_KERNELS_GEMM_PAIRED_H
 #define KN_KERNELS_GEMM_PAIRED_H
 
 #include "kernels/product.h"
 
-// A staged row is divided by a power of 2 near its root mean square. It starts with these.
+// A staged row is divided by a power of 2 that brings it near the weights' size, unless it is to
+// have plain terms. It starts with these.
 enum {
     KN_PAIRS_SCALE,
     KN_PAIRS_ROW_TERM,
+    KN_PAIRS_IS_PLAIN,
     KN_PAIRS_HEAD = 16, // floats before its terms
     KN_PAIRS_MOST_TERMS = 1024,
     KN_PAIRS_PITCH =

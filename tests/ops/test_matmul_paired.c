@@ -10,7 +10,7 @@ static float *elements(const kilnn_tensor *tensor) {
 // Rows of very different sizes, some of zeros, and some that are all positive as after a ReLU.
 static kilnn_tensor random_rows(int64_t rows, int64_t terms) {
     static const float sizes[] = {1, 1, 1, 0, 1e-3F, 1e4F, 1e-25F, 1e25F};
-    const kilnn_tensor src = random_f32(KILNN_LIST(rows, terms), DENSE, false);
+    const kilnn_tensor src = random_f32(KILNN_LIST(1, rows, terms), DENSE, false);
     for (int64_t r = 0; r < rows; r++) {
         const float size = sizes[random_int(0, 7)], shift = one_in(2) ? 1 : 0;
         for (int64_t t = 0; t < terms; t++)
@@ -45,12 +45,13 @@ static void paired_problem(void) {
     const int64_t columns = 100000 / terms + random_int(64, 130);
     const kilnn_tensor weights = new_tensor(KILNN_F32, KILNN_LIST(terms, columns), DENSE);
     const kilnn_tensor scale = random_f32(KILNN_LIST(columns), DENSE, false);
-    fill_uniform(&weights, -sqrt(3), sqrt(3));
+    fill_uniform(&weights, -sqrt(3) * KILNN_PAIRED_WEIGHT_SIZE, sqrt(3) * KILNN_PAIRED_WEIGHT_SIZE);
+    fill_uniform(&scale, -1 / KILNN_PAIRED_WEIGHT_SIZE, 1 / KILNN_PAIRED_WEIGHT_SIZE);
     const bool rectifies = one_in(2);
     kilnn_matmul_args args = {.src = random_rows(rows, terms),
                               .weights = weights,
                               .bias = random_f32(KILNN_LIST(columns), DENSE, false),
-                              .dst = new_tensor(KILNN_F32, KILNN_LIST(rows, columns), DENSE),
+                              .dst = new_tensor(KILNN_F32, KILNN_LIST(1, rows, columns), DENSE),
                               .may_pair_terms = true};
     if (one_in(2))
         fill(&args.bias, 0);

@@ -301,7 +301,7 @@ static const char *kernel_name(const kn_matmul_plan *plan) {
 void kn_matmul_block(kn_matmul_plan *plan, int64_t rows) {
     plan->width = kn_gemm()->panel_columns;
     plan->copies_a = plan->a.given != plan->a.staged;
-    if (plan->may_pair_terms && kn_pairing_pays(plan, rows))
+    if (plan->may_pair_terms && kn_pairing_pays(plan))
         block_pairs(plan);
     else if (kn_matmul_uses_dots(plan))
         block_dots(plan);

@@ -17,7 +17,14 @@ static bool adds_in_separate_units(void) {
 #endif
 }
 
-bool kn_pairing_pays(const kn_matmul_plan *plan, int64_t rows) {
+// The first axis counts for nothing, so that an entry has the same bits alone and in a batch.
+static int64_t rows_in_batch_entry(const kn_matmul_plan *plan) {
+    const kilnn_tensor *dst = kn_plan_tensor(&plan->base, plan->slots[KN_MATMUL_C]);
+    return dst->rank > 2 ? kn_volume(dst->rank - 2, dst->shape + 1) : 1;
+}
+
+bool kn_pairing_pays(const kn_matmul_plan *plan) {
+    const int64_t rows = rows_in_batch_entry(plan);
     const int64_t terms = plan->terms.size, columns = plan->columns.size;
     return kn_gemm_paired()->multiply && adds_in_separate_units() && plan->method == KN_BY_GEMM &&
            plan->b_source == KN_B_PACKED && plan->a.given == KILNN_F32 &&

@@ -92,7 +92,7 @@ int64_t kn_matmul_choose(kn_matmul_plan *plan, kn_matmul_axis *axes, int count);
 void kn_matmul_block(kn_matmul_plan *plan, int64_t rows);
 void kn_matmul_run(const kn_run *run);
 
-bool kn_pairing_pays(const kn_matmul_plan *plan, int64_t rows);
+bool kn_pairing_pays(const kn_matmul_plan *plan);
 
 // The packing of a matrix of this size, for a supported pair of types.
 kn_packing kn_matmul_packing(kilnn_type src, kilnn_type weights, int64_t terms, int64_t columns);
