@@ -11,8 +11,10 @@ using dims = memory::dims;
 using tag = memory::format_tag;
 constexpr auto f32 = memory::data_type::f32;
 
-static const engine cpu(engine::kind::cpu, 0);
-static stream queue(cpu);
+// NOLINTBEGIN(cert-err58-cpp): empty handles throw nothing
+static engine cpu;
+static stream queue;
+// NOLINTEND(cert-err58-cpp)
 static int failures;
 
 static memory::desc plain(const dims &shape) {
@@ -236,6 +238,8 @@ template <typename Habit> static void attempt(const char *name, Habit habit) {
 #define ATTEMPT(call) attempt(#call, [&] { call; })
 
 int main() {
+    cpu = engine(engine::kind::cpu, 0);
+    queue = stream(cpu);
     for (const dims &shape :
          {dims{32, 32, 3, 3}, dims{5, 3, 3, 3}, dims{2, 16, 8, 3, 3}, dims{16, 1, 1, 3, 3}}) {
         ATTEMPT(weights_outlive_their_primitive(shape));
