@@ -1,7 +1,6 @@
-"""Batch, layer and group norms, softmax, and their gradients. Instance norm is a batch norm."""
+"""Batch, layer and group norms, and their gradients. Instance norm is a batch norm."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -257,19 +256,6 @@ def group_norm_backward(
     )
 
 
-def softmax(log: bool, x: Tensor, axis: int, half_to_float: bool) -> object:
-    if half_to_float or not takes(x):
-        return None
-    return _core.softmax(HOST, src=x, axis=axis, log=log, dst=MAKERS[x.dtype, CONTIGUOUS])
-
-
-def softmax_backward(log: bool, grad: Tensor, y: Tensor, axis: int, dtype: torch.dtype) -> object:
-    if dtype is not y.dtype or not takes(y, grad):
-        return None
-    new = MAKERS[dtype, CONTIGUOUS]
-    return _core.softmax_backward(HOST, dst=y, dst_grad=grad, axis=axis, log=log, src_grad=new)
-
-
 KERNELS: dict[str, Kernel] = {
     "native_batch_norm": batch_norm,
     "native_batch_norm_backward": batch_norm_backward,
@@ -277,8 +263,4 @@ KERNELS: dict[str, Kernel] = {
     "native_layer_norm_backward": layer_norm_backward,
     "native_group_norm": group_norm,
     "native_group_norm_backward": group_norm_backward,
-    "_softmax": partial(softmax, False),
-    "_softmax_backward_data": partial(softmax_backward, False),
-    "_log_softmax": partial(softmax, True),
-    "_log_softmax_backward_data": partial(softmax_backward, True),
 }
