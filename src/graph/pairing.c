@@ -122,9 +122,17 @@ static bool may_change(const kn_value *constant) {
            kn_elements_are_distinct(&constant->tensor);
 }
 
+// PyTorch's attention layers put the sequence first, so that the batch would count as rows.
+static bool batch_has_moved(const kilnn_graph *graph, kilnn_value src) {
+    const kn_node *permute = kn_made_by(graph, src, KN_PERMUTE);
+    const kilnn_list *axes = permute ? permute->args : NULL;
+    return axes && (axes->count == 0 || axes->values[0] % axes->count != 0);
+}
+
 bool kn_ready_for_pairing(kilnn_graph *graph, kn_node *node) {
     const bool is_conv = node->kind == KN_CONV;
-    if ((!is_conv && node->kind != KN_MATMUL) || !kn_is_plain(node))
+    if ((!is_conv && node->kind != KN_MATMUL) || !kn_is_plain(node) ||
+        batch_has_moved(graph, kn_input(node, 0)))
         return false;
     const kilnn_tensor *weights = kilnn_graph_read(graph, kn_input(node, 1));
     if (!weights || weights->type != KILNN_F32 ||

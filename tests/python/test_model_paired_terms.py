@@ -75,3 +75,12 @@ def test_neither_batch_nor_threads_change_bits(case, rows):
         np.testing.assert_array_equal(layer(w, threads=threads)(x), alone)
     flat, matrix = layer(w, axes="b"), x.reshape(-1, len(w))
     np.testing.assert_array_equal(flat(matrix)[:1], flat(matrix[:1]))
+
+
+def test_a_batch_that_is_transposed_inwards_changes_no_bits(case):
+    x, w = case
+    body = "t = Transpose<perm = [1, 0, 2]>(x) y = MatMul(t, w)"
+    model = kilnn.Model(bytes_of(f"(float[b, s, k] x) => (float[s, b, n] y) {{ {body} }}", w=w))
+    batch = x.transpose(1, 0, 2)
+    alone = model.run({"x": batch[:1]})["y"]
+    np.testing.assert_array_equal(model.run({"x": batch})["y"][:, :1], alone)
