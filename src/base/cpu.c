@@ -65,7 +65,7 @@ static void detect_features(kn_cpu *cpu) {
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
     const bool bf16 = vnni && __builtin_cpu_supports("avx512bf16");
-    cpu->levels |= 2U | avx2_vnni << 2U | avx512 << 3U | vnni << 4U | bf16 << 5U;
+    cpu->levels |= 2U + 4U * avx2_vnni + 8U * avx512 + 16U * vnni + 32U * bf16;
 }
 
 uint64_t kn_enter_float_mode(bool flush_denormals) {

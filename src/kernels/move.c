@@ -111,7 +111,7 @@ static void copy_rows(void *dst, const void *src, const kn_row_copy *copy, int e
     const int64_t run = copy->count * element_bytes;
     const bool nearby_words = element_bytes == 4 && step <= VEC_NEARBY_STEP;
     const bool is_spaced = !VEC_IS_PORTABLE && step > 1 && step <= VEC_NEARBY_STEP &&
-                           copy->count >= (VEC_PARTS_ARE_FREE ? 4 : VEC_LANES);
+                           copy->count >= 4 && (VEC_PARTS_ARE_FREE || copy->count >= VEC_LANES);
     if (run == 0)
         return;
     if (step == 1)
@@ -269,7 +269,7 @@ KN_INLINE void transpose_lanes(char *dst, const char *src, kn_transposition t, i
 
 static bool suits_lanes(const kn_transposition *t, int bytes) {
     const int64_t shorter = kn_min(t->xs, t->ys);
-    if (VEC_IS_PORTABLE || bytes > 2 || shorter < (VEC_PARTS_ARE_FREE ? 5 : VEC_LANES))
+    if (shorter < (VEC_PARTS_ARE_FREE ? 5 : VEC_LANES) || bytes > 2 || VEC_IS_PORTABLE)
         return false;
     return t->src_step == 2 || (t->src_step == 1 && shorter * bytes < (int64_t)sizeof(bytes16));
 }

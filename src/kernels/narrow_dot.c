@@ -181,6 +181,7 @@ KN_INLINE void dot_tile(const kn_narrow_dots *d, tile *t, int64_t streamed, int6
 
 KN_INLINE void multiply_as(const kn_narrow_dots *d, kilnn_type type) {
     const int tallest = is_integer(type) ? 2 : MOST_HELD;
+    (void)tallest; // the portable set has no use for it
     tile t;
     t.streamed_flip = d->streamed.type == KILNN_S8 ? 0x8080 : 0;
     t.ahead = (uintptr_t)(STREAMED * d->streamed.rows.step * size_of(type));

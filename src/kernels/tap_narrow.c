@@ -207,6 +207,7 @@ static void run(kn_narrow_method method, const kn_tap_block *b, const kn_tap_cod
             s.src = b->src_bytes + plane * b->src_strides.plane * bytes;
             s.dst = b->dst_bytes +
                     (plane * b->dst_strides.plane + line_offset(&b->dst_strides, z, y)) * bytes;
+            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): plans pick only bodies that exist
             bodies[method][copies ? KILNN_U8 : type](b, &s);
         }
     }

@@ -133,7 +133,7 @@ static void expect_outputs(problem *p) {
         set_errors(values, p->rnn_scale != 0 && results.margin < 1e-3 ? 3 / p->rnn_scale : 1e-6);
         const bool sums = i == 0 && p->direction == dnnl_bidirectional_sum;
         for (int64_t at = 0; at < values->count && o && is_integer(o->type); at++) {
-            values->values[at] = values->values[at] * p->rnn_scale + (1 + sums) * p->rnn_shift;
+            values->values[at] = values->values[at] * p->rnn_scale + (1.0 + sums) * p->rnn_shift;
             values->errors[at] *= p->rnn_scale;
         }
         expect(p, outputs[i], *values);

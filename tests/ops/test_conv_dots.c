@@ -2,7 +2,11 @@
 #include "support/narrow_conv.h"
 #include "support/testing.h"
 
-#include <stdlib.h>
+static bool kernels_have(const char *suffix) {
+    kilnn_info info;
+    assert_ok(kilnn_get_info(&info));
+    return strstr(info.isa, suffix) != NULL;
+}
 
 static kilnn_status call_conv(const void *args) {
     return kilnn_conv(args);
@@ -44,7 +48,7 @@ static void sums_of_bytes_are_exact(void) {
     for_each_seed(300, exact_byte_problem);
     assert_reached("direct_int8");
     assert_reached("depthwise");
-    if (getenv("KILNN_MAX_ISA") && strchr(getenv("KILNN_MAX_ISA"), '_'))
+    if (kernels_have("_"))
         assert_reached("grouped_int8");
 }
 
@@ -163,7 +167,7 @@ static void channels_first_problem(void) {
 
 static void pointwise_bf16_on_planes(void) {
     for_each_seed(40, channels_first_problem);
-    if (getenv("KILNN_MAX_ISA") && strstr(getenv("KILNN_MAX_ISA"), "bf16"))
+    if (kernels_have("bf16"))
         assert_reached("pointwise_bf16");
 }
 

@@ -119,9 +119,11 @@ static void expect_lookup(lookup *l) {
     if (l->combine == KILNN_MULTIPLY)
         fill_integers(&l->updates, -1, 2);
     const ref_array updates = values_of(&l->updates), src = values_of(&l->src);
+    if (!l->places.values)
+        fail_test("the places were not listed");
     l->gathered = ref_zeros(l->places.shape);
     l->scattered = values_of(&l->src);
-    for (int64_t i = 0; i < updates.count; i++) {
+    for (int64_t i = 0; i < l->places.count; i++) {
         const int64_t place = (int64_t)l->places.values[i];
         l->gathered.values[i] = src.values[place];
         l->scattered.values[place] =

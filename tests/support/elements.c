@@ -56,7 +56,7 @@ static uint16_t encode_half(double value, int fraction_bits) {
     if (!isfinite(value))
         return (uint16_t)(sign | top << fraction_bits |
                           (isnan(value) ? 1 << (fraction_bits - 1) : 0));
-    const int exponent = value == 0 ? 1 : (int)fmax(ilogb(value) + top / 2, 1);
+    const int exponent = value == 0 || ilogb(value) < 1 - top / 2 ? 1 : ilogb(value) + top / 2;
     const int digits = (int)ldexp(fabs(value), top / 2 + fraction_bits - exponent);
     return (uint16_t)(sign | (((exponent - 1) << fraction_bits) + digits));
 }

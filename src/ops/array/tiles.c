@@ -32,7 +32,7 @@ void kn_plan_tiles(kn_tiled_plan *plan, kn_tile_writer *write, const kilnn_tenso
                    const kilnn_tensor *src, int64_t passes) {
     if (kn_plan_is_empty(&plan->base))
         return;
-    const int bytes = (int)kn_type_bytes(dst->type);
+    const int bytes = kilnn_type_bits(dst->type) / 8;
     int64_t least[KILNN_MAX_RANK];
     kn_order_axes(dst, plan->axes);
     for (int i = 0; i < dst->rank; i++) {

@@ -161,7 +161,7 @@ void kn_choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
         best = (method){kn_scatter_plan, kn_scatter_cycles(g)};
     else if (packing->winograd_tile && algorithm != KILNN_CONV_DIRECT && !has_scales)
         best = (method){kn_winograd_plan, kn_winograd_cycles(g, packing->winograd_tile)};
-    if (best.cycles == INFINITY)
+    if (!best.plan || best.cycles == INFINITY)
         best = fastest_plain_method(plan);
     else if (plan->words && kn_pointwise_cycles(plan) < best.cycles)
         best = (method){kn_pointwise_plan, kn_pointwise_cycles(plan)};
