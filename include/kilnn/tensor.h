@@ -49,10 +49,11 @@ typedef struct kilnn_tensor {
     // Zero, except in packed weights, whose strides mean nothing. See kilnn_conv_packed.
     uint64_t packing;
     // Optional, where an operation says so: an element q stands for (q - zero_point) * scale. A
-    // result x is stored as x * (1 / scale), rounded if the type is an integer, plus zero_point.
+    // result x is stored as x / scale, rounded if the type is an integer, plus zero_point. Except
+    // in kilnn_reorder, the quotient may be x * (1 / scale), whose last bit can differ.
     //
-    // The scale is a float, and the zero point an integer of up to 32 bits or, in an input, a
-    // float. Each has one element, unless the operation allows more. Their last axes then line up
+    // The scale is a finite float, and the zero point an integer of up to 32 bits or, in an input,
+    // a float. Each has one element, unless the operation allows more. Their last axes then line up
     // with this tensor's, and each size divides the one that it meets: weights (64, 32, 3, 3) have
     // a scale per output channel with (64, 1, 1, 1), and a matrix (4096, 512) has one per 32 rows
     // of each column with (128, 512). The structs are read when the operation is called or planned,

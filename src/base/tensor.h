@@ -74,8 +74,8 @@ static inline bool kn_varies(const kilnn_tensor *parameter) {
 // The size of a scale or a zero point, which may be null, along an axis of its tensor.
 static inline int64_t kn_parameter_size(const kilnn_tensor *tensor, const kilnn_tensor *parameter,
                                         int axis) {
-    axis -= parameter ? tensor->rank - parameter->rank : KILNN_MAX_RANK;
-    return axis >= 0 ? parameter->shape[axis] : 1;
+    axis -= parameter ? tensor->rank - parameter->rank : 0;
+    return parameter && axis >= 0 ? parameter->shape[axis] : 1;
 }
 
 kilnn_list kn_shape_of(const kilnn_tensor *tensor);
