@@ -76,7 +76,7 @@ install_python_packages() {
     install_packages python3-venv ca-certificates
     say "Installing $* in $folder"
     python3 -m venv --clear "$folder"
-    quietly "$folder/bin/pip" install "$@"
+    quietly "$folder/bin/pip" install --no-compile "$@"
     echo "$*" >"$folder/requirements"
 }
 
