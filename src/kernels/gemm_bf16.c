@@ -4,21 +4,9 @@
 
 #ifdef VEC_HAS_BF16
 #define KN_STORES_BF16_DIRECTLY
-#include "kernels/finish_coded.h"
+#include "kernels/gemm_halves.h"
 
-typedef uint16_t a_element;
-typedef uint32_t b_word;
-#define PADS_COLUMNS 1
 #define IS_COMPACT 0
-
-KN_INLINE vec splat_term(const a_element *a) {
-    return vec_splat_word(a);
-}
-
-KN_INLINE vec load_terms(tile_shape shape, const b_word *b, int v) {
-    (void)shape;
-    return vec_load_words(b + v * VEC_LANES, VEC_LANES);
-}
 
 KN_INLINE vec add_products(vec sums, vec a, vec b) {
     return vec_add_bf16_pairs(sums, a, b);
