@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx_support import bytes_of, model_of
 
@@ -155,3 +156,13 @@ def test_the_manual_lists_exactly_the_operators():
     table = re.findall(r'^    \{"(\w+)"', (root / "src/onnx/operators.c").read_text(), re.MULTILINE)
     section = (root / "docs/onnx.md").read_text().split("## Operators")[1].split("\n## ")[0]
     assert sorted(re.findall(r"`([A-Z]\w+)`", section)) == table
+
+
+@pytest.mark.parametrize("scales", [(0.6, 0.6), (1.7, 0.6), (2, 1.5)])
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_resize_before_opset_11_rounds_as_onnx_runtime_does(scales, mode):
+    text = f'(float[1,2,5,7] x) => (float[?,?,?,?] y) {{ y = Resize<mode = "{mode}">(x, s) }}'
+    model = bytes_of(text, opset=10, s=np.array([1, 1, *scales], np.float32))
+    x = np.arange(70, dtype=np.float32).reshape(1, 2, 5, 7)
+    (expected,) = onnxruntime.InferenceSession(model).run(None, {"x": x})
+    np.testing.assert_allclose(kilnn.Model(model).run({"x": x})["y"], expected, rtol=1e-5)

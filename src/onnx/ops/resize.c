@@ -83,6 +83,11 @@ static void add_axis(kilnn_resample_args *args, const resizing *r, int axis) {
     args->size.values[args->size.count++] = r->sizes[axis];
 }
 
+// Before opset 11 the rounding is unspecified. ONNX Runtime rounds up along an axis that shrinks.
+static bool rounds_up(const kn_call *c, const resizing *r, int axis) {
+    return c->opset < 11 && r->scales[axis] < 1;
+}
+
 // Both methods are separable, so any tensor can be resized one axis at a time.
 static kilnn_value resize_axis(const kn_call *c, kilnn_value x, const resizing *r, int axis,
                                kilnn_resample_args args) {
@@ -91,6 +96,8 @@ static kilnn_value resize_axis(const kn_call *c, kilnn_value x, const resizing *
         kn_volume((int)kn_max(shape.count - axis - 1, 0), shape.values + axis + 1);
     const kilnn_list swap = KILNN_LIST(0, 2, 1);
     add_axis(&args, r, axis);
+    if (rounds_up(c, r, axis))
+        args.grid.rounding = KILNN_ROUND_CEIL;
     x = kilnn_graph_reshape(c->graph, x,
                             KILNN_LIST(kn_volume(axis, shape.values), shape.values[axis], inner));
     x = kilnn_graph_resample(c->graph, kilnn_graph_permute(c->graph, x, swap), &args);
@@ -103,7 +110,10 @@ kilnn_value kn_lower_resize(const kn_call *c) {
     const kilnn_tensor *x = kn_shape(c, result);
     kilnn_resample_args args = read_method(c);
     const resizing r = read_resizing(c, x);
-    if (x->rank >= 3 && x->rank <= 5 && stays(&r, x, 0) && stays(&r, x, 1)) {
+    bool is_image = x->rank >= 3 && x->rank <= 5 && stays(&r, x, 0) && stays(&r, x, 1);
+    for (int axis = 2; axis < x->rank && args.kind == KILNN_RESAMPLE_NEAREST; axis++)
+        is_image &= !rounds_up(c, &r, axis);
+    if (is_image) {
         for (int axis = 2; axis < x->rank; axis++)
             add_axis(&args, &r, axis);
         return kilnn_graph_resample(c->graph, result, &args);
