@@ -171,7 +171,7 @@ kilnn_status kn_place_values(kilnn_graph *graph, int64_t *offsets, int64_t *aren
     for (const kn_node *node = graph->first; node; node = node->next) {
         if (node->is_described && node->kind == KN_CONCAT)
             find_parts(&a, node);
-        if (node->is_described && node->kind == KN_CONV)
+        if (node->is_described && (node->kind == KN_CONV || node->kind == KN_CHAIN))
             lay_out_source(graph, node);
     }
     for (int i = 0; i < graph->inputs.count; i++)

@@ -52,6 +52,7 @@ typedef enum kn_kind {
     KN_BROADCAST,
     KN_RESHAPE,
     KN_DENSE,
+    KN_CHAIN,     // of convolutions, in a session's graph
     KN_EXPANSION, // postponed
     KN_KIND_COUNT
 } kn_kind;

@@ -77,6 +77,7 @@ static const kn_operation operations[KN_KIND_COUNT] = {
     [KN_BROADCAST] = {VIEW(broadcast)},
     [KN_RESHAPE] = {VIEW(reshape)},
     [KN_DENSE] = {VIEW(output)},
+    [KN_CHAIN] = {"chain", 0, 0, 0, KN_CHANNELS_LAST, {0}, {0}, 0},
     [KN_EXPANSION] = {"dynamic", sizeof(kn_expansion), 0, 0, KN_ROW_MAJOR, {0}, {0}, 0},
 };
 // clang-format on

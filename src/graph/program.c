@@ -1,5 +1,6 @@
 // Fitting a model to its inputs' shapes: fusing, placing and planning.
 #include "graph/arena.h"
+#include "graph/chains.h"
 #include "graph/model.h"
 #include "graph/rewrite.h"
 #include "kilnn/names.h"
@@ -7,6 +8,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    LAYER_TEXT_BYTES = 32 * (KILNN_MAX_POST_STEPS + 2)
+};
 
 kilnn_status kn_space_reserve(kn_space *space, size_t bytes) {
     if (bytes <= space->bytes && space->memory)
@@ -42,6 +47,7 @@ static kilnn_status trace(kilnn_graph *graph, const kilnn_graph *model,
     graph->outputs = (kn_terminals){output_count, output_count, model->outputs.signatures, outputs};
     kn_recognise_patterns(graph);
     kn_fuse_tails(graph);
+    kn_join_chains(graph);
     return kilnn_graph_status(graph);
 }
 
@@ -59,7 +65,7 @@ static const char *operations_text(kilnn_graph *graph, const kn_node *node) {
     const kilnn_post *tail = kn_tail_of(node);
     if (!tail || (!tail->count && !node->outputs->scale))
         return name;
-    char text[32 * (KILNN_MAX_POST_STEPS + 2)];
+    char text[LAYER_TEXT_BYTES];
     int used = snprintf(text, sizeof text, "%s", name);
     for (int i = 0; i < tail->count + (node->outputs->scale != 0); i++)
         used += snprintf(text + used, sizeof text - (size_t)used, "+%.30s",
@@ -77,9 +83,31 @@ static kilnn_layer *add_layer(kn_program *program, const char *name, const char 
     return layer;
 }
 
+// One layer, such as "conv+relu>conv+relu>conv+add".
+static kilnn_status plan_chain(kn_program *program, const kn_node *node) {
+    kilnn_graph *graph = program->graph;
+    const kn_chain *chain = node->args;
+    kilnn_plan **plan = &program->plans[program->planned_count];
+    KN_TRY(kn_plan_chain(graph, chain, plan));
+    program->planned_count++;
+    kilnn_layer *layer = add_layer(program, node->label, "", kn_output(node));
+    layer->kernel = kilnn_plan_kernel(*plan);
+    char text[KN_MOST_STAGES * LAYER_TEXT_BYTES];
+    size_t used = 0;
+    for (int i = 0; i < chain->count; i++) {
+        used += (size_t)snprintf(text + used, sizeof text - used, "%s%s", i ? ">" : "",
+                                 operations_text(graph, &chain->stages[i]));
+        layer->flops += kn_flops(graph, &chain->stages[i]);
+    }
+    layer->operations = kn_graph_allocate(graph, text, used + 1);
+    return kilnn_graph_status(graph);
+}
+
 static kilnn_status plan_node(kn_program *program, const kn_node *node, const int64_t *offsets) {
     kilnn_graph *graph = program->graph;
     const kilnn_value result = kn_output(node);
+    if (node->kind == KN_CHAIN)
+        return plan_chain(program, node);
     if (offsets[result] == KN_NOT_PLACED)
         return kn_view(node, kn_tensor_of(graph, kn_input(node, 0)), kn_tensor_of(graph, result));
     kilnn_plan **plan = &program->plans[program->planned_count];

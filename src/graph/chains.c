@@ -1,0 +1,99 @@
+// Finding the chains that are worth running in strips.
+#include "graph/chains.h"
+
+#include "base/runtime.h"
+#include "base/threads.h"
+#include "graph/rewrite.h"
+
+#include <string.h>
+
+static int64_t bytes_of(const kilnn_graph *graph, kilnn_value value) {
+    return kn_element_count(kn_tensor_of(graph, value)) * (int64_t)sizeof(float);
+}
+
+static bool is_plain_f32(const kilnn_graph *graph, kn_port port) {
+    return !port.value || (kn_tensor_of(graph, port.value)->type == KILNN_F32 && !port.scale &&
+                           !port.zero_point && bytes_of(graph, port.value) > 0);
+}
+
+// These add the same terms in the same order at any size, and each of their windows reaches src.
+static bool is_stage(const kilnn_graph *graph, const kn_node *node) {
+    if (!node || node->kind != KN_CONV || !node->is_described ||
+        !is_plain_f32(graph, node->outputs[0]))
+        return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (!is_plain_f32(graph, node->inputs[i]))
+            return false;
+    const kilnn_conv_args *conv = node->args;
+    const kn_value *weights = kn_value_of(graph, kn_input(node, 1));
+    const int64_t *shape = weights->tensor.shape;
+    const kilnn_list padding = kn_padding_by_end(conv);
+    return weights->is_constant && weights->tensor.rank == 4 && !conv->transposed &&
+           (shape[2] * shape[3] == 1 || (shape[1] == 1 && shape[0] == conv->groups)) &&
+           kn_max(padding.values[0], padding.values[2]) < kn_lines_reached(conv, &weights->tensor);
+}
+
+// A chain is wide in the middle: no value inside it is smaller than its result.
+static kn_node *stage_before(const kilnn_graph *graph, const kn_node *node, int64_t result_bytes) {
+    const kn_value *src = kn_value_of(graph, kn_input(node, 0));
+    const bool is_link = src->holds == 1 && bytes_of(graph, kn_input(node, 0)) >= result_bytes;
+    return is_link && is_stage(graph, src->producer) ? src->producer : NULL;
+}
+
+// How many strips to cut each image into, or 0 if whole layers are as fast. Every strip reads all
+// the weights, so they must stay in the cache beside it.
+static int64_t count_strips(const kilnn_graph *graph, const kn_chain *chain) {
+    const int64_t cache = kn_process.cpu.l2_bytes;
+    const int threads = kn_choose_team(graph->run.threads, graph->run.pool).threads;
+    int64_t between = 0, weights = 0;
+    for (int i = 0; i < chain->count; i++) {
+        between += i ? bytes_of(graph, kn_input(&chain->stages[i], 0)) : 0;
+        weights += bytes_of(graph, kn_input(&chain->stages[i], 1));
+    }
+    if (between < cache * threads || weights > cache / 4)
+        return 0;
+    const int64_t *shape = kn_tensor_of(graph, kn_output(&chain->stages[chain->count - 1]))->shape;
+    int64_t strips = kn_ceil_div(between / shape[0], cache / 2);
+    if (shape[0] % threads != 0)
+        strips = kn_round_up(strips, threads);
+    return strips <= shape[KN_LINE_AXIS] ? strips : 0;
+}
+
+// The last stage's node becomes the chain, and takes over the others' holds on what they read.
+static void join(kilnn_graph *graph, kn_node *last, const kn_chain *chain) {
+    size_t most = 0;
+    for (int i = 0; i < chain->count; i++)
+        most += (size_t)chain->stages[i].input_count;
+    kn_port *inputs = kn_graph_allocate(graph, NULL, most * sizeof *inputs);
+    kn_chain *args = kn_graph_allocate(graph, chain, sizeof *chain);
+    if (!inputs || !args)
+        return;
+    last->kind = KN_CHAIN;
+    last->label = chain->stages[0].label;
+    last->args = args;
+    last->inputs = inputs;
+    last->input_count = 0;
+    for (int i = 0; i < chain->count; i++)
+        for (int j = i > 0; j < chain->stages[i].input_count; j++)
+            inputs[last->input_count++] = chain->stages[i].inputs[j];
+    for (int i = 1; i < chain->count; i++) {
+        kn_value *link = kn_value_of(graph, kn_input(&chain->stages[i], 0));
+        link->tensor = kilnn_channels_last(NULL, KILNN_F32, kn_shape_of(&link->tensor));
+        kn_unlink(graph, link->producer);
+    }
+}
+
+void kn_join_chains(kilnn_graph *graph) {
+    for (kn_node *last = graph->last; last && !kn_is_stopped(graph); last = last->previous) {
+        kn_chain chain = {0};
+        for (const kn_node *node = is_stage(graph, last) ? last : NULL;
+             node && chain.count < KN_MOST_STAGES;
+             node = stage_before(graph, node, bytes_of(graph, kn_output(last)))) {
+            memmove(chain.stages + 1, chain.stages, (size_t)chain.count++ * sizeof *node);
+            chain.stages[0] = *node;
+        }
+        chain.strips = chain.count > 1 ? count_strips(graph, &chain) : 0;
+        if (chain.strips)
+            join(graph, last, &chain);
+    }
+}
