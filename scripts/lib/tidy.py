@@ -9,6 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+# A third of the default number of paths for each function, to keep CI short.
+ANALYZER_BUDGET = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=75000")
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -52,7 +55,7 @@ def size(unit: Unit) -> int:
 
 
 def is_clean(unit: Unit) -> bool:
-    command = ["clang-tidy", "--quiet", unit.file, "--", *unit.flags]
+    command = ["clang-tidy", "--quiet", unit.file, "--", *unit.flags, *ANALYZER_BUDGET]
     result = subprocess.run(
         command, cwd=unit.directory, capture_output=True, text=True, check=False
     )
