@@ -54,7 +54,7 @@ KN_INLINE few_bytes load_few(const void *from, int bytes, int count) {
         memcpy(&value, from, 16);
         return value;
     }
-    memcpy(&low, from, (size_t)bytes * VEC_LANES);
+    memcpy(&low, from, bytes * VEC_LANES < 8 ? 4 : 8);
     return (few_bytes){low, 0};
 }
 
@@ -65,7 +65,7 @@ KN_INLINE void store_few(void *to, few_bytes value, int bytes, int count) {
     else if (bytes * VEC_LANES == 16)
         memcpy(to, &value, 16);
     else
-        memcpy(to, &low, (size_t)bytes * VEC_LANES);
+        memcpy(to, &low, bytes * VEC_LANES < 8 ? 4 : 8);
 }
 
 #endif
