@@ -1,6 +1,6 @@
 # The kilnn command.
 
-file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c run/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c random/*.c run/*.c)
 add_executable(kilnn_cli ${sources})
 target_include_directories(kilnn_cli PRIVATE .)
 target_link_libraries(kilnn_cli PRIVATE kilnn::kilnn m ${CMAKE_DL_LIBS})

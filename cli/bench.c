@@ -1,6 +1,7 @@
 #include "bench.h"
 
 #include "peer.h"
+#include "random/random.h"
 #include "report.h"
 #include "suite.h"
 
@@ -11,7 +12,18 @@
 struct entry {
     struct suite suite;
     int width; // of its longest selected problem; 0 if none is selected
+    bool worst_first;
 };
+
+struct row {
+    const struct suite_line *line;
+    struct measurement result;
+};
+
+// One for each source, one for the problems given as arguments, and one for random ones.
+static int entry_count(const struct options *options) {
+    return options->source_count + 2;
+}
 
 static enum rival rival_of(const struct options *options) {
     if (!options->peer)
@@ -50,7 +62,6 @@ static bool validate(const struct options *options, struct entry *entry) {
     return true;
 }
 
-// One entry per source, and a last one that gathers the problems given as arguments.
 static bool load(const struct options *options, struct entry *entries) {
     struct suite *arguments = &entries[options->source_count].suite;
     arguments->name = "command line";
@@ -61,15 +72,20 @@ static bool load(const struct options *options, struct entry *entries) {
                                       : suite_read(&entries[i].suite)))
             return false;
     }
+    struct entry *drawn = &entries[options->source_count + 1];
+    drawn->suite.name = "random";
+    drawn->worst_first = options->peer != NULL;
+    if (!suite_draw(&drawn->suite, options))
+        return false;
     bool any = false;
-    for (int i = 0; i <= options->source_count; i++) {
+    for (int i = 0; i < entry_count(options); i++) {
         if (!validate(options, &entries[i]))
             return false;
         any = any || entries[i].width > 0;
     }
     if (!any && options->only)
         return fail("--only %s selects no problem", options->only);
-    return any || fail("bench needs a suite file or a problem line; see kilnn --help");
+    return any || fail("bench needs a suite file, a problem line or --random; see kilnn --help");
 }
 
 static void print_setup(const struct options *options, const kilnn_info *info, double peak) {
@@ -85,26 +101,51 @@ static void print_setup(const struct options *options, const kilnn_info *info, d
         report_csv_header();
 }
 
+// Rows without a ratio come last.
+static int by_ratio(const void *first, const void *second) {
+    const double a = ratio_of(&((const struct row *)first)->result);
+    const double b = ratio_of(&((const struct row *)second)->result);
+    return a > 0 && b > 0 ? (a > b) - (a < b) : (b > 0) - (a > 0);
+}
+
+static void report_rows(const struct options *options, struct report *report, struct row *rows,
+                        size_t count) {
+    qsort(rows, count, sizeof *rows, by_ratio);
+    for (const struct row *row = rows; row < rows + count; row++) {
+        struct problem problem;
+        if (parse_problem(row->line->text, options->variations, "", &problem))
+            report_row(report, row->line->number, &problem, &row->result);
+    }
+}
+
 static bool run_suite(const struct options *options, const struct entry *entry, double peak) {
     struct report report = {.csv = options->csv,
                             .with_peer = options->peer != NULL,
                             .peak = peak,
                             .suite = entry->suite.name,
                             .width = entry->width};
+    struct row *rows = calloc(entry->suite.count, sizeof *rows);
+    if (!rows)
+        return fail("out of memory");
+    size_t held = 0;
     report_start(&report);
     for (size_t i = 0; i < entry->suite.count; i++) {
-        const struct suite_line *line = &entry->suite.lines[i];
+        struct row *row = &rows[held];
+        row->line = &entry->suite.lines[i];
         struct problem ours;
         struct problem theirs;
-        struct measurement result;
-        if (!parse_both(options, line->text, &ours, &theirs) ||
-            !is_selected(options, line->number, &ours))
+        if (!parse_both(options, row->line->text, &ours, &theirs) ||
+            !is_selected(options, row->line->number, &ours))
             continue;
-        if (measure(&ours, &theirs, rival_of(options), options->seconds, &result))
-            report_row(&report, line->number, &ours, &result);
+        if (!measure(&ours, &theirs, rival_of(options), options->seconds, &row->result))
+            report_failure(&report, row->line->number, &ours);
+        else if (entry->worst_first)
+            held++;
         else
-            report_failure(&report, line->number, &ours);
+            report_rows(options, &report, row, 1);
     }
+    report_rows(options, &report, rows, held);
+    free(rows);
     report_summary(&report);
     return report.failures == 0;
 }
@@ -117,20 +158,20 @@ static int run(const struct options *options, const kilnn_info *info, struct ent
         return EXIT_BAD_INPUT;
     print_setup(options, info, peak);
     int status = EXIT_SUCCESS;
-    for (int i = 0; i <= options->source_count; i++)
+    for (int i = 0; i < entry_count(options); i++)
         if (entries[i].width > 0 && !run_suite(options, &entries[i], peak))
             status = EXIT_PROBLEM_FAILED;
     return status;
 }
 
 int bench(const struct options *options, const kilnn_info *info) {
-    struct entry *entries = calloc((size_t)options->source_count + 1, sizeof *entries);
+    struct entry *entries = calloc((size_t)entry_count(options), sizeof *entries);
     if (!entries) {
         fail("out of memory");
         return EXIT_BAD_INPUT;
     }
     int status = run(options, info, entries);
-    for (int i = 0; i <= options->source_count; i++)
+    for (int i = 0; i < entry_count(options); i++)
         suite_free(&entries[i].suite);
     free(entries);
     return status;

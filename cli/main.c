@@ -11,6 +11,7 @@
 static const char usage[] =
     "usage: kilnn info [--threads N]\n"
     "       kilnn bench [options] SUITE_FILE... | 'PROBLEM' [key=value ...]\n"
+    "       kilnn bench [options] --random N [--seed S] [key=value ...]\n"
     "       kilnn run [options] MODEL.onnx [[NAME=]INPUT.npy ...]\n"
     "\n"
     "info shows the CPU, the chosen kernels, the threads and the measured peak.\n"
@@ -20,6 +21,8 @@ static const char usage[] =
     "  --threads N            threads, for both libraries\n"
     "  --time SECONDS         time per problem (default 0.3)\n"
     "  --only TEXT|LINES      the problems that contain TEXT, or on lines such as 2,5-7\n"
+    "  --random N             draw N plausible problems; with a peer, the worst comes first\n"
+    "  --seed S               for those (default 0)\n"
     "  --csv                  CSV on standard output, summaries on standard error\n"
     "  --peer PATH            also time oneDNN: its libdnnl, or the prefix that holds it\n"
     "  --peer self            or kilnn itself\n"

@@ -14,6 +14,11 @@ struct measurement {
     char note[512]; // why the peer refused, or how it is wrong
 };
 
+// The peer's time over ours, or 0.
+static inline double ratio_of(const struct measurement *result) {
+    return result->peer_seconds / result->seconds;
+}
+
 enum rival {
     RIVAL_NONE,
     RIVAL_ONEDNN,

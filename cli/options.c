@@ -3,21 +3,25 @@
 #include "operation.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    MAX_SECONDS = 3600
+    MAX_SECONDS = 3600,
+    MAX_RANDOM = 100000
 };
 
 static const struct option known_options[] = {
     {"help", no_argument, NULL, 'h'},          {"csv", no_argument, NULL, 'c'},
     {"threads", required_argument, NULL, 'n'}, {"time", required_argument, NULL, 't'},
     {"peer", required_argument, NULL, 'p'},    {"peer-with", required_argument, NULL, 'w'},
-    {"only", required_argument, NULL, 'o'},    {0},
+    {"only", required_argument, NULL, 'o'},    {"random", required_argument, NULL, 'r'},
+    {"seed", required_argument, NULL, 's'},    {0},
 };
 
 bool parse_threads(const char *text, int *threads) {
@@ -27,6 +31,15 @@ bool parse_threads(const char *text, int *threads) {
         return fail("--threads %s: expected a whole number from 1 to %d", text, KILNN_MAX_THREADS);
     *threads = (int)value;
     return true;
+}
+
+bool parse_number(const char *option, int64_t least, int64_t most, int64_t *number) {
+    char *end = NULL;
+    errno = 0;
+    *number = strtoll(optarg, &end, 10);
+    return (end != optarg && !*end && !errno && *number >= least && *number <= most) ||
+           fail("%s %s: expected a whole number from %" PRId64 " to %" PRId64, option, optarg,
+                least, most);
 }
 
 static bool parse_seconds(const char *text, double *seconds) {
@@ -62,6 +75,10 @@ static bool take_option(int option, const char *word, struct options *options) {
         return parse_threads(optarg, &options->threads);
     case 't':
         return parse_seconds(optarg, &options->seconds);
+    case 'r':
+        return parse_number("--random", 1, MAX_RANDOM, &options->random);
+    case 's':
+        return parse_number("--seed", 0, INT64_MAX, &options->seed);
     case 'p':
         options->peer = optarg;
         return true;
@@ -114,11 +131,15 @@ static bool in_ranges(const char *ranges, long line) {
     return false;
 }
 
+bool selects_lines(const struct options *options) {
+    return options->only && options->only[strspn(options->only, "0123456789,-")] == '\0';
+}
+
 bool is_selected(const struct options *options, long line, const struct problem *problem) {
     const char *only = options->only;
     if (!only)
         return true;
-    if (only[strspn(only, "0123456789,-")] == '\0')
+    if (selects_lines(options))
         return in_ranges(only, line);
     return strstr(problem->text, only) != NULL;
 }

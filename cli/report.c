@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+static const double level_ratio = 0.9;
+
 static void add_to(struct tally *tally, double figure, const struct problem *problem,
                    const struct measurement *result) {
     if (tally->count++ == 0 || figure < tally->worst) {
@@ -14,6 +16,12 @@ static void add_to(struct tally *tally, double figure, const struct problem *pro
     tally->log_sum += log(figure);
     tally->seconds += count * result->seconds;
     tally->peer_seconds += count * result->peer_seconds;
+}
+
+// As "ref:any" or "ref_int8:any". Its recurrent layers are called "ref" too, but are optimised.
+static bool is_reference_code(const char *kernel) {
+    const char *name = strstr(kernel, "ref");
+    return name && strstr(name, ":any");
 }
 
 static double rate_of(const struct measurement *result) {
@@ -53,7 +61,7 @@ static void print_csv_row(const struct report *report, long line, const struct p
     if (result->peer_seconds > 0) {
         printf("%.3f,", result->peer_seconds * 1e6);
         print_csv_text(result->peer_kernel);
-        printf(",%.5g\n", result->peer_seconds / result->seconds);
+        printf(",%.5g\n", ratio_of(result));
     } else {
         puts(",,");
     }
@@ -83,7 +91,7 @@ static void print_row(const struct report *report, long line, const struct probl
     printf(" %7.2f", result->plan_seconds * 1e6);
     if (result->peer_seconds > 0) {
         print_microseconds(result->peer_seconds);
-        printf(" %5.2fx %s", result->peer_seconds / result->seconds, result->peer_kernel);
+        printf(" %5.2fx %s", ratio_of(result), result->peer_kernel);
     }
     putchar('\n');
 }
@@ -94,8 +102,12 @@ void report_row(struct report *report, long line, const struct problem *problem,
     fflush(stdout);
     add_to(result->memory_bound ? &report->bytes : &report->flops, rate_of(result), problem,
            result);
-    if (result->peer_seconds > 0)
-        add_to(&report->ratio, result->peer_seconds / result->seconds, problem, result);
+    if (result->peer_seconds > 0) {
+        add_to(&report->ratio, ratio_of(result), problem, result);
+        report->level += ratio_of(result) >= level_ratio;
+        if (!is_reference_code(result->peer_kernel))
+            add_to(&report->optimised, ratio_of(result), problem, result);
+    }
     if (result->note[0])
         fprintf(stderr, "kilnn: %s:%ld: %s\n", report->suite, line, result->note);
 }
@@ -122,6 +134,13 @@ void report_summary(const struct report *report) {
     print_tally(out, &report->flops, " GFLOP/s");
     print_tally(out, &report->bytes, " GB/s");
     print_tally(out, ratio, "x");
+    const struct tally *optimised = &report->optimised;
+    if (optimised->count > 0 && optimised->count < ratio->count)
+        fprintf(out, "without the peer's reference code, mean of %d: %.3fx\n", optimised->count,
+                exp(optimised->log_sum / optimised->count));
+    if (ratio->count > 0)
+        fprintf(out, "at %.1fx or better: %d, or %.1f%%\n", level_ratio, report->level,
+                100.0 * report->level / ratio->count);
     if (ratio->count > 0)
         fprintf(out, "total by count: %.3f ms; peer %.3f ms; %.3fx\n", ratio->seconds * 1e3,
                 ratio->peer_seconds * 1e3, ratio->peer_seconds / ratio->seconds);

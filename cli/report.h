@@ -18,7 +18,9 @@ struct report {
     const char *suite;
     int width; // of the longest problem
     int failures, skips;
+    int level; // rows whose ratio is near 1, or better
     struct tally ratio, flops, bytes;
+    struct tally optimised; // the ratios where the peer does not run its reference code
 };
 
 void report_csv_header(void);

@@ -2,7 +2,6 @@
 #include "options.h"
 #include "run/run.h"
 
-#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -26,15 +25,6 @@ static const struct option known_options[] = {
     {"output-dir", required_argument, NULL, 'd'},
     {0},
 };
-
-static bool parse_number(const char *option, int64_t least, int64_t most, int64_t *number) {
-    char *end = NULL;
-    errno = 0;
-    *number = strtoll(optarg, &end, 10);
-    return (end != optarg && !*end && !errno && *number >= least && *number <= most) ||
-           fail("%s %s: expected a whole number from %" PRId64 " to %" PRId64, option, optarg,
-                least, most);
-}
 
 static bool take_path(const char *option, const char **path) {
     if (*path)

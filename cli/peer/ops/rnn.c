@@ -82,6 +82,9 @@ static dnnl_status_t create_backward(struct peer *peer, const struct problem *pr
 
 bool rnn_peer(struct peer *peer, const struct job *job) {
     const bool is_forward = problem_has(job->problem, "dir", "fwd");
+    if (!is_forward && problem_named(job->problem, "gru") && is_all_f32(job) &&
+        problem_number(job->problem, "ic") > problem_number(job->problem, "oc"))
+        return fail("oneDNN 3.13 crashes in a GRU's gradient with more inputs than units");
     // Without states, which here are zeros, oneDNN's gradient of the state's weights is wrong.
     kilnn_tensor state = kilnn_dense(
         NULL, job_tensor(job, "src").type,
