@@ -12,7 +12,7 @@
 struct entry {
     struct suite suite;
     int width; // of its longest selected problem; 0 if none is selected
-    bool worst_first;
+    bool is_random;
 };
 
 struct row {
@@ -74,7 +74,7 @@ static bool load(const struct options *options, struct entry *entries) {
     }
     struct entry *drawn = &entries[options->source_count + 1];
     drawn->suite.name = "random";
-    drawn->worst_first = options->peer != NULL;
+    drawn->is_random = true;
     if (!suite_draw(&drawn->suite, options))
         return false;
     bool any = false;
@@ -127,6 +127,9 @@ static bool run_suite(const struct options *options, const struct entry *entry, 
     struct row *rows = calloc(entry->suite.count, sizeof *rows);
     if (!rows)
         return fail("out of memory");
+    const enum rival rival = entry->is_random && rival_of(options) == RIVAL_ONEDNN
+                                 ? RIVAL_ONEDNN_IF_QUICK
+                                 : rival_of(options);
     size_t held = 0;
     report_start(&report);
     for (size_t i = 0; i < entry->suite.count; i++) {
@@ -137,9 +140,9 @@ static bool run_suite(const struct options *options, const struct entry *entry, 
         if (!parse_both(options, row->line->text, &ours, &theirs) ||
             !is_selected(options, row->line->number, &ours))
             continue;
-        if (!measure(&ours, &theirs, rival_of(options), options->seconds, &row->result))
+        if (!measure(&ours, &theirs, rival, options->seconds, &row->result))
             report_failure(&report, row->line->number, &ours);
-        else if (entry->worst_first)
+        else if (entry->is_random && options->peer)
             held++;
         else
             report_rows(options, &report, row, 1);

@@ -7,8 +7,11 @@
 #include "values.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static const double planning_seconds = 5e-4;
+// Past these, a call of oneDNN's reference code takes from a tenth of a second to a minute.
+static const double quick_flops = 2e7, quick_bytes = 4e6;
 
 // A problem as kilnn runs it, or as oneDNN does if there is a `peer`.
 struct side {
@@ -65,9 +68,15 @@ static bool start_self(struct side *side, const struct problem *problem, struct 
     return true;
 }
 
+// As "ref:any" or "ref_int8:any". Its recurrent layers are called "ref" too, but are optimised.
+static bool is_reference_code(const char *kernel) {
+    const char *name = strstr(kernel, "ref");
+    return name && strstr(name, ":any");
+}
+
 // A peer that refuses the problem or is wrong is no failure of ours, and gets a note.
 static bool start_peer(struct side *side, const struct problem *problem, const struct job *ours,
-                       struct contender *timed, struct measurement *result) {
+                       enum rival rival, struct contender *timed, struct measurement *result) {
     if (!job_describe(&side->job, problem) || !job_fill(&side->job))
         return false;
     side->peer = peer_create(&side->job);
@@ -76,6 +85,13 @@ static bool start_peer(struct side *side, const struct problem *problem, const s
         return true;
     }
     snprintf(result->peer_kernel, sizeof result->peer_kernel, "%s", peer_kernel(side->peer));
+    result->peer_is_reference = is_reference_code(result->peer_kernel);
+    if (rival == RIVAL_ONEDNN_IF_QUICK && result->peer_is_reference &&
+        (ours->flops > quick_flops || job_bytes(ours) > quick_bytes)) {
+        fail("oneDNN has only reference code for it, which takes too long");
+        note(result, "not compared");
+        return true;
+    }
     *timed = (struct contender){.run = peer_run, .state = side->peer};
     if (!time_first_call(timed) || !peer_fetch_outputs(side->peer) || !job_decode(&side->job))
         return false;
@@ -110,8 +126,8 @@ bool measure(const struct problem *ours, const struct problem *theirs, enum riva
     bool ok = start_kilnn(&sides[0], ours, &timed[0]);
     if (ok && rival == RIVAL_SELF)
         ok = start_self(&sides[1], theirs, &timed[1], result);
-    if (ok && rival == RIVAL_ONEDNN)
-        ok = start_peer(&sides[1], theirs, &sides[0].job, &timed[1], result);
+    else if (ok && rival != RIVAL_NONE)
+        ok = start_peer(&sides[1], theirs, &sides[0].job, rival, &timed[1], result);
     ok = ok && compete(&sides[0], timed, seconds, result);
     for (int i = 0; i < 2; i++) {
         peer_destroy(sides[i].peer);

@@ -11,7 +11,8 @@ struct measurement {
     bool memory_bound;
     double peer_seconds; // 0 without a peer, or if it refused the problem
     char peer_kernel[128];
-    char note[512]; // why the peer refused, or how it is wrong
+    bool peer_is_reference; // its fallback of plain loops
+    char note[512];         // why the peer refused, or how it is wrong
 };
 
 // The peer's time over ours, or 0.
@@ -22,6 +23,7 @@ static inline double ratio_of(const struct measurement *result) {
 enum rival {
     RIVAL_NONE,
     RIVAL_ONEDNN,
+    RIVAL_ONEDNN_IF_QUICK, // not on a large problem for which it has only reference code
     RIVAL_SELF
 };
 

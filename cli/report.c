@@ -18,12 +18,6 @@ static void add_to(struct tally *tally, double figure, const struct problem *pro
     tally->peer_seconds += count * result->peer_seconds;
 }
 
-// As "ref:any" or "ref_int8:any". Its recurrent layers are called "ref" too, but are optimised.
-static bool is_reference_code(const char *kernel) {
-    const char *name = strstr(kernel, "ref");
-    return name && strstr(name, ":any");
-}
-
 static double rate_of(const struct measurement *result) {
     return result->work / result->seconds * 1e-9;
 }
@@ -105,7 +99,7 @@ void report_row(struct report *report, long line, const struct problem *problem,
     if (result->peer_seconds > 0) {
         add_to(&report->ratio, ratio_of(result), problem, result);
         report->level += ratio_of(result) >= level_ratio;
-        if (!is_reference_code(result->peer_kernel))
+        if (!result->peer_is_reference)
             add_to(&report->optimised, ratio_of(result), problem, result);
     }
     if (result->note[0])
