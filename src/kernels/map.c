@@ -79,15 +79,18 @@ KN_INLINE vec is_false(vec x) {
     X(OR, 1 - vec_min(is_false(x), is_false(y)))            \
     X(XOR, vec_abs(is_false(x) - is_false(y)))
 
-#define DEFINE_UNARY(function, expression) DEFINE_MAP(map_##function, 1, expression)
-#define DEFINE_BINARY(function, expression) DEFINE_MAP(map_##function, 2, expression)
+#define DEFINE_UNARY(function, expression) \
+    DEFINE_MAP(map_##function, 1, KILNN_##function <= KILNN_LINEAR, expression)
+#define DEFINE_BINARY(function, expression) \
+    DEFINE_MAP(map_##function, 2,           \
+               KILNN_##function < KILNN_POWER || KILNN_##function == KILNN_PRELU, expression)
 #define ENTRY(function, expression) [KILNN_##function] = map_##function,
 
 UNARY_FORMULAS(DEFINE_UNARY)
 BINARY_FORMULAS(DEFINE_BINARY)
-DEFINE_MAP(map_add_scaled, 2, vec_fma(y, alpha, x))
-DEFINE_MAP(map_add_both_scaled, 2, vec_fma(y, beta, (x * alpha)))
-DEFINE_MAP(map_add_clamped, 2, vec_clamp(x + y, alpha, beta))
+DEFINE_MAP(map_add_scaled, 2, true, vec_fma(y, alpha, x))
+DEFINE_MAP(map_add_both_scaled, 2, true, vec_fma(y, beta, (x * alpha)))
+DEFINE_MAP(map_add_clamped, 2, true, vec_clamp(x + y, alpha, beta))
 
 enum {
     PIECE = 256

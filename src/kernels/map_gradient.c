@@ -137,7 +137,7 @@ KN_INLINE vec with_nans(kilnn_unary_function function, vec x, vec grad) {
 }
 
 #define DEFINE_GRADIENT(name, function, slope) \
-    DEFINE_MAP(name, 2, with_nans(function, x, vec_gated(y, slope)))
+    DEFINE_MAP(name, 2, false, with_nans(function, x, vec_gated(y, slope)))
 #define DEFINE_FROM_SRC(function, slope) \
     DEFINE_GRADIENT(from_src_##function, KILNN_##function, slope)
 #define DEFINE_FROM_DST(function, slope) \
@@ -147,8 +147,8 @@ KN_INLINE vec with_nans(kilnn_unary_function function, vec x, vec grad) {
 
 FROM_SRC(DEFINE_FROM_SRC)
 FROM_DST(DEFINE_FROM_DST)
-DEFINE_MAP(flat, 2, vec_pass_nan(x, vec_zero()))
-DEFINE_MAP(prelu_src, 3, vec_pass_nan(x, if_positive(x, y, (y * z))))
+DEFINE_MAP(flat, 2, false, vec_pass_nan(x, vec_zero()))
+DEFINE_MAP(prelu_src, 3, true, vec_pass_nan(x, if_positive(x, y, (y * z))))
 
 static void from_src(kilnn_unary_function function, const kn_map *map) {
     static map_loop *const loops[] = {FROM_SRC(SRC_ENTRY)};

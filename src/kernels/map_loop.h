@@ -3,7 +3,7 @@
 #define KN_KERNELS_MAP_LOOP_H
 
 #include "kernels/map.h"
-#include "simd/vec.h"
+#include "simd/level.h"
 
 // dst has a step of 1, and each input a step of 1 or 0. `c` is the third input, if there is one.
 typedef void map_loop(const kn_map *map, const kn_lines *c);
@@ -14,37 +14,56 @@ KN_INLINE vec map_load(const kn_lines *lines, int64_t row, int64_t i, bool parti
     return lines->step ? vec_load_if(partial, from + i, part) : vec_splat(*from);
 }
 
-KN_INLINE void map_vector(map_formula *f, int inputs, const kn_map *m, const kn_lines *c,
-                          int64_t row, int64_t i, bool partial, vec_part part) {
-    vec x = map_load(&m->a, row, i, partial, part);
-    vec y = inputs > 1 ? map_load(&m->b, row, i, partial, part) : x;
-    vec z = inputs > 2 ? map_load(c, row, i, partial, part) : x;
-    vec result = f(x, y, z, vec_splat(m->alpha), vec_splat(m->beta));
-    vec_store_if(partial, m->dst.data + row * m->dst.row_step + i, result, part);
+// An input's row. One that repeats a value is read from a vector of those, so that a loop needs no
+// variant for it.
+KN_INLINE const float *map_open(kn_lines *lines, vec *repeated) {
+    const float *from = lines->data;
+    lines->data += lines->row_step;
+    if (__builtin_expect(lines->step, 1))
+        return from;
+    *repeated = vec_splat(*from);
+    return (const float *)repeated;
 }
 
-KN_INLINE void map_rows(map_formula *f, int inputs, const kn_map *map, const kn_lines *third) {
+KN_INLINE void map_vector(map_formula *f, int inputs, const kn_map *m, const kn_lines *c,
+                          const float *const *from, int64_t i, bool partial, vec_part part) {
+    const vec x = vec_load_if(partial, from[0] + (i & -m->a.step), part);
+    const vec y = inputs > 1 ? vec_load_if(partial, from[1] + (i & -m->b.step), part) : x;
+    const vec z = inputs > 2 ? vec_load_if(partial, from[2] + (i & -c->step), part) : x;
+    vec_store_if(partial, m->dst.data + i, f(x, y, z, vec_splat(m->alpha), vec_splat(m->beta)),
+                 part);
+}
+
+// A row's end passes through the same copy of the formula as its whole vectors, unless that is so
+// light that the tests would show.
+KN_INLINE void map_rows(map_formula *f, int inputs, bool is_light, const kn_map *map,
+                        const kn_lines *third) {
     // Copies, since a vector's store may alias anything.
-    const kn_map m = *map;
-    const kn_lines c = inputs > 2 ? *third : m.a;
+    kn_map m = *map;
+    kn_lines c = inputs > 2 ? *third : m.a;
     const int64_t whole = m.count & -VEC_LANES;
     const vec_part rest = vec_first((int)(m.count - whole));
-    for (int64_t row = 0; row < m.rows; row++) {
-        for (int64_t i = 0; i < whole; i += VEC_LANES)
-            map_vector(f, inputs, &m, &c, row, i, false, rest);
-        if (whole < m.count)
-            map_vector(f, inputs, &m, &c, row, whole, true, rest);
+    for (; m.count && m.rows > 0; m.rows--, m.dst.data += m.dst.row_step) {
+        vec repeated[3];
+        const float *const from[] = {map_open(&m.a, &repeated[0]),
+                                     inputs > 1 ? map_open(&m.b, &repeated[1]) : NULL,
+                                     inputs > 2 ? map_open(&c, &repeated[2]) : NULL};
+        for (int64_t i = 0; i < (is_light ? whole : m.count); i += VEC_LANES)
+            map_vector(f, inputs, &m, &c, from, i, !is_light && __builtin_expect(i == whole, 0),
+                       rest);
+        if (is_light && whole < m.count)
+            map_vector(f, inputs, &m, &c, from, whole, true, rest);
     }
 }
 
 // Defines the map_loop `name` over an expression in alpha, beta and the first `inputs` of x, y, z.
-#define DEFINE_MAP(name, inputs, expression)                                 \
-    KN_INLINE vec name##_formula(vec x, vec y, vec z, vec alpha, vec beta) { \
-        (void)x, (void)y, (void)z, (void)alpha, (void)beta;                  \
-        return expression;                                                   \
-    }                                                                        \
-    static void name(const kn_map *map, const kn_lines *c) {                 \
-        map_rows(name##_formula, inputs, map, c);                            \
+#define DEFINE_MAP(name, inputs, is_light, expression)                            \
+    KN_INLINE vec name##_formula(vec x, vec y, vec z, vec alpha, vec beta) {      \
+        (void)x, (void)y, (void)z, (void)alpha, (void)beta;                       \
+        return expression;                                                        \
+    }                                                                             \
+    static void name(const kn_map *map, const kn_lines *c) {                      \
+        map_rows(name##_formula, inputs, (is_light) && !VEC_IS_PORTABLE, map, c); \
     }
 
 #endif

@@ -22,4 +22,23 @@ KN_INLINE void store_pairs(void *to, const vec halves[2], bool rounds) {
     vec_store_words(to, (vec)high, VEC_LANES);
 }
 
+// Two vectors of any float type, in an order that only store_two undoes.
+KN_INLINE void load_two(vec two[2], const char *from, kilnn_type type) {
+    if (type == KILNN_BF16) {
+        load_pairs(two, from);
+        return;
+    }
+    FOR_EACH (k, 2)
+        two[k] = vec_load_as(type, from + k * VEC_LANES * kn_type_bytes(type), VEC_LANES);
+}
+
+KN_INLINE void store_two(char *to, const vec two[2], kilnn_type type) {
+    if (type == KILNN_BF16) {
+        store_pairs(to, two, true);
+        return;
+    }
+    FOR_EACH (k, 2)
+        vec_store_as(type, to + k * VEC_LANES * kn_type_bytes(type), two[k], VEC_LANES);
+}
+
 #endif

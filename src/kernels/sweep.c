@@ -1,9 +1,16 @@
-#include "kernels/pairs.h"
+#include "kernels/map_loop.h"
+#include "kernels/sweep_gradient.h"
 #include "kernels/sweep_loops.h"
 #include "kernels/vecmath_elementary.h"
 
 #include <float.h>
 #include <math.h>
+
+enum {
+    STRIP = CHAINS * VEC_LANES,
+    LONG_ROW = 8 * STRIP, // shorter rows are taken side by side, one to a chain
+    ROW_BLOCK = 4 * KN_SWEEP_GRANULE
+};
 
 // The test for NaN is of the term, which keeps it off the total's chain of dependencies.
 KN_INLINE vec larger(vec total, vec term) {
@@ -16,11 +23,6 @@ KN_INLINE vec add(vec a, vec b) {
 
 KN_INLINE vec multiply(vec a, vec b) {
     return a * b;
-}
-
-// Out of line, since it is long and a sweep has many copies of its term.
-static __attribute__((noinline)) vec abs_power(vec x, vec p) {
-    return vec_pow_of_size(vec_abs(x), p);
 }
 
 KN_INLINE vec place_if_found(operands in) {
@@ -38,111 +40,172 @@ KN_INLINE vec gained_exp(vec x) {
     return vec_exp2_small(fraction) * vec_power_of_two(rounded);
 }
 
-// Defines the sweep `name` over an expression in `in`; the rest are fields of its recipe.
-#define DEFINE_SWEEP(name, expression, ...)                       \
-    KN_INLINE vec name##_term(operands in) {                      \
-        return expression;                                        \
-    }                                                             \
-    static void name(const kn_sweep_panel *panel) {               \
-        sweep((recipe){.term = name##_term, __VA_ARGS__}, panel); \
-    }
-
-DEFINE_SWEEP(sum, in.x, .fold = add)
-DEFINE_SWEEP(product, in.x, .fold = multiply, .identity = 1)
-DEFINE_SWEEP(minimum, in.x, .fold = vec_min_nan, .identity = INFINITY)
-DEFINE_SWEEP(maximum, in.x, .fold = larger, .identity = -INFINITY)
-DEFINE_SWEEP(abs_sum, vec_abs(in.x), .fold = add)
-DEFINE_SWEEP(square_sum, (in.x * in.x), .fold = add)
-DEFINE_SWEEP(power_sum, abs_power(in.x, in.p), .fold = add, .is_compact = true)
-DEFINE_SWEEP(abs_max, vec_abs(in.x), .fold = larger)
-DEFINE_SWEEP(find, place_if_found(in), .fold = vec_max, .identity = -INFINITY)
-DEFINE_SWEEP(dot, (in.x * in.y), .fold = add)
-DEFINE_SWEEP(peak, in.x, .fold = vec_max, .identity = -FLT_MAX)
-DEFINE_SWEEP(exp_sum, gained_exp(in.x - in.u), .fold = add, .prefetches = true)
-DEFINE_SWEEP(exp_rest, vec_select(vec_lt(in.x, in.u), gained_exp(in.x - in.u), vec_zero()),
-             .fold = add, .is_compact = true)
-DEFINE_SWEEP(peak_kept, in.x, .fold = vec_max, .identity = -FLT_MAX, .writes = true)
-DEFINE_SWEEP(exp_sum_kept, gained_exp(in.x - in.u), .fold = add, .writes = true, .prefetches = true)
-DEFINE_SWEEP(scale, (in.x * in.u), .writes = true)
-DEFINE_SWEEP(rescale, (in.x * in.u * in.v), .writes = true)
-DEFINE_SWEEP(shift, in.x - in.v - in.u, .writes = true)
-DEFINE_SWEEP(gradient, (in.x * (in.y - in.u)), .writes = true)
-DEFINE_SWEEP(log_gradient, vec_fma(vec_exp(in.x), -in.u, in.y), .writes = true)
-DEFINE_SWEEP(sum_bf16, in.x, .fold = add, .from = KILNN_BF16)
-DEFINE_SWEEP(sum_f16, in.x, .fold = add, .from = KILNN_F16)
-DEFINE_SWEEP(sum_u8, in.x, .fold = add, .from = KILNN_U8)
-DEFINE_SWEEP(peak_kept_bf16, in.x, .fold = vec_max, .identity = -FLT_MAX, .writes = true,
-             .from = KILNN_BF16)
-DEFINE_SWEEP(scale_bf16, (in.x * in.u), .to = KILNN_BF16)
-
-KN_INLINE vec y_term(operands in) {
-    return in.y;
+KN_INLINE vec exp_below_peak(operands in) {
+    return vec_select(vec_lt(in.x, in.u), gained_exp(in.x - in.u), vec_zero());
 }
 
-// Row by row, so that one row's stores overlap the next one's loads.
-KN_INLINE void sweep_rows_twice(recipe measure, recipe write, const kn_sweep_panel *panel) {
+#define DEFINE_JOIN(fold)                                                       \
+    static void join_##fold(const vec *partials, int64_t rows, float *totals) { \
+        join_lanes(fold, partials, rows, totals);                               \
+    }
+
+DEFINE_JOIN(add)
+DEFINE_JOIN(multiply)
+DEFINE_JOIN(vec_min_nan)
+DEFINE_JOIN(larger)
+
+typedef struct folder {
+    void (*one)(const walk *w), (*several)(const walk *w); // chains; the second is optional
+    void (*join)(const vec *partials, int64_t rows, float *totals);
+} folder;
+
+// The name, whether several chains are worth their size, the join, the term, and the recipe.
+#define FOLDS(X)                                                                                 \
+    X(SUM, true, add, in.x, add, .any_type = true)                                               \
+    X(PRODUCT, true, multiply, in.x, multiply, .identity = 1, .any_type = true)                  \
+    X(MIN, true, vec_min_nan, in.x, vec_min_nan, .identity = INFINITY, .any_type = true)         \
+    X(MAX, true, larger, in.x, larger, .identity = -INFINITY, .any_type = true)                  \
+    X(ABS_SUM, true, add, vec_abs(in.x), add, .any_type = true)                                  \
+    X(SQUARE_SUM, true, add, (in.x * in.x), add, .any_type = true)                               \
+    X(POWER_SUM, false, add, vec_pow_of_size(vec_abs(in.x), in.p), add, .any_type = true)        \
+    X(ABS_MAX, true, larger, vec_abs(in.x), larger, .any_type = true)                            \
+    X(PLACE, true, larger, place_if_found(in), vec_max, .identity = -INFINITY, .any_type = true) \
+    X(PEAK_KEPT, true, larger, in.x, vec_max, .identity = -FLT_MAX, .any_type = true,            \
+      .writes = true)                                                                            \
+    X(DOT, true, add, (in.x * in.y), add)                                                        \
+    X(PEAK, true, larger, in.x, vec_max, .identity = -FLT_MAX)                                   \
+    X(EXP_SUM, true, add, gained_exp(in.x - in.u), add, .prefetches = true)                      \
+    X(EXP_REST, false, add, exp_below_peak(in), add)                                             \
+    X(EXP_SUM_KEPT, true, add, gained_exp(in.x - in.u), add, .writes = true, .prefetches = true)
+
+#define DEFINE_FOLD(name, is_wide, join, expression, ...)                         \
+    KN_INLINE vec term_##name(operands in) {                                      \
+        return expression;                                                        \
+    }                                                                             \
+    static void one_##name(const walk *w) {                                       \
+        take_walk((recipe){.term = term_##name, .fold = __VA_ARGS__}, 1, w);      \
+    }                                                                             \
+    static void several_##name(const walk *w) {                                   \
+        take_walk((recipe){.term = term_##name, .fold = __VA_ARGS__}, CHAINS, w); \
+    }
+#define FOLD_ENTRY(name, is_wide, join, ...) \
+    [KN_SWEEP_##                             \
+        name] = {one_##name, (is_wide) && !VEC_IS_PORTABLE ? several_##name : NULL, join_##join},
+
+FOLDS(DEFINE_FOLD)
+
+// A place in a panel, or a move through it.
+typedef struct spot {
+    int64_t line, place;
+} spot;
+
+typedef struct route {
+    spot start, next, apart, step;
+} route;
+
+KN_INLINE track track_of(route r, int64_t line, int64_t place) {
+    return (track){
+        r.start.line * line + r.start.place * place, r.next.line * line + r.next.place * place,
+        r.apart.line * line + r.apart.place * place, r.step.line * line + r.step.place * place};
+}
+
+KN_INLINE track track_in(const kn_sweep_panel *p, route r, kn_sheet sheet, int64_t bytes) {
+    return p->along_rows ? track_of(r, sheet.pitch * bytes, bytes)
+                         : track_of(r, bytes, sheet.pitch * bytes);
+}
+
+KN_INLINE void follow(void (*loop)(const walk *), const kn_sweep_panel *p, target to, route r,
+                      int64_t groups, int64_t steps) {
+    loop(&(walk){p, to, groups, steps, track_in(p, r, p->x, p->type ? kn_type_bytes(p->type) : 4),
+                 track_in(p, r, p->y, 4), track_in(p, r, p->out, 4), track_of(r, 1, 0),
+                 track_of(r, 0, 1)});
+}
+
+// These two leave a vector of partial totals for each row.
+static void fold_rows_abreast(const folder *f, const kn_sweep_panel *p, int64_t first, int64_t rows,
+                              vec *partials) {
+    target to = {(float *)partials, false, false};
+    follow(f->several, p, to, (route){{first, 0}, {CHAINS, 0}, {1, 0}, {0, VEC_LANES}},
+           rows / CHAINS, kn_ceil_div(p->count, VEC_LANES));
+}
+
+static void fold_rows_in_strips(const folder *f, const kn_sweep_panel *p, int64_t first,
+                                int64_t rows, vec *partials) {
+    const int64_t whole = f->several ? p->count & -STRIP : 0;
+    target to = {(float *)partials, true, whole > 0};
+    if (whole)
+        follow(f->several, p, to, (route){{first, 0}, {1, 0}, {0, VEC_LANES}, {0, STRIP}}, rows,
+               whole / STRIP);
+    if (whole < p->count || !whole)
+        follow(f->one, p, to, (route){{first, whole}, {1, 0}, {0, 0}, {0, VEC_LANES}}, rows,
+               kn_ceil_div(p->count - whole, VEC_LANES));
+}
+
+static void fold_rows(const folder *f, const kn_sweep_panel *p) {
+    for (int64_t first = 0; first < p->lines; first += ROW_BLOCK) {
+        vec partials[ROW_BLOCK];
+        const int64_t rows = kn_min(p->lines - first, ROW_BLOCK);
+        const int64_t abreast = p->count < LONG_ROW && f->several ? rows & -CHAINS : 0;
+        if (abreast)
+            fold_rows_abreast(f, p, first, abreast, partials);
+        if (abreast < rows)
+            fold_rows_in_strips(f, p, first + abreast, rows - abreast, partials + abreast);
+        f->join(partials, rows, p->totals + first);
+    }
+}
+
+// Columns that do not fill a strip get their chains from adjacent places, if they have many.
+static void fold_columns(const folder *f, const kn_sweep_panel *p) {
+    const int64_t whole = f->several ? p->lines & -STRIP : 0;
+    const int64_t rest = kn_ceil_div(p->lines - whole, VEC_LANES);
+    const int64_t chained = f->several && p->count >= RUN ? p->count & -CHAINS : 0;
+    target to = {p->totals, false, false};
+    if (whole)
+        follow(f->several, p, to, (route){{0, 0}, {STRIP, 0}, {VEC_LANES, 0}, {0, 1}},
+               whole / STRIP, p->count);
+    to = (target){p->totals + whole, true, chained > 0};
+    if (rest && chained)
+        follow(f->several, p, to, (route){{whole, 0}, {VEC_LANES, 0}, {0, 1}, {0, CHAINS}}, rest,
+               chained / CHAINS);
+    if (rest && (chained < p->count || !chained))
+        follow(f->one, p, to, (route){{whole, chained}, {VEC_LANES, 0}, {0, 0}, {0, 1}}, rest,
+               p->count - chained);
+}
+
+// Of x, u, and v or y.
+DEFINE_MAP(scale, 2, true, (x * y))
+DEFINE_MAP(rescale, 3, true, (x * y * z))
+DEFINE_MAP(shift, 3, true, x - z - y)
+DEFINE_MAP(gradient, 3, true, gradient_of(x, z, y, false))
+DEFINE_MAP(log_gradient, 3, false, gradient_of(x, z, y, true))
+
+static void write_out(kn_sweep which, const kn_sweep_panel *p) {
+    static map_loop *const loops[] = {scale, rescale, shift, gradient, log_gradient};
+    const bool along = p->along_rows;
+    const kn_lines third = which >= KN_SWEEP_GRADIENT ? (kn_lines){p->y.data, p->y.pitch, 1}
+                                                      : (kn_lines){(float *)p->v, along, !along};
+    const kn_map map = {along ? p->lines : p->count,
+                        along ? p->count : p->lines,
+                        {p->out.data, p->out.pitch, 1},
+                        {p->x.data, p->x.pitch, 1},
+                        {(float *)p->u, along, !along},
+                        0,
+                        0};
+    loops[which - KN_SWEEP_SCALE](&map, &third);
+}
+
+static void sweep(kn_sweep which, const kn_sweep_panel *panel) {
+    static const folder folders[] = {FOLDS(FOLD_ENTRY)};
+    if (which >= KN_SWEEP_SCALE) {
+        write_out(which, panel);
+        return;
+    }
     kn_sweep_panel p = *panel;
-    p.along_rows = true;
-    p.u = p.v = p.totals;
-    for (int64_t line = 0; line < p.lines; line++) {
-        p.totals[line] = join_lanes(measure, take_row(measure, &p, line))[0];
-        take_row(write, &p, line);
-    }
-}
-
-static void row_gradients(const kn_sweep_panel *panel, bool logarithm) {
-    if (logarithm)
-        sweep_rows_twice((recipe){.term = y_term, .fold = add},
-                         (recipe){.term = log_gradient_term, .writes = true}, panel);
-    else
-        sweep_rows_twice((recipe){.term = dot_term, .fold = add},
-                         (recipe){.term = gradient_term, .writes = true}, panel);
-}
-
-// The first `whole` elements are taken in pairs.
-KN_INLINE float bf16_dot(const uint16_t *x, const uint16_t *y, int64_t whole, int64_t count) {
-    vec total = vec_zero();
-    for (int64_t i = 0; i < whole;) {
-        vec recent[2] = {vec_zero(), vec_zero()}, a[2], b[2];
-        for (const int64_t end = kn_min(i + 2 * RUN * VEC_LANES, whole); i < end;
-             i += 2 * VEC_LANES) {
-            load_pairs(a, x + i);
-            load_pairs(b, y + i);
-            FOR_EACH (k, 2)
-                recent[k] = vec_fma(a[k], b[k], recent[k]);
-        }
-        total += recent[0] + recent[1];
-    }
-    KN_NO_UNROLL
-    for (int64_t i = whole; i < count; i += VEC_LANES) {
-        const int lanes = (int)kn_min(count - i, VEC_LANES);
-        total += vec_load_as(KILNN_BF16, x + i, lanes) * vec_load_as(KILNN_BF16, y + i, lanes);
-    }
-    return vec_sum(total);
-}
-
-static void bf16_row_gradients(const kn_sweep_panel *panel) {
-    const kn_sweep_panel p = *panel;
-    const int64_t whole = p.count & -(2 * VEC_LANES);
-    for (int64_t line = 0; line < p.lines; line++) {
-        const uint16_t *x = (const uint16_t *)p.x.data + line * p.x.pitch,
-                       *y = (const uint16_t *)p.y.data + line * p.y.pitch;
-        uint16_t *out = (uint16_t *)p.out.data + line * p.out.pitch;
-        const vec dot = vec_splat(bf16_dot(x, y, whole, p.count));
-        for (int64_t i = 0; i < whole; i += 2 * VEC_LANES) {
-            vec a[2], b[2];
-            load_pairs(a, x + i);
-            load_pairs(b, y + i);
-            store_pairs(out + i, (vec[]){a[0] * (b[0] - dot), a[1] * (b[1] - dot)}, true);
-        }
-        KN_NO_UNROLL
-        for (int64_t i = whole; i < p.count; i += VEC_LANES) {
-            const int lanes = (int)kn_min(p.count - i, VEC_LANES);
-            const vec result = vec_load_as(KILNN_BF16, x + i, lanes) *
-                               (vec_load_as(KILNN_BF16, y + i, lanes) - dot);
-            vec_store_as(KILNN_BF16, out + i, result, lanes);
-        }
-    }
+    p.y = p.y.data ? p.y : p.x;
+    p.out = p.out.data ? p.out : p.x;
+    p.u = p.u ? p.u : p.totals;
+    p.type = p.type == KILNN_F32 ? KILNN_NO_TYPE : p.type;
+    (p.along_rows ? fold_rows : fold_columns)(&folders[which], &p);
 }
 
 // A line's largest element adds KN_EXP_GAIN to its total, unless it is -inf.
@@ -155,35 +218,4 @@ static void normalizers(float *totals, int64_t lines, bool logarithm, float if_m
     }
 }
 
-KN_KERNELS(kn_sweep_kernels) = {
-    {
-        [KN_SWEEP_SUM] = sum,
-        [KN_SWEEP_PRODUCT] = product,
-        [KN_SWEEP_MIN] = minimum,
-        [KN_SWEEP_MAX] = maximum,
-        [KN_SWEEP_ABS_SUM] = abs_sum,
-        [KN_SWEEP_SQUARE_SUM] = square_sum,
-        [KN_SWEEP_POWER_SUM] = power_sum,
-        [KN_SWEEP_ABS_MAX] = abs_max,
-        [KN_SWEEP_PLACE] = find,
-        [KN_SWEEP_DOT] = dot,
-        [KN_SWEEP_PEAK] = peak,
-        [KN_SWEEP_EXP_SUM] = exp_sum,
-        [KN_SWEEP_EXP_REST] = exp_rest,
-        [KN_SWEEP_PEAK_KEPT] = peak_kept,
-        [KN_SWEEP_EXP_SUM_KEPT] = exp_sum_kept,
-        [KN_SWEEP_SCALE] = scale,
-        [KN_SWEEP_RESCALE] = rescale,
-        [KN_SWEEP_SHIFT] = shift,
-        [KN_SWEEP_GRADIENT] = gradient,
-        [KN_SWEEP_LOG_GRADIENT] = log_gradient,
-        [KN_SWEEP_SUM_BF16] = sum_bf16,
-        [KN_SWEEP_SUM_F16] = sum_f16,
-        [KN_SWEEP_SUM_U8] = sum_u8,
-        [KN_SWEEP_PEAK_KEPT_BF16] = peak_kept_bf16,
-        [KN_SWEEP_SCALE_BF16] = scale_bf16,
-    },
-    row_gradients,
-    bf16_row_gradients,
-    normalizers,
-};
+KN_KERNELS(kn_sweep_kernels) = {sweep, row_gradients, normalizers};

@@ -51,11 +51,20 @@ static void avoid_small_panels(kn_reduction *r) {
         bring_longest_first(&r->kept);
 }
 
+// A sum of bytes is exact, so their scale and zero point can wait until its end.
+static bool is_read_as_it_is(const kn_reduction *r) {
+    if (r->is_scaled)
+        return kn_is_in(r->src_type, KN_BYTES) &&
+               (r->kind == KILNN_REDUCE_SUM || r->kind == KILNN_REDUCE_MEAN);
+    if (kn_folds_integers(r->kind, r->src_type))
+        return r->src_type == KILNN_S64;
+    return kn_is_in(r->src_type, KN_FLOATS | KN_BYTES);
+}
+
 static void choose_direction(kn_reduction *r) {
     const kn_loop *lines = r->kept.loops, *terms = r->reduced.loops;
     const int64_t line_step = lines->stride[KN_REDUCE_SRC], step = terms->stride[KN_REDUCE_SRC];
     const bool is_integer = kn_folds_integers(r->kind, r->src_type);
-    const bool converts = r->is_scaled || r->src_type != (is_integer ? KILNN_S64 : KILNN_F32);
     r->along_rows = lines->size == 1 || (terms->size > 1 && kn_abs(step) < line_step);
     // Only the f32 kernels are good at short rows.
     if (terms->size < kn_min(lines->size, KN_SWEEP_GRANULE) &&
@@ -68,11 +77,7 @@ static void choose_direction(kn_reduction *r) {
         terms->size >= KN_SWEEP_GRANULE)
         r->along_rows = true;
     r->joins_rows = lines->size == 1 && terms->size < kn_min(r->terms, SHORT_ROW);
-    r->is_staged = r->joins_rows || (r->along_rows ? step : line_step) != 1;
-    r->sums_narrow = !r->is_staged &&
-                     (r->kind == KILNN_REDUCE_SUM || r->kind == KILNN_REDUCE_MEAN) &&
-                     kn_is_in(r->src_type, KN_BYTES | (r->is_scaled ? 0 : KN_FLOATS & ~KN_F32));
-    r->is_staged |= converts && !r->sums_narrow;
+    r->is_staged = r->joins_rows || (r->along_rows ? step : line_step) != 1 || !is_read_as_it_is(r);
 }
 
 static void choose_blocks(kn_reduction *r) {

@@ -23,8 +23,7 @@ typedef struct kn_reduction {
 
     kilnn_reduce_kind kind;
     kilnn_type src_type;
-    bool is_scaled;   // src is
-    bool sums_narrow; // terms are added as they lie, and src's coding applies to the totals
+    bool is_scaled; // src is
     kn_nest kept, reduced;
     int64_t terms; // of each output
     int64_t block, blocks_per_loop, blocks, parts, chunk;

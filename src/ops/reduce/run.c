@@ -50,10 +50,6 @@ static kn_fold fold_of(const kn_reduction *r) {
 
 static kn_sweep sweep_of(const kn_reduction *r) {
     static const kn_sweep plain[] = {KN_SWEEP_SUM, KN_SWEEP_PRODUCT, KN_SWEEP_MIN, KN_SWEEP_MAX};
-    if (r->sums_narrow)
-        return r->src_type == KILNN_BF16  ? KN_SWEEP_SUM_BF16
-               : r->src_type == KILNN_F16 ? KN_SWEEP_SUM_F16
-                                          : KN_SWEEP_SUM_U8;
     if (!kn_takes_power(r->kind))
         return plain[fold_of(r)];
     if (r->p == 1 || r->p == 2)
@@ -130,15 +126,15 @@ static void fold_reals(const job *j, const block *b, kn_sweep_panel *terms, kn_t
                        int64_t first) {
     terms->totals = b->folded;
     terms->p = j->r->p;
-    terms->flip = j->from.type == KILNN_S8 ? 128 : 0;
-    kn_sweep_kernels()->sweep[j->sweep](terms);
+    terms->type = j->r->is_staged ? KILNN_F32 : j->from.type;
+    kn_sweep_kernels()->sweep(j->sweep, terms);
     j->kernels->f32_to_real(out.values, 1, b->folded, 1, terms->lines);
     if (!j->finds_place)
         return;
     terms->u = b->folded;
     terms->totals = b->found;
     terms->p = j->r->last_place ? 1 : -1;
-    kn_sweep_kernels()->sweep[KN_SWEEP_PLACE](terms);
+    kn_sweep_kernels()->sweep(KN_SWEEP_PLACE, terms);
     j->kernels->offset_places(out.places, b->found, terms->lines, first);
 }
 
@@ -227,8 +223,8 @@ static void finish_reals(const job *j, const block *b) {
     const kn_reduction *r = j->r;
     const bool is_norm = r->kind == KILNN_REDUCE_NORM || r->kind == KILNN_REDUCE_NORM_FLOORED;
     const bool adds = r->kind == KILNN_REDUCE_NORM || r->kind == KILNN_REDUCE_POWER_SUM;
-    if (j->sweep == KN_SWEEP_SUM_U8) {
-        const double zero = (double)j->from.zero_point + (j->from.type == KILNN_S8 ? 128 : 0);
+    if (r->is_scaled && !r->is_staged) {
+        const double zero = j->from.zero_point;
         j->kernels->finish(b->totals.values, b->lines, 1, -zero * (double)r->terms, -INFINITY, 1);
         j->kernels->finish(b->totals.values, b->lines, j->from.scale, 0, -INFINITY, 1);
     }

@@ -9,7 +9,7 @@ static void sweep(const kn_softmax_tile *t, kn_sweep which, kn_sweep_panel *pane
     panel->lines = t->lines;
     panel->count = t->count;
     panel->along_rows = t->plan->along_rows;
-    kn_sweep_kernels()->sweep[which](panel);
+    kn_sweep_kernels()->sweep(which, panel);
 }
 
 // The exponentials take long enough to hide fetching dst, and the input after this chunk.
@@ -25,8 +25,10 @@ static kn_sweep_panel prefetching(const kn_softmax_tile *t) {
 // Sets the chunk's peaks and sums, and leaves in `in` what write_chunk takes.
 static void measure_chunk(kn_softmax_tile *t) {
     const kn_softmax_plan *plan = t->plan;
-    const kn_sheet narrow =
-        plan->is_backward ? (kn_sheet){0} : kn_softmax_in_bf16(t, KN_SOFTMAX_IN);
+    const kilnn_type type = t->operands[KN_SOFTMAX_IN].coding.type;
+    const kn_sheet narrow = plan->is_backward || type == KILNN_F32
+                                ? (kn_sheet){0}
+                                : kn_softmax_in_place(t, KN_SOFTMAX_IN, type);
     t->in = t->stage;
     if (!narrow.data)
         kn_softmax_load(t);
@@ -38,12 +40,11 @@ static void measure_chunk(kn_softmax_tile *t) {
     kn_sweep_panel panel = prefetching(t);
     // Columns are copied, since the rows of a tensor may all compete for one set of the cache.
     const bool copies = !plan->along_rows && t->in.data != t->stage.data;
-    sweep(
-        t,
-        narrow.data ? KN_SWEEP_PEAK_KEPT_BF16
-        : copies    ? KN_SWEEP_PEAK_KEPT
-                    : KN_SWEEP_PEAK,
-        &(kn_sweep_panel){.x = narrow.data ? narrow : t->in, .out = t->stage, .totals = t->peaks});
+    sweep(t, narrow.data || copies ? KN_SWEEP_PEAK_KEPT : KN_SWEEP_PEAK,
+          &(kn_sweep_panel){.x = narrow.data ? narrow : t->in,
+                            .out = t->stage,
+                            .totals = t->peaks,
+                            .type = narrow.data ? type : KILNN_F32});
     panel.x = copies ? t->stage : t->in;
     panel.out = plan->chunks > 1 && t->out.data ? t->out : t->stage;
     panel.u = t->peaks;
@@ -78,12 +79,6 @@ static void refine_logarithms(const kn_softmax_tile *t) {
 static void write_chunk(const kn_softmax_tile *t) {
     const kn_softmax_plan *plan = t->plan;
     kn_sweep_panel panel = {.x = t->in, .y = t->grad, .u = t->sums};
-    if (!plan->is_backward && !plan->log && plan->chunks == 1)
-        panel.out = kn_softmax_in_bf16(t, KN_SOFTMAX_OUT);
-    if (panel.out.data) {
-        sweep(t, KN_SWEEP_SCALE_BF16, &panel);
-        return;
-    }
     panel.out = t->out.data ? t->out : t->stage;
     if (plan->is_backward) {
         sweep(t, plan->log ? KN_SWEEP_LOG_GRADIENT : KN_SWEEP_GRADIENT, &panel);
@@ -96,16 +91,18 @@ static void write_chunk(const kn_softmax_tile *t) {
 }
 
 static void write_row_gradients(kn_softmax_tile *t) {
+    const kilnn_type type = t->operands[KN_SOFTMAX_IN].coding.type;
     kn_sweep_panel panel = {.lines = t->lines,
                             .count = t->count,
-                            .x = kn_softmax_in_bf16(t, KN_SOFTMAX_IN),
-                            .y = kn_softmax_in_bf16(t, KN_SOFTMAX_GRAD),
-                            .out = kn_softmax_in_bf16(t, KN_SOFTMAX_OUT),
-                            .totals = t->sums};
-    if (panel.x.data && panel.y.data && panel.out.data && !t->plan->log) {
-        kn_sweep_kernels()->bf16_row_gradients(&panel);
+                            .x = kn_softmax_in_place(t, KN_SOFTMAX_IN, type),
+                            .y = kn_softmax_in_place(t, KN_SOFTMAX_GRAD, type),
+                            .out = kn_softmax_in_place(t, KN_SOFTMAX_OUT, type),
+                            .type = type};
+    if (panel.x.data && panel.y.data && panel.out.data) {
+        kn_sweep_kernels()->row_gradients(&panel, t->plan->log);
         return;
     }
+    panel.type = KILNN_F32;
     kn_softmax_load(t);
     panel.x = t->in;
     panel.y = t->grad;

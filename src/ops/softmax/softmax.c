@@ -49,7 +49,7 @@ static void cut_lines(kn_softmax_plan *plan, const kilnn_tensor *in) {
     const int64_t run = even_run(plan, in);
     const int64_t pitch = kn_round_up(plan->chunk, KN_SWEEP_GRANULE);
     int64_t limit;
-    if (plan->along_rows && plan->is_backward && kn_is_plain_f32(in))
+    if (plan->along_rows && plan->is_backward)
         limit = kn_max(ROW_CHUNK / pitch, 1);
     else if (plan->along_rows)
         limit = kn_max(TILE_ELEMENTS / pitch,
@@ -101,8 +101,10 @@ static void prepare(kn_softmax_plan *plan) {
     plan->along_rows = elements / plan->length < FEW_LINES ||
                        (in->strides[plan->axis] == 1 &&
                         plan->length >= (plan->is_backward ? SHORT_GRADIENT_ROW : SHORT_ROW));
-    const bool waits = !plan->is_backward && plan->length <= STAGED_ROW &&
-                       !kn_is_plain_f32(kn_plan_tensor(base, KN_SOFTMAX_OUT));
+    // A gradient's rows are walked twice where they lie, if they are enough to share out.
+    const bool waits = plan->length <= STAGED_ROW &&
+                       (plan->is_backward ? elements / plan->length >= FEW_LINES
+                                          : !kn_is_plain_f32(kn_plan_tensor(base, KN_SOFTMAX_OUT)));
     const int64_t most = !plan->along_rows ? COLUMN_CHUNK : waits ? STAGED_ROW : ROW_CHUNK;
     plan->chunk = kn_min(plan->length, most);
     plan->chunks = kn_ceil_div(plan->length, plan->chunk);

@@ -63,12 +63,9 @@ static bool is_plain(const kn_softmax_tile *t, int slot) {
     return kn_is_plain_f32(kn_plan_tensor(&t->plan->base, slot));
 }
 
-kn_sheet kn_softmax_in_bf16(const kn_softmax_tile *t, int slot) {
+kn_sheet kn_softmax_in_place(const kn_softmax_tile *t, int slot, kilnn_type type) {
     const kn_coding *coding = &t->operands[slot].coding;
-    if (coding->type != KILNN_BF16 || coding->is_scaled ||
-        (slot == KN_SOFTMAX_OUT && t->plan->tail.count))
-        return (kn_sheet){0};
-    return find(t, slot);
+    return coding->type == type && !coding->is_scaled ? find(t, slot) : (kn_sheet){0};
 }
 
 static kn_row_copy rows_of(const kn_softmax_tile *t, int64_t dst_pitch, int64_t src_pitch) {
