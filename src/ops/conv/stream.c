@@ -47,8 +47,9 @@ kn_panel kn_stream_piece(const kn_sliding_work *work, const kn_panel *panel, kn_
     kn_nest_add(&nest, (kn_loop){panel->columns, {1, weights->strides[0]}});
     kn_nest_add(&nest, (kn_loop){piece.count, {panel->columns, weights->strides[1]}});
     kn_nest_add(&nest, (kn_loop){piece.taps, {packed.tap_step, tap_stride(weights)}});
-    kn_copy_nest((float *)(work->scratch + work->plan->packed_at),
-                 plain_row(work, panel->channel) + piece.first * weights->strides[1], &nest);
+    kn_copy_elements(work->scratch + work->plan->packed_at,
+                     plain_row(work, panel->channel) + piece.first * weights->strides[1], &nest,
+                     sizeof(float));
     return packed;
 }
 

@@ -58,7 +58,8 @@ static void convert_box(const kn_matmul_work *w, float *dst, const parameter *p,
     const kn_nibbles plain = {
         p->data, offset, sizes[outer], sizes[inner], {NULL, strides[outer]}, strides[inner]};
     kn_panels()->widen_nibbles(spare, spare_strides[outer], &plain, p->type == KILNN_S4);
-    kn_copy_box(2, sizes, dst, dst_strides, spare, spare_strides);
+    kn_recode_box(2, sizes, kn_plain(dst, KILNN_F32), dst_strides, kn_plain(spare, KILNN_F32),
+                  spare_strides);
 }
 
 // Gives each of the unit's columns its own copy of the value that it shares with others.

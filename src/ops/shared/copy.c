@@ -220,16 +220,3 @@ void kn_copy_elements(void *dst, const void *src, kn_nest *nest, int element_byt
     kn_copy_prepare(&copy, nest, element_bytes);
     kn_copy_blocks(&copy, dst, src, 0, copy.blocks);
 }
-
-void kn_copy_nest(float *dst, const float *src, kn_nest *nest) {
-    kn_copy_elements(dst, src, nest, sizeof(float));
-}
-
-void kn_copy_box(int rank, const int64_t *sizes, float *dst, const int64_t *dst_strides,
-                 const float *src, const int64_t *src_strides) {
-    kn_nest nest;
-    kn_nest_clear(&nest);
-    for (int i = rank - 1; i >= 0; i--)
-        kn_nest_add(&nest, (kn_loop){sizes[i], {dst_strides[i], src_strides[i]}});
-    kn_copy_nest(dst, src, &nest);
-}

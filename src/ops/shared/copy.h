@@ -48,9 +48,5 @@ void kn_move_in_parallel(const kn_copy *copy, const kn_run *run, const kn_mover 
 
 // Both steps at once, on this thread.
 void kn_copy_elements(void *dst, const void *src, kn_nest *nest, int element_bytes);
-void kn_copy_nest(float *dst, const float *src, kn_nest *nest);
-// The same for a box with sizes of at least 1.
-void kn_copy_box(int rank, const int64_t *sizes, float *dst, const int64_t *dst_strides,
-                 const float *src, const int64_t *src_strides);
 
 #endif

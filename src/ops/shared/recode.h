@@ -33,6 +33,7 @@ void kn_recode_prepare(kn_copy *copy, kn_nest *nest, kilnn_type dst, kilnn_type 
 void kn_recode_blocks(const kn_copy *copy, kn_coded dst, kn_coded src, int64_t begin, int64_t end);
 void kn_recode_in_parallel(const kn_copy *copy, const kn_run *run, kn_coded dst, kn_coded src);
 void kn_recode_nest(kn_coded dst, kn_coded src, kn_nest *nest);
+// A box has sizes of at least 1.
 void kn_recode_box(int rank, const int64_t *sizes, kn_coded dst, const int64_t *dst_strides,
                    kn_coded src, const int64_t *src_strides);
 // The same for two axes, with less to work out first.
