@@ -140,7 +140,7 @@ static enum verdict compare_output(const struct job *job, const struct operand *
     const double naive = job->problem->operation->family->expect(job, output, worst.index);
     const bool is_right = error_of(&storage, 1, worst.found, saturated(&storage, naive)) <= allowed;
     fail_at(output, &worst, "the peer", 2 * allowed);
-    if (is_right && !is_all_f32(job))
+    if (is_right)
         return PEER_IS_WRONG;
     fail("wrong result: %s", failure());
     return KILNN_IS_WRONG;

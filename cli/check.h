@@ -13,7 +13,7 @@ enum verdict {
     PEER_IS_WRONG
 };
 
-// Every element must agree. With narrow types, naive arithmetic decides who is wrong.
+// Every element must agree. Where they do not, naive arithmetic decides who is wrong.
 enum verdict check_against_peer(const struct job *ours, const struct job *peer);
 
 #endif

@@ -8,6 +8,7 @@ fi
 
 compare() {
     every_problem --peer "$PEER" "$@"
+    ! grep -q 'peer is wrong' err || die "oneDNN was given another problem"
     # oneDNN's recurrent layers refuse some layouts, so those lines may lack a ratio if one is set.
     awk -F, -v varied=$# 'NR > 1 && !($NF > 0) && !(varied && $3 ~ / t=/) { exit 1 }' out || die "a problem has no ratio"
 }
@@ -15,6 +16,9 @@ compare
 compare layout=nchw weights=plain
 compare layout=nhwc alg=direct --peer-with 'layout=nchw weights=plain'
 has err '^geometric mean of [0-9]+: [0-9.]+x; worst '
+
+# Its RMS-norm gradient may subtract a mean, which is no fault of kilnn's.
+run 0 bench --time 0 --peer "$PEER" 'rmsnorm dims=48x8 dir=bwd_d'
 
 # It may refuse a narrow type. Its bytes saturate on x86 without VNNI, which gets a note.
 every_problem --peer "$PEER" type=bf16
