@@ -15,7 +15,7 @@ kn_packing kn_packing_of(const kilnn_tensor *packed) {
     uint64_t code = packed->packing;
     return (kn_packing){.form = (kn_packed_form)(code & 7),
                         .transposed = code >> TRANSPOSED_BIT & 1,
-                        .winograd_tile = (int)(code >> TILE_BIT & 7),
+                        .winograd_form = (int)(code >> TILE_BIT & 7),
                         .width = 1 << (code >> WIDTH_BIT & 7),
                         .groups = (int64_t)(code >> GROUPS_BIT),
                         .stored = (kilnn_type)(code >> STORED_BIT & 15),
@@ -33,7 +33,7 @@ kilnn_tensor kn_packed_like(const kilnn_tensor *weights, kn_packing p) {
     packed.scale = weights->scale;
     packed.zero_point = weights->zero_point;
     packed.packing = (uint64_t)p.form | (uint64_t)p.transposed << TRANSPOSED_BIT |
-                     (uint64_t)p.winograd_tile << TILE_BIT | exponent(p.width) << WIDTH_BIT |
+                     (uint64_t)p.winograd_form << TILE_BIT | exponent(p.width) << WIDTH_BIT |
                      (uint64_t)p.stored << STORED_BIT | exponent(p.depth) << DEPTH_BIT |
                      exponent(p.lanes) << LANES_BIT | (uint64_t)p.joins_taps << JOINS_BIT |
                      (uint64_t)p.groups << GROUPS_BIT;

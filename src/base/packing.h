@@ -25,7 +25,7 @@ typedef enum kn_packed_form {
 typedef struct kn_packing {
     kn_packed_form form;
     bool transposed;
-    int winograd_tile; // 0 for the direct method
+    int winograd_form; // counted from 1; 0 for the direct method
     int width;         // a power of 2
     int64_t groups;
     kilnn_type stored; // a wider type that the elements are converted to, or KILNN_NO_TYPE

@@ -33,14 +33,14 @@ KN_INLINE void multiply_column(const kn_few_tiles *b, int column, int tiles, int
                 in[i] = vec_load_part(tap, part);
                 tap += row * TAPS + i < TAPS * TAPS - 1 ? tap_step : 0;
             }
-            transform_filter(SIDE, in, out);
+            transform_filter(SIDE, TAPS, in, out);
             half[row] = out[column];
         }
         vec_prefetch_l2(ahead);
         if (column + POINTS < TAPS * TAPS)
             vec_prefetch_l2(ahead + (uintptr_t)(POINTS * b->next_tap_step) * sizeof(float));
         ahead += (uintptr_t)b->next_step * sizeof(float);
-        transform_filter(SIDE, half, filters);
+        transform_filter(SIDE, TAPS, half, filters);
         FOR_UP_TO (row, POINTS, POINTS) {
             KN_OPAQUE(input);
             FOR_UP_TO (t, tiles, TILES)

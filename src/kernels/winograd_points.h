@@ -4,7 +4,8 @@
 // The m + 2 points are 0, m / 2 pairs +a and -a, and infinity, in that order. With
 // P(x) = x * prod(x^2 - a^2), the input transform for point p has the coefficients of
 // P(x) / (x - p), the filter transform is the kernel's polynomial at p, and the output transform
-// has the powers of p over P'(p).
+// has the powers of p over P'(p). They give m outputs of three taps, and one fewer for each further
+// tap.
 #ifndef KN_KERNELS_WINOGRAD_POINTS_H
 #define KN_KERNELS_WINOGRAD_POINTS_H
 
@@ -65,15 +66,19 @@ KN_INLINE void transform_input(int m, const vec *in, vec *out) {
     }
 }
 
-KN_INLINE void transform_filter(int m, const vec *in, vec *out) {
+KN_INLINE void transform_filter(int m, int taps, const vec *in, vec *out) {
     out[0] = in[0];
-    out[m + 1] = in[2];
+    out[m + 1] = in[taps - 1];
     KN_UNROLL
     for (int pair = 0; pair < m / 2; pair++) {
         double a = pair_point(m, pair);
-        vec even = add_scaled(in[0], in[2], a * a);
-        out[2 * pair + 1] = add_scaled(even, in[1], a);
-        out[2 * pair + 2] = add_scaled(even, in[1], -a);
+        vec even = add_scaled(in[0], in[2], a * a), odd = in[1];
+        if (taps > 3)
+            odd = add_scaled(odd, in[3], a * a);
+        if (taps > 4)
+            even = add_scaled(even, in[4], a * a * a * a);
+        out[2 * pair + 1] = add_scaled(even, odd, a);
+        out[2 * pair + 2] = add_scaled(even, odd, -a);
     }
 }
 
@@ -88,17 +93,16 @@ KN_INLINE double derivative(int m, int pair) {
     return product;
 }
 
-KN_INLINE void transform_output(int m, const vec *in, vec *out) {
+KN_INLINE void transform_output(int m, int outputs, const vec *in, vec *out) {
     out[0] = in[0] * vec_splat((float)(1 / derivative(m, NO_PAIR)));
-    out[m - 1] = in[m + 1];
+    out[outputs - 1] = in[m + 1];
     KN_UNROLL
     for (int pair = 0; pair < m / 2; pair++) {
         vec plus = in[2 * pair + 1], minus = in[2 * pair + 2];
         double scale = 1 / derivative(m, pair);
-        KN_UNROLL
-        for (int i = 0; i < m; i++) {
+        FOR_UP_TO (i, outputs, KN_WINOGRAD_MAX_TILE) {
             vec value = i % 2 ? plus - minus : plus + minus;
-            bool is_first_term = pair == 0 && i > 0 && i < m - 1;
+            bool is_first_term = pair == 0 && i > 0 && i < outputs - 1;
             out[i] =
                 is_first_term ? value * vec_splat((float)scale) : add_scaled(out[i], value, scale);
             scale *= pair_point(m, pair);

@@ -92,7 +92,7 @@ static void each_tile_gives_an_image_the_same_bits_alone(void) {
         assert_same_bits(&alone.dst, &expected);
         end_problem();
     }
-    assert_reached("winograd6");
+    assert_reached_large_tile("winograd6");
     assert_reached("winograd4");
 }
 
@@ -187,7 +187,7 @@ static void an_outlier_spoils_only_its_windows(void) {
     conv_problem low = dense_3x3(128, 128, 4, 20);
     low.padding = KILNN_EMPTY_LIST;
     check_every_position(low, 1e7F);
-    assert_reached("winograd6");
+    assert_reached_large_tile("winograd6");
     assert_reached("winograd4");
     assert_reached("winograd2");
 }

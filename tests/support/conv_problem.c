@@ -91,6 +91,12 @@ void check_conv(const conv_problem *problem) {
                     problem->integers);
 }
 
+void assert_reached_large_tile(const char *name) {
+    kilnn_info info;
+    assert_ok(kilnn_get_info(&info));
+    assert_reached(strcmp(info.isa, "portable") == 0 ? "winograd" : name);
+}
+
 void randomize_conv_options(conv_problem *problem) {
     problem->bias = !one_in(3);
     problem->packed = one_in(2);

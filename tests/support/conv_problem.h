@@ -26,6 +26,9 @@ void note_conv(const kilnn_conv_args *args);
 void check_conv_args(const kilnn_conv_args *args, kilnn_tensor weights, bool exact);
 void check_conv(const conv_problem *problem);
 
+// As assert_reached, for the forms of Winograd's method that the portable kernels lack.
+void assert_reached_large_tile(const char *name);
+
 // Picks layouts, bias, packing, tail and kind of data.
 void randomize_conv_options(conv_problem *problem);
 

@@ -68,14 +68,17 @@ static int64_t inverse(int64_t a, int64_t modulus) {
 
 // Transposed: output o takes tap t if the stride divides o + before - t * dilation. So outputs one
 // stride apart, a phase, have the same evenly spaced taps, on inputs one apart.
-static void add_phases(kn_spans *list, const kn_axis *axis, int64_t start, int64_t size) {
+// The outputs are adjacent, or a stride apart and so of one phase.
+static void add_phases(kn_spans *list, const kn_axis *axis, int64_t start, int64_t count,
+                       int64_t step) {
+    const int64_t size = (count - 1) * step + 1;
     const int64_t common = kn_gcd(axis->stride, axis->dilation);
     list->output_step = axis->stride;
     list->input_step = 1;
     list->tap_step = axis->stride / common;
     list->tap_input_step = -axis->dilation / common;
     const int64_t per_position = inverse(axis->dilation / common, list->tap_step);
-    for (int64_t phase = 0; phase < kn_min(axis->stride, size); phase++) {
+    for (int64_t phase = 0; phase < kn_min(axis->stride, size); phase += step) {
         int64_t position = start + phase + axis->before;
         int64_t tap = position / common % list->tap_step * per_position % list->tap_step;
         kn_span run = {.output = start + phase, .count = kn_ceil_div(size - phase, axis->stride)};
@@ -93,7 +96,7 @@ static void find_spans(kn_spans *list, const kn_sliding_plan *plan, int a, int64
     const kn_axis *axis = &plan->geometry.axes[a];
     list->count = 0;
     if (plan->geometry.transposed) {
-        add_phases(list, axis, start, size);
+        add_phases(list, axis, start, size, step);
         return;
     }
     list->output_step = step;

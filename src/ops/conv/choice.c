@@ -30,16 +30,17 @@ static void try_winograd(candidate *best, const kn_geometry *g) {
     // The direct method is the more accurate, and skips the padding, so Winograd's must win
     // clearly.
     double least = 0.9 * best->cycles;
-    int side = 0;
-    for (int tile = 2; tile <= KN_WINOGRAD_MAX_TILE; tile += 2) {
-        double cycles = kn_winograd_cycles(g, tile);
+    int chosen = 0;
+    for (int form = 1; form <= KN_WINOGRAD_FORMS && kn_tap_count(g) > 1; form++) {
+        double cycles = kn_winograd_cycles(g, form);
         if (cycles < least) {
             least = cycles;
-            side = tile;
+            chosen = form;
         }
     }
-    if (side && !(g->out_channels < 2 * kn_gemm()->lanes && kn_planar_cycles(g) < least)) {
-        best->packing.winograd_tile = side;
+    if (chosen && !(g->out_channels < 2 * kn_gemm()->lanes && kn_planar_cycles(g) < least)) {
+        best->packing.form = KN_PACKED_PANELS;
+        best->packing.winograd_form = chosen;
         best->cycles = least;
     }
 }
@@ -51,9 +52,9 @@ static candidate in_f32(kn_packing packing, const kn_geometry *g, bool may_trans
         best.packing.form = KN_PACKED_CHANNELWISE;
     if (scatter < best.cycles)
         best.packing.form = KN_PACKED_SCATTER;
+    best.cycles = fmin(best.cycles, scatter);
     if (may_transform && !is_depthwise(g))
         try_winograd(&best, g);
-    best.cycles = fmin(best.cycles, scatter);
     return best;
 }
 
@@ -159,8 +160,8 @@ void kn_choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
         best = (method){kn_depthwise_plan_in_words, kn_depthwise_word_cycles(plan, g)};
     else if (packing->form == KN_PACKED_SCATTER)
         best = (method){kn_scatter_plan, kn_scatter_cycles(g)};
-    else if (packing->winograd_tile && algorithm != KILNN_CONV_DIRECT && !has_scales)
-        best = (method){kn_winograd_plan, kn_winograd_cycles(g, packing->winograd_tile)};
+    else if (packing->winograd_form && algorithm != KILNN_CONV_DIRECT && !has_scales)
+        best = (method){kn_winograd_plan, kn_winograd_cycles(g, packing->winograd_form)};
     if (!best.plan || best.cycles == INFINITY)
         best = fastest_plain_method(plan);
     else if (plan->words && kn_pointwise_cycles(plan) < best.cycles)

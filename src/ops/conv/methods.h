@@ -16,8 +16,8 @@ void kn_direct_plan(kn_sliding_plan *plan);
 void kn_direct_reserve(kn_sliding_plan *plan, const int64_t *sizes);
 void kn_direct_multiply(const kn_sliding_work *work, const kn_panel *panel);
 
-// The tile's side is the plan's packing.winograd_tile.
-double kn_winograd_cycles(const kn_geometry *geometry, int side);
+// The plan takes its form from its packing.
+double kn_winograd_cycles(const kn_geometry *geometry, int form);
 void kn_winograd_plan(kn_sliding_plan *plan);
 
 // For the plan's types, on this geometry.

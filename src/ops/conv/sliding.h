@@ -5,7 +5,7 @@
 #ifndef KN_OPS_CONV_SLIDING_H
 #define KN_OPS_CONV_SLIDING_H
 
-#include "ops/shared/image_tiles.h"
+#include "ops/conv/winograd_axes.h"
 #include "ops/shared/packed.h"
 #include "ops/shared/tail.h"
 #include "ops/shared/word_product.h"
@@ -57,9 +57,10 @@ struct kn_sliding_plan {
     bool flips_kernel;
     int64_t chunks; // into which the direct method cuts each sum
     struct kn_winograd_blocks {
+        kn_winograd_shape shape;
         int64_t chunk; // input channels per product
         bool keeps_filters;
-        int64_t inputs_at, filters_at, products_at, flags_at, segments_at;
+        int64_t inputs_at, filters_at, products_at, flags_at, parts_at, segments_at;
     } winograd;
     // Plain weights are packed into scratch space: all at once for every thread, or by each thread
     // a panel at a time.

@@ -1,162 +1,214 @@
-// Where Winograd's method applies, what it costs, and how its work is blocked.
+// What Winograd's method costs, and how its work is blocked.
 #include "ops/conv/winograd.h"
 
 #include <math.h>
 
 enum {
-    MOST_REACH = 128,
-    MOST_TERMS = 4096, // up to which the error has been measured
+    // Up to which the error has been measured, with two transformed axes and with one.
+    MOST_TERMS = 4096,
+    MOST_TERMS_IN_A_ROW = 16384,
     // A block with fresh filters has up to this many tiles, to spread the cost of making them.
     FRESH_FILTER_TILES = 64,
-    LEAST_TILES = 18,
+    LEAST_TILES = 24,
     MOST_TILES = 96
 };
 
-static int64_t all_tiles(const kn_geometry *g, int side) {
-    int64_t tiles = g->axes[KN_BATCH].output * g->axes[KN_DEPTH].output;
+static int64_t all_tiles(const kn_winograd_shape *shape) {
+    const kn_winograd_axis *x = shape->axes;
+    int64_t tiles = x[KN_BATCH].dense.output * x[KN_DEPTH].dense.output;
     for (int a = KN_HEIGHT; a <= KN_WIDTH; a++)
-        tiles *= kn_tiles_along(&g->axes[a], side, g->axes[a].output);
+        tiles *= kn_tiles_along(&x[a].dense, x[a].side, x[a].dense.output);
     return tiles;
 }
 
-// Taps along the depth rely on whole slices being adjacent, so they have one kind of tile.
-static bool is_cut(const kn_geometry *g, int axis, int side, int64_t outputs) {
-    return depth_taps(g) == 1 && g->axes[axis].dilation == 1 && outputs % side != 0;
+// Of the inputs, for each tile of the output.
+static int64_t transformed_copies(const kn_winograd_shape *shape) {
+    return kn_shares_slices(shape) ? shape->copies : shape->pieces;
 }
 
-static bool applies(const kn_geometry *g) {
-    for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++)
-        if (g->axes[a].stride != 1 || kn_reach(&g->axes[a]) > MOST_REACH ||
-            (a != KN_DEPTH && g->axes[a].kernel != KN_WINOGRAD_TAPS))
-            return false;
-    return !g->transposed && g->in_channels > 0 && g->in_channels * depth_taps(g) <= MOST_TERMS;
+static bool is_cut(const kn_winograd_shape *shape, int axis, int64_t outputs) {
+    const kn_winograd_axis *x = &shape->axes[axis];
+    return !kn_shares_slices(shape) && x->dense.dilation == 1 && outputs % x->side != 0;
+}
+
+static bool applies(const kn_geometry *g, const kn_winograd_shape *shape) {
+    int64_t pixels = 1;
+    for (int a = KN_HEIGHT; a <= KN_WIDTH; a++) {
+        const kn_winograd_axis *x = &shape->axes[a];
+        pixels *= (x->side - 1) * x->dense.stride + x->dense.kernel;
+    }
+    return pixels <= KN_MOST_TILE_PIXELS &&
+           g->in_channels <= (is_square(shape) ? MOST_TERMS : MOST_TERMS_IN_A_ROW) / shape->pieces;
+}
+
+// The products of a tile, over all its pieces and phases, and their mean where some tiles are cut.
+typedef struct product_count {
+    double whole, mean;
+} product_count;
+
+static product_count count_products(const kn_winograd_shape *shape) {
+    product_count count = {1, 1};
+    for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++) {
+        const kn_winograd_axis *x = &shape->axes[a];
+        int points = 0, infinite = 0;
+        for (int64_t piece = 0; piece < x->pieces; piece++) {
+            const kn_slots slots = kn_piece_slots(x, piece);
+            for (int64_t phase = 0; phase < x->phases; phase++) {
+                const unsigned bits =
+                    kn_points_of(x, kn_slots_within(x, slots, kn_phase_taps(x, phase)));
+                points += __builtin_popcount(bits);
+                infinite += (int)(bits >> (x->points - 1));
+            }
+        }
+        const bool cuts = a >= KN_HEIGHT && is_cut(shape, a, x->dense.output);
+        count.whole *= points;
+        count.mean *= points - cuts * infinite / (double)kn_ceil_div(x->dense.output, x->side);
+    }
+    return count;
 }
 
 // Each thread keeps its filters from block to block if there are several, and the last cache can
 // hold them. Threads do not share them: many CPUs pass fresh data between cores very slowly.
-static bool keeps_filters(const kn_geometry *g, int side) {
-    double bytes =
-        (double)(plane_count(side) * depth_taps(g) * g->in_channels * (int64_t)sizeof(float)) *
-        (double)(g->groups * whole_vectors(g->out_channels));
-    return all_tiles(g, side) > FRESH_FILTER_TILES &&
-           bytes <= 5.0 * (double)kn_process.cpu.l2_bytes;
+static bool keeps_filters(const kn_geometry *g, const kn_winograd_shape *shape, double products) {
+    const double bytes = products * (double)(g->in_channels * (int64_t)sizeof(float)) *
+                         (double)(g->groups * whole_vectors(g->out_channels));
+    return all_tiles(shape) > FRESH_FILTER_TILES && bytes <= 5.0 * (double)kn_process.cpu.l2_bytes;
 }
 
-// What is left of the products when the tiles at the edges skip their last planes.
-static double share_of_planes(const kn_geometry *g, int side) {
-    double share = 1;
-    for (int a = KN_HEIGHT; a <= KN_WIDTH; a++)
-        if (is_cut(g, a, side, g->axes[a].output))
-            share *= 1 - 1 / (double)((side + 2) * kn_ceil_div(g->axes[a].output, side));
-    return share;
+// The filters and the products of one group. A chunk of the largest filters outgrows the second
+// cache.
+static double multiplying_cycles(const kn_geometry *g, const kn_winograd_shape *shape,
+                                 double out_vectors) {
+    const double tiles = (double)all_tiles(shape), channels = (double)g->in_channels;
+    const product_count products = count_products(shape);
+    if (are_few_tiles(g, shape, all_tiles(shape)))
+        return products.whole * channels * out_vectors * (0.5 * tiles + 1.5);
+    const double blocks = ceil(tiles / FRESH_FILTER_TILES);
+    const double passes = keeps_filters(g, shape, products.whole) ? 1 : blocks;
+    const double chunks = (double)kn_ceil_div(g->in_channels, chunk_channels(g, shape));
+    const double per_row = channels * (out_vectors > 1 ? 0.56 : 0.71) + 0.45 * chunks;
+    const double filtering = channels * passes * (shape->planes > 36 ? 3 : 1.9);
+    const double starting = 80 * chunks * blocks * (double)kn_panels_per_group(g);
+    return out_vectors * products.mean * tiles * per_row +
+           products.whole * (out_vectors * filtering + starting);
 }
 
 // The transforms are bound by the second cache, at a few cycles for each vector of each plane.
-double kn_winograd_cycles(const kn_geometry *g, int side) {
-    if (!applies(g))
+static double tile_cycles(const kn_geometry *g, const kn_winograd_shape *shape,
+                          double out_vectors) {
+    const double in_vectors = (double)kn_ceil_div(g->in_channels, kn_gemm()->lanes);
+    const double per_vector = shape->planes * (is_square(shape) ? 1 : 0.7);
+    // Without probes, the guard takes each pixel's energy.
+    const kn_axis *row = &shape->axes[shape->is_turned ? KN_HEIGHT : KN_WIDTH].dense;
+    const bool has_probes = !g->transposed && row->kernel > 2 * row->stride;
+    const double guarding = has_probes ? 0 : shape->planes * (0.5 * in_vectors + 4);
+    return (double)transformed_copies(shape) * (5.7 * per_vector * in_vectors + guarding + 20) +
+           (double)shape->phases *
+               (4.3 * per_vector * out_vectors + 60 * (double)kn_panels_per_group(g));
+}
+
+double kn_winograd_cycles(const kn_geometry *g, int form) {
+    kn_winograd_shape shape;
+    if (!kn_winograd_describe(&shape, g, form) || !applies(g, &shape))
         return INFINITY;
-    const int64_t lanes = kn_gemm()->lanes;
-    double in_vectors = (double)kn_ceil_div(g->in_channels, lanes);
-    double out_vectors = (double)kn_ceil_div(g->out_channels, lanes);
-    double tiles = (double)all_tiles(g, side),
-           filters = (double)(g->in_channels * depth_taps(g)) * out_vectors;
-    double passes = keeps_filters(g, side) ? 1 : ceil(tiles / FRESH_FILTER_TILES);
-    if (side > 4 && !keeps_filters(g, side))
-        passes *= 2; // a chunk of its filters outgrows the second cache
-    double multiplying =
-        filters *
-        (tiles * share_of_planes(g, side) * (out_vectors > 1 ? 0.54 : 0.65) + 3.3 * passes);
-    if (are_few_tiles(g, side, all_tiles(g, side)))
-        multiplying = filters * (0.5 * tiles + 1.5);
-    double transforming = tiles * (5 * in_vectors + 3.5 * out_vectors) + 60;
-    // Larger tiles leave fewer rows to each product.
-    double per_group =
-        (double)plane_count(side) * (multiplying + transforming) * (side > 4 ? 1.1 : 1);
-    return (double)g->groups * (per_group + 250 * tiles) + kn_staging_cycles(g);
+    const double out_vectors = (double)kn_ceil_div(g->out_channels, kn_gemm()->lanes);
+    return (double)g->groups * (multiplying_cycles(g, &shape, out_vectors) +
+                                (double)all_tiles(&shape) * tile_cycles(g, &shape, out_vectors)) +
+           kn_staging_cycles(g);
 }
 
 // With kept filters, a block's inputs and products take half of the second cache.
 static void choose_blocks(kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     struct kn_winograd_blocks *b = &plan->winograd;
-    const int side = side_of(plan);
-    const int64_t per_plane =
-        kn_process.cpu.l2_bytes / 2 / (int64_t)sizeof(float) / plane_count(side);
+    const kn_winograd_shape *shape = &b->shape;
+    const kn_winograd_axis *x = shape->axes;
+    const int64_t per_plane = kn_process.cpu.l2_bytes / 2 / (int64_t)sizeof(float) / shape->planes;
     int64_t tiles = FRESH_FILTER_TILES;
-    b->keeps_filters = keeps_filters(g, side);
-    b->chunk = chunk_channels(g);
+    b->keeps_filters = keeps_filters(g, shape, count_products(shape).whole);
+    b->chunk = chunk_channels(g, shape);
     if (b->keeps_filters)
-        tiles = kn_clamp(per_plane / (whole_vectors(g->in_channels) + plan->unit_channels),
+        tiles = kn_clamp(per_plane / (whole_vectors(g->in_channels) * transformed_copies(shape) +
+                                      plan->unit_channels),
                          LEAST_TILES, MOST_TILES);
 
     for (int a = 0; a < KN_PLACE_AXES; a++)
         kn_tiling_add(&plan->tiling, g->axes[a].output,
-                      a < KN_HEIGHT ? 1 : side * g->axes[a].dilation);
-    if (depth_taps(g) > 1)
+                      x[a].phases * (a < KN_HEIGHT ? 1 : x[a].side * x[a].dense.dilation));
+    int64_t least[KN_PLACE_AXES] = {1, 1, 1, 1};
+    if (kn_shares_slices(shape)) {
         plan->tiling.axes[KN_BATCH].parts = g->axes[KN_BATCH].output;
-    const int64_t least[KN_PLACE_AXES] = {1, 3 * (kn_reach(&g->axes[KN_DEPTH]) - 1), 1, 1};
+        least[KN_DEPTH] = 3 * (kn_reach(&x[KN_DEPTH].dense) - 1) * x[KN_DEPTH].phases;
+    }
     const int64_t granule_tiles = g->axes[KN_HEIGHT].dilation * g->axes[KN_WIDTH].dilation;
     kn_tiling_limit(&plan->tiling, kn_max(tiles / granule_tiles, 1), least);
 }
 
 void kn_winograd_measure(kn_winograd_block *block, const kn_sliding_plan *plan,
                          const int64_t *sizes) {
-    const kn_axis *axes = plan->geometry.axes;
+    const kn_winograd_shape *shape = &plan->winograd.shape;
+    const kn_winograd_axis *x = shape->axes;
     int64_t cut[2], *uncut = block->uncut, *start = block->kind_start;
-    for (int i = 0; i < 2; i++) {
-        const int a = KN_HEIGHT + i;
-        cut[i] = is_cut(&plan->geometry, a, side_of(plan), sizes[a]);
-        uncut[i] = kn_tiles_along(&axes[a], side_of(plan), sizes[a]) - cut[i];
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        block->size[a] = kn_outputs_in_phase(&x[a], sizes[a], 0);
+    for (int i = 0, a = KN_HEIGHT; i < 2; i++, a++) {
+        cut[i] = is_cut(shape, a, block->size[a]);
+        uncut[i] = kn_tiles_along(&x[a].dense, x[a].side, block->size[a]) - cut[i];
     }
-    block->slice_tiles = (uncut[0] + cut[0]) * (uncut[1] + cut[1]);
-    block->slices = sizes[KN_BATCH] * sizes[KN_DEPTH];
+    const int64_t slice_tiles = (uncut[0] + cut[0]) * (uncut[1] + cut[1]);
+    const int64_t slices = block->size[KN_BATCH] * block->size[KN_DEPTH];
     const int64_t counts[] = {uncut[0] * cut[1], uncut[0] * uncut[1], cut[0] * uncut[1],
                               cut[0] * cut[1]};
     start[0] = 0;
     for (int kind = 0; kind < KN_TILE_KINDS; kind++)
-        start[kind + 1] = start[kind] + counts[kind] * block->slices;
-    block->source_slices = block->slices + kn_reach(&axes[KN_DEPTH]) - 1;
+        start[kind + 1] = start[kind] + counts[kind] * slices;
+    const kn_axis *depth = &x[KN_DEPTH].dense;
+    block->tiles = slices * slice_tiles;
+    block->depth_rows = kn_shares_slices(shape) ? depth->dilation * slice_tiles : block->tiles;
+    block->source_tiles = block->tiles + (depth->kernel - 1) * block->depth_rows;
     kn_planes *inputs = &block->inputs;
     inputs->chunk = plan->winograd.chunk;
-    inputs->plane_step = kn_odd_pitch(block->source_slices * block->slice_tiles * inputs->chunk);
-    inputs->chunk_step = inputs->plane_step * plane_count(side_of(plan));
-    block->product_step =
-        kn_odd_pitch(block->slices * block->slice_tiles * whole_vectors(plan->unit_channels));
+    inputs->plane_step = kn_odd_pitch(block->source_tiles * inputs->chunk);
+    inputs->chunk_step = inputs->plane_step * shape->planes;
+    block->copy_step = inputs->chunk_step * kn_ceil_div(plan->geometry.in_channels, inputs->chunk);
+    block->product_step = kn_odd_pitch(block->tiles * whole_vectors(plan->unit_channels));
 }
 
 static void reserve_scratch(kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     struct kn_winograd_blocks *b = &plan->winograd;
-    const int side = side_of(plan);
+    const kn_winograd_shape *shape = &b->shape;
     int64_t sizes[KN_PLACE_AXES], *bytes = &plan->base.thread_bytes;
     kn_winograd_block largest;
     kn_tiling_largest(&plan->tiling, sizes);
     kn_winograd_measure(&largest, plan, sizes);
     plan->at.state = kn_reserve(bytes, 1, sizeof largest);
-    b->flags_at = kn_reserve(bytes, largest.source_slices * largest.slice_tiles, sizeof(bool));
-    b->segments_at = kn_reserve(bytes, depth_taps(g) * kn_ceil_div(g->in_channels, b->chunk),
+    b->flags_at = kn_reserve(bytes, largest.source_tiles, sizeof(bool));
+    b->parts_at = kn_reserve(bytes, shape->pieces, sizeof(kn_winograd_part));
+    b->segments_at = kn_reserve(bytes, shape->pieces * kn_ceil_div(g->in_channels, b->chunk),
                                 sizeof(kn_segment));
-    b->inputs_at = kn_reserve(
-        bytes, kn_ceil_div(g->in_channels, b->chunk) * largest.inputs.chunk_step, sizeof(float));
-    b->products_at = kn_reserve(bytes, plane_count(side) * largest.product_step, sizeof(float));
-    if (b->keeps_filters)
-        b->filters_at = kn_reserve(bytes, (plan->units * depth_taps(g) + 1) * filter_floats(plan),
-                                   sizeof(float));
-    else
-        b->filters_at = kn_reserve(bytes, filter_floats(plan), sizeof(float));
-    kn_direct_reserve(plan, (int64_t[]){1, 1, side, side});
+    b->inputs_at = kn_reserve(bytes, shape->copies * largest.copy_step, sizeof(float));
+    b->products_at = kn_reserve(bytes, shape->planes * largest.product_step, sizeof(float));
+    // Each plane of kept filters prefetches the one after it.
+    const int64_t planes =
+        b->keeps_filters ? plan->units * shape->phases * shape->planes + 1 : shape->planes;
+    b->filters_at =
+        kn_reserve(bytes, planes * filter_plane_floats(plan, plan->unit_channels), sizeof(float));
+    kn_direct_reserve(plan,
+                      (int64_t[]){1, 1, shape->axes[KN_HEIGHT].side, shape->axes[KN_WIDTH].side});
     kn_reserve_source(plan, g->in_channels);
     kn_reserve_target(plan);
 }
 
 void kn_winograd_plan(kn_sliding_plan *plan) {
-    static const char *const names[] = {"winograd2", "winograd4", "winograd6"};
     const kn_geometry *g = &plan->geometry;
+    kn_winograd_describe(&plan->winograd.shape, g, plan->packing.winograd_form);
     kn_cut_channels(plan, g->groups, g->out_channels, kn_gemm()->panel_columns);
     choose_blocks(plan);
     plan->streams_weights = kn_tiling_count(&plan->tiling) == 1 && !plan->winograd.keeps_filters &&
-                            depth_taps(g) == 1 && kn_streamed_order(plan) != KN_NOT_STREAMED;
+                            is_3x3(g) && g->axes[KN_DEPTH].kernel == 1 &&
+                            kn_streamed_order(plan) != KN_NOT_STREAMED;
     reserve_scratch(plan);
     plan->method = &kn_winograd_method;
-    plan->base.kernel = names[side_of(plan) / 2 - 1];
+    plan->base.kernel = kn_winograd()->forms[plan->packing.winograd_form - 1].name;
 }

@@ -17,7 +17,7 @@ static bool has_possible_elements(kilnn_type type, kn_packing p) {
     if (p.depth > 1) {
         const kn_word_gemm *gemm = kn_word_gemm_for(type);
         return gemm && p.depth == gemm->depth && p.lanes == kn_gemm()->lanes &&
-               p.width == kn_gemm()->panel_columns && !p.stored && !p.winograd_tile &&
+               p.width == kn_gemm()->panel_columns && !p.stored && !p.winograd_form &&
                p.form != KN_PACKED_CHANNELWISE && p.form != KN_PACKED_SCATTER;
     }
     if (p.lanes > 1 || p.joins_taps)
@@ -31,7 +31,7 @@ static bool has_possible_elements(kilnn_type type, kn_packing p) {
 
 // Matrices may also keep narrow elements as they are: by column, or in panels that are expanded.
 static bool is_narrow_matrix(kilnn_type type, kn_packing p) {
-    if (type == KILNN_F32 || p.stored || p.joins_taps || p.winograd_tile)
+    if (type == KILNN_F32 || p.stored || p.joins_taps || p.winograd_form)
         return false;
     const bool is_expanded = p.width == kn_expand()->panel_columns && type != KILNN_S16;
     if (kn_is_in(type, KN_NIBBLES))
@@ -54,8 +54,7 @@ static bool is_possible(const kilnn_tensor *tensor) {
         return tensor->rank >= 2 && (has_panels || p.width == 1) && p.groups >= 1 &&
                tensor->shape[0] % p.groups == 0 && !p.transposed;
     if (!has_panels || tensor->rank < 3 || tensor->rank > 5 || p.groups < 1 ||
-        tensor->shape[0] % p.groups != 0 || p.winograd_tile % 2 != 0 ||
-        p.winograd_tile > KN_WINOGRAD_MAX_TILE)
+        tensor->shape[0] % p.groups != 0 || p.winograd_form > KN_WINOGRAD_FORMS)
         return false;
     if (p.form == KN_PACKED_CHANNELWISE)
         return tensor->shape[0] == p.groups && tensor->shape[1] == 1;
