@@ -259,25 +259,26 @@ static void random_narrow_depthwise(void) {
 }
 
 static void winograd_problem(void) {
-    const int axes = one_in(4) ? 3 : 2;
-    const bool is_large = axes == 2 && one_in(4);
+    const int axes = random_axes();
+    const bool is_large = axes == 2 && one_in(6), is_plain = axes > 1 && one_in(3);
     conv_problem p = {.batch = random_int(1, 2), .transposed = one_in(4)};
-    p.size = random_list(axes, 4, is_large ? 48 : axes == 2 ? 14 : 8);
-    p.kernel = random_list(axes, 3, 3);
-    p.padding = random_list(2 * axes, 0, 2);
+    p.size = random_list(axes, axes == 1 ? 60 : 4, axes == 1 ? 300 : axes == 3 ? 7 : 14);
+    p.kernel = is_plain ? random_list(axes, 3, 3) : random_list(axes, 1, axes == 3 ? 4 : 8);
+    if (is_large)
+        p.size = random_list(2, 30, 48), p.kernel = random_list(2, 2, 4);
+    p.padding = random_list(2 * axes, 0, is_plain ? 2 : 4);
     if (one_in(4))
-        p.dilation = random_list(axes, 1, 2);
-    if (axes == 3) {
-        p.kernel.values[0] = random_int(1, 3);
-        p.stride = KILNN_LIST(random_int(1, 2), 1, 1);
-    }
-    check_weights_only(
-        completed(&p, one_in(5) ? 2 : 1, random_int(12, 36), random_int(14, is_large ? 32 : 80)));
+        p.dilation = random_list(axes, 1, 3);
+    if (one_in(3))
+        p.stride = random_list(axes, 1, axes == 1 ? 3 : 2);
+    const int64_t most = is_large || axes == 3 ? 32 : 80;
+    check_weights_only(completed(&p, one_in(6) ? 2 : 1, random_int(12, 36), random_int(14, most)));
 }
 
 static void random_winograd(void) {
     for_each_seed(40, winograd_problem);
-    assert_reached("winograd");
+    assert_reached("winograd4_lines");
+    assert_reached("winograd4_squares");
 }
 
 // At a border, some taps do not hold the value. They must be as accurate as without it.
@@ -287,7 +288,7 @@ static void outlier_problem(void) {
                       .in = 32,
                       .out = 32,
                       .size = random_list(2, 14, 18),
-                      .kernel = KILNN_LIST(3, 3),
+                      .kernel = one_in(2) ? KILNN_LIST(3, 3) : random_list(2, 1, 5),
                       .src = one_in(2) ? DENSE : CHANNELS_LAST};
     const bool in_src = one_in(2);
     const float outlier = outliers[random_int(in_src ? 0 : 3, 4)];

@@ -22,11 +22,6 @@ enum {
 
 #define PAIRING_CYCLES 0.8 // per vector of one pixel
 
-// Some of one group's sums, for every tap. Rows and columns count channels.
-typedef struct sums_block {
-    int64_t group, row, rows, column, columns;
-} sums_block;
-
 static int64_t column_channels(const kn_geometry *g, kn_sums_order order) {
     return order == KN_COARSE_LAST ? g->out_channels : g->in_channels;
 }
@@ -43,21 +38,6 @@ static int64_t block_panels(const kn_word_gemm *words) {
     return words ? WORD_PANELS : 1;
 }
 
-// Narrows a box to the pixels whose tap at `place` is inside the fine image.
-static void clip_to_tap(const kn_geometry *g, const int64_t *place, kn_box *box) {
-    for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++) {
-        const kn_axis *axis = &g->axes[a];
-        int64_t first = axis->before - place[a], end = first + axis->input;
-        if (axis->stride > 1) {
-            first = kn_ceil_div(first, axis->stride);
-            end = kn_ceil_div(end, axis->stride);
-        }
-        end = kn_min(end, box->start[a] + box->size[a]);
-        box->start[a] = kn_max(first, box->start[a]);
-        box->size[a] = kn_max(end - box->start[a], 0);
-    }
-}
-
 static void multiply(const kn_gradient_work *work, kn_product *product, float *sums) {
     product->c = sums;
     if (work->plan->words) {
@@ -71,7 +51,7 @@ static void multiply(const kn_gradient_work *work, kn_product *product, float *s
 
 // The images and the sums start at the block's first channels.
 static void multiply_each_tap(const kn_gradient_work *work, const kn_pixels *fine,
-                              const kn_pixels *coarse, const sums_block *block, float *sums) {
+                              const kn_pixels *coarse, const kn_channel_block *block, float *sums) {
     const kn_geometry *g = &work->plan->geometry;
     const bool coarse_last = work->plan->order == KN_COARSE_LAST;
     const int64_t taps = kn_tap_count(g), last = coarse_last ? kn_coarse_channels(g) : 1;
@@ -85,8 +65,7 @@ static void multiply_each_tap(const kn_gradient_work *work, const kn_pixels *fin
 
     int64_t place[KN_PLACE_AXES] = {0};
     for (int64_t tap = 0; tap < taps; tap++, kn_next_tap(g, place)) {
-        kn_box box = work->box;
-        clip_to_tap(g, place, &box);
+        const kn_box box = kn_pixels_under(g, place, &work->box);
         product.segment_count = 0;
         if (kn_volume(KN_PLACE_AXES, box.size) > 0) {
             kn_walk on_fine = kn_fine_walk(g, fine, &box), on_coarse = kn_coarse_walk(coarse, &box);
@@ -110,7 +89,7 @@ static void list_joined_rows(const kn_gradient_work *work, const kn_pixels *fine
 }
 
 static void multiply_joined(const kn_gradient_work *work, const kn_pixels *fine,
-                            const kn_pixels *coarse, const sums_block *block, float *sums) {
+                            const kn_pixels *coarse, const kn_channel_block *block, float *sums) {
     const kn_geometry *g = &work->plan->geometry;
     kn_product product = {.rows = kn_tap_count(g) * g->in_channels,
                           .columns = block->columns,
@@ -124,9 +103,8 @@ static void multiply_joined(const kn_gradient_work *work, const kn_pixels *fine,
     multiply(work, &product, sums);
 }
 
-// `broadcast` starts at the block's first row.
-static void add_block(const kn_gradient_work *work, const sums_block *block,
-                      const kn_pixels *broadcast) {
+void kn_gemm_gradient_add_block(const kn_gradient_work *work, const kn_channel_block *block,
+                                const kn_pixels *broadcast) {
     const kn_geometry *g = &work->plan->geometry;
     const int64_t in = block->group * g->in_channels, out = block->group * g->out_channels;
     if (work->plan->order == KN_FINE_LAST) {
@@ -147,7 +125,8 @@ static void add_block(const kn_gradient_work *work, const sums_block *block,
 }
 
 // Takes some rows through panels [first, end), which are numbered across the groups.
-static void add_rows(const kn_gradient_work *work, sums_block block, int64_t first, int64_t end) {
+static void add_rows(const kn_gradient_work *work, kn_channel_block block, int64_t first,
+                     int64_t end) {
     const kn_geometry *g = &work->plan->geometry;
     const kn_sums_order order = work->plan->order;
     const int64_t panels = panels_of(g, order), width = kn_gemm()->panel_columns;
@@ -163,12 +142,12 @@ static void add_rows(const kn_gradient_work *work, sums_block block, int64_t fir
                                block.group * row_channels(g, order) + block.row, block.rows);
         if (panel == first && work->plan->joins_taps)
             list_joined_rows(work, &broadcast);
-        add_block(work, &block, &broadcast);
+        kn_gemm_gradient_add_block(work, &block, &broadcast);
     }
 }
 
 // A unit is a panel of one group, or if the plan cuts rows, a few rows of every panel.
-void kn_gemm_gradient_add_box(kn_gradient_work *work) {
+static void add_box(kn_gradient_work *work) {
     const kn_gradient_plan *plan = work->plan;
     int64_t row = 0, end_row = row_channels(&plan->geometry, plan->order);
     int64_t first = work->first_unit, end = work->end_unit;
@@ -181,7 +160,8 @@ void kn_gemm_gradient_add_box(kn_gradient_work *work) {
     const bool are_staged = plan->order == KN_COARSE_LAST ? plan->stages_fine : plan->stages_coarse;
     const int64_t step = are_staged || plan->words ? KN_STAGED_ROWS : end_row;
     for (; row < end_row; row += step)
-        add_rows(work, (sums_block){.row = row, .rows = kn_min(step, end_row - row)}, first, end);
+        add_rows(work, (kn_channel_block){.row = row, .rows = kn_min(step, end_row - row)}, first,
+                 end);
 }
 
 // A narrow panel has more pixels, so that a box is still worth its overheads.
@@ -297,6 +277,6 @@ void kn_gemm_gradient_plan(kn_gradient_plan *plan) {
     if (plan->joins_taps)
         plan->at.state =
             kn_reserve(&plan->base.thread_bytes, kn_tap_count(g) * rows, sizeof(int64_t));
-    plan->add_box = kn_gemm_gradient_add_box;
+    plan->add_box = add_box;
     plan->base.kernel = plan->words ? "gemm_words" : "gemm";
 }

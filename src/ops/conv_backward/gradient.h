@@ -34,6 +34,18 @@ typedef enum kn_sums_order {
     KN_FINE_LAST    // coarse channel, tap, fine channel
 } kn_sums_order;
 
+// An axis cut into pieces of `side` positions that are `spacing` apart.
+typedef struct kn_pieces {
+    int64_t side, spacing;
+} kn_pieces;
+
+// See winograd.h.
+typedef struct kn_winograd_form {
+    int axes[2]; // of a tile's rows and its columns; the first is the batch if tiles are lines
+    kn_pieces tiles[KN_PLACE_AXES], blocks[KN_PLACE_AXES];
+    int64_t planes, block_count, slabs, slab_channels;
+} kn_winograd_form;
+
 typedef struct kn_gradient_work kn_gradient_work;
 typedef void kn_gradient_step(kn_gradient_work *work);
 
@@ -51,10 +63,11 @@ typedef struct kn_gradient_plan {
     int64_t parts, units;
     int64_t unit_groups;        // for methods whose units are whole groups
     bool joins_taps, cuts_rows; // for the GEMM
+    kn_winograd_form winograd;
     bool stages_fine, stages_coarse;
     // Offsets in a thread's scratch space. `state` and `planes` are the method's own.
     struct {
-        int64_t fine, coarse, segments, state, planes, row_words, panel_words;
+        int64_t fine, coarse, segments, state, planes, margins, row_words, panel_words;
     } at;
     int64_t later_sums_at, bias_sums_at; // in shared scratch space
 } kn_gradient_plan;
@@ -90,8 +103,16 @@ double kn_depthwise_gradient_cycles(const kn_geometry *geometry, kilnn_type type
 void kn_depthwise_gradient_plan(kn_gradient_plan *plan);
 double kn_planar_gradient_cycles(const kn_geometry *geometry);
 void kn_planar_gradient_plan(kn_gradient_plan *plan);
-// The GEMM's add_box, for another method to fall back on. A unit is a panel of one group.
-void kn_gemm_gradient_add_box(kn_gradient_work *work);
+
+// Some of one group's sums, for every tap. Rows and columns count channels.
+typedef struct kn_channel_block {
+    int64_t group, row, rows, column, columns;
+} kn_channel_block;
+
+// The GEMM on one box, also for another method to fall back on. `broadcast` starts at the block's
+// first row.
+void kn_gemm_gradient_add_block(const kn_gradient_work *work, const kn_channel_block *block,
+                                const kn_pixels *broadcast);
 
 // The GEMM in words (words.c). It takes a product of single pixels, whose rows are adjacent or
 // listed, and adds it to the sums as the work says.
@@ -151,6 +172,9 @@ void kn_reserve_channels_last(kn_gradient_plan *plan, const int64_t *sizes, int6
 void kn_window_region(const kn_geometry *geometry, const kn_box *box, kn_box *region);
 int64_t kn_padded_pixels(const kn_geometry *geometry, const int64_t *sizes);
 bool kn_reads_padding(const kn_geometry *geometry);
+// Narrow a box to the pixels whose tap at `place` is inside the fine image: along axis `a`, or all.
+void kn_clip_to_tap(const kn_axis *axis, int64_t place, kn_box *box, int a);
+kn_box kn_pixels_under(const kn_geometry *geometry, const int64_t *place, const kn_box *box);
 
 // Copies a region, of places and channels, to `to`, which has these strides and `room` in elements.
 // Its columns are `column_step` apart in the image, and what lies outside the image becomes zero.

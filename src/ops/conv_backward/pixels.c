@@ -22,6 +22,24 @@ int64_t kn_padded_pixels(const kn_geometry *g, const int64_t *sizes) {
     return pixels;
 }
 
+void kn_clip_to_tap(const kn_axis *axis, int64_t place, kn_box *box, int a) {
+    int64_t first = axis->before - place, end = first + axis->input;
+    if (axis->stride > 1) {
+        first = kn_ceil_div(first, axis->stride);
+        end = kn_ceil_div(end, axis->stride);
+    }
+    end = kn_min(end, box->start[a] + box->size[a]);
+    box->start[a] = kn_max(first, box->start[a]);
+    box->size[a] = kn_max(end - box->start[a], 0);
+}
+
+kn_box kn_pixels_under(const kn_geometry *g, const int64_t *place, const kn_box *box) {
+    kn_box inside = *box;
+    for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++)
+        kn_clip_to_tap(&g->axes[a], place[a], &inside, a);
+    return inside;
+}
+
 bool kn_reads_padding(const kn_geometry *g) {
     for (const kn_axis *axis = g->axes; axis < g->axes + KN_PLACE_AXES; axis++)
         if (axis->before > 0 || kn_window_span(axis, axis->output) > axis->input)

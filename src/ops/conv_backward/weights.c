@@ -54,7 +54,6 @@ static double converting_cycles(const kilnn_tensor *image) {
 // `weights_grad` is null if its order is free.
 static method choose_method(const kn_geometry *g, const kilnn_conv_backward_weights_args *args,
                             const kilnn_tensor *weights_grad) {
-    // Winograd's method is the less accurate, so it must win clearly.
     const double winograd =
         args->algorithm == KILNN_CONV_DIRECT ? INFINITY : kn_winograd_gradient_cycles(g);
     const kn_word_gemm *words =
@@ -65,7 +64,7 @@ static method choose_method(const kn_geometry *g, const kilnn_conv_backward_weig
     method methods[] = {
         gemm_method(g, KN_COARSE_LAST, NULL),
         gemm_method(g, KN_FINE_LAST, NULL),
-        {kn_winograd_gradient_plan, KN_COARSE_LAST, 1.15 * winograd, NULL},
+        {kn_winograd_gradient_plan, KN_COARSE_LAST, winograd, NULL},
         {kn_depthwise_gradient_plan, KN_COARSE_LAST,
          kn_depthwise_gradient_cycles(g, args->src.type), NULL},
         {kn_planar_gradient_plan, KN_COARSE_LAST, kn_planar_gradient_cycles(g), NULL},

@@ -1,245 +1,292 @@
-// The weight gradient of 3x3 kernels with a stride of 1, by Winograd's method.
-//
-// Both images are transformed tile by tile, and each plane is a GEMM whose terms are a box's tiles.
-// The products go back to taps after each box, so that only a chunk of them ever exists. Taps along
-// the depth are further fine channels, and a dilated kernel is a dense one on every dilation-th
-// pixel. A unit for which the transforms were unsafe is done again by the plain GEMM.
+// Running Winograd's method for the weight gradient.
+#include "ops/conv_backward/winograd.h"
+
 #include "kernels/gemm.h"
-#include "kernels/winograd_gradient.h"
-#include "ops/conv_backward/gradient.h"
-#include "ops/shared/copy.h"
-#include "ops/shared/view.h"
 
 #include <float.h>
-#include <math.h>
+#include <string.h>
 
 enum {
-    SIDE = KN_GRADIENT_TILE,
-    PLANES = (SIDE + 2) * (SIDE + 2),
-    TAPS = KN_WINOGRAD_TAPS * KN_WINOGRAD_TAPS,
-    BOX_TILES = 100,
-    MOST_ROWS = 8192,
-    MOST_DILATION = 64
+    CHUNK = KN_GRADIENT_CHUNK,
+    POINTS = KN_GRADIENT_POINTS,
+    WHOLE_LINE = (1 << POINTS) - 1
 };
-#define CHUNK 16 // fine channels in a product; whole vectors
 
-// Rounding errors are in proportion to the root of the products' energy, and reach every tap. Each
-// tap must hold this share of that energy; even data gives 1/40.
-#define SAFE_SHARE (1.0F / 2048)
+// Along each axis: the tap in a block's first slot, and which slots hold a tap, and a live one. A
+// live tap falls inside the image for some pixel of the box.
+typedef struct tap_block {
+    int64_t first[KN_PLACE_AXES];
+    unsigned held[KN_PLACE_AXES], live[KN_PLACE_AXES];
+} tap_block;
 
-// A thread's planes, for boxes of up to some number of tiles. Offsets and steps count floats.
-typedef struct plane_layout {
-    int64_t fine_step, coarse_step, product_step;
-    int64_t coarse_at, products_at, fine_at, floats;
-} plane_layout;
+typedef struct unit_work {
+    const kn_gradient_work *work;
+    const kn_gradient_transforms *transforms;
+    kn_gradient_patch *patches;
+    float *planes;
+    kn_plane_layout layout;
+    int64_t tiles, unit;
+    kn_channel_block channels;
+} unit_work;
 
-static int64_t panel_width(const kn_geometry *g) {
-    return kn_round_up(kn_min(g->out_channels, kn_gemm()->panel_columns), kn_gemm()->lanes);
+static int64_t piece_start(kn_pieces pieces, int64_t index) {
+    if (pieces.spacing == 1)
+        return index * pieces.side;
+    return index / pieces.spacing * pieces.side * pieces.spacing + index % pieces.spacing;
 }
 
-// The fine image's planes are kept only if there are further panels to use them.
-static plane_layout lay_out(const kn_geometry *g, int64_t tiles) {
-    plane_layout l = {.fine_step = kn_odd_pitch(tiles * CHUNK),
-                      .coarse_step = kn_odd_pitch(tiles * panel_width(g)),
-                      .product_step = kn_odd_pitch(CHUNK * panel_width(g))};
-    int64_t chunks = g->axes[KN_DEPTH].kernel * kn_ceil_div(g->in_channels, CHUNK);
-    l.products_at = PLANES * l.coarse_step;
-    l.fine_at = l.products_at + PLANES * l.product_step;
-    l.floats = l.fine_at + (kn_panels_per_group(g) > 1 ? chunks : 1) * PLANES * l.fine_step;
-    return l;
+// A bit for each of the first `most` steps from `start` that is below `end`.
+static unsigned steps_below(int64_t start, int64_t step, int64_t most, int64_t end) {
+    if (start >= end)
+        return 0;
+    return (1U << (start + (most - 1) * step < end ? most : kn_ceil_div(end - start, step))) - 1;
 }
 
-static int64_t tile_count(const kn_geometry *g, const int64_t *sizes) {
-    return sizes[KN_BATCH] * sizes[KN_DEPTH] *
-           kn_tiles_along(&g->axes[KN_HEIGHT], SIDE, sizes[KN_HEIGHT]) *
-           kn_tiles_along(&g->axes[KN_WIDTH], SIDE, sizes[KN_WIDTH]);
-}
-
-// Places a patch along the height or width, for the box's tile `index` on that axis.
-static void place_patch(const kn_gradient_work *work, const kn_pixels *image, bool is_fine, int a,
-                        int64_t index, kn_patch *patch) {
-    const kn_axis *axis = &work->plan->geometry.axes[a];
-    const int64_t dilation = axis->dilation;
-    const int64_t offset = index / dilation * SIDE * dilation + index % dilation;
-    int64_t start = work->box.start[a] + offset, first = 0;
-    int64_t end = kn_min(SIDE, kn_ceil_div(work->box.size[a] - offset, dilation));
-    if (is_fine) {
-        start -= axis->before;
-        first = kn_clamp(kn_ceil_div(-start, dilation), 0, end + 2);
-        end = kn_clamp(kn_ceil_div(axis->input - start, dilation), 0, end + 2);
-    }
-    patch->origin += start * image->strides[a];
-    patch->step[a - KN_HEIGHT] = dilation * image->strides[a];
-    patch->first[a - KN_HEIGHT] = (int)first;
-    patch->end[a - KN_HEIGHT] = (int)end;
-}
-
-// The coarse image's patches for a negative depth_tap, and otherwise the fine image's.
-static void list_patches(const kn_gradient_work *work, const kn_pixels *image, int64_t depth_tap,
-                         kn_patch *patches) {
-    const kn_axis *axes = work->plan->geometry.axes, *depth = &axes[KN_DEPTH];
-    const kn_box *box = &work->box;
-    const bool is_fine = depth_tap >= 0;
-    const int64_t rows = kn_tiles_along(&axes[KN_HEIGHT], SIDE, box->size[KN_HEIGHT]);
-    const int64_t columns = kn_tiles_along(&axes[KN_WIDTH], SIDE, box->size[KN_WIDTH]);
-    for (int64_t slice = 0; slice < box->size[KN_BATCH] * box->size[KN_DEPTH]; slice++) {
-        int64_t n = box->start[KN_BATCH] + slice / box->size[KN_DEPTH];
-        int64_t d = box->start[KN_DEPTH] + slice % box->size[KN_DEPTH];
-        if (is_fine)
-            d = d * depth->stride - depth->before + depth_tap * depth->dilation;
-        const bool exists = !is_fine || (d >= 0 && d < depth->input);
-        for (int64_t row = 0; row < rows; row++) {
-            kn_patch start = {.origin = image->origin + n * image->strides[KN_BATCH] +
-                                        (exists ? d : 0) * image->strides[KN_DEPTH]};
-            if (exists)
-                place_patch(work, image, is_fine, KN_HEIGHT, row, &start);
-            for (int64_t column = 0; column < columns; column++) {
-                *patches = start;
-                place_patch(work, image, is_fine, KN_WIDTH, column, patches++);
-            }
+// Returns whether any tap is live. A lone tap takes the middle slot, which needs the fewest points.
+static bool find_block(const kn_gradient_work *work, int64_t index, tap_block *block) {
+    bool is_live = true;
+    for (int a = KN_WIDTH; a >= 0; a--) {
+        const kn_axis *axis = &work->plan->geometry.axes[a];
+        const kn_pieces blocks = work->plan->winograd.blocks[a];
+        const int64_t count = kn_piece_count(blocks, axis->kernel);
+        block->first[a] = piece_start(blocks, index % count);
+        block->held[a] = steps_below(block->first[a], blocks.spacing, blocks.side, axis->kernel);
+        index /= count;
+        if (blocks.side > 1 && block->held[a] == 1) {
+            block->first[a] -= blocks.spacing;
+            block->held[a] = 2;
         }
+        block->live[a] = 0;
+        for (int slot = 0; slot < blocks.side; slot++) {
+            kn_box box = work->box;
+            kn_clip_to_tap(axis, (block->first[a] + slot * blocks.spacing) * axis->dilation, &box,
+                           a);
+            block->live[a] |= block->held[a] & (unsigned)(box.size[a] > 0) << slot;
+        }
+        is_live &= block->live[a] != 0;
     }
+    return is_live;
 }
 
-static kn_gradient_energy *energies_of(const kn_gradient_work *work) {
-    return (kn_gradient_energy *)(work->scratch + work->plan->at.state);
+// The grid that has these bits along axis `a`, and everything along the others.
+static kn_grid along(const kn_winograd_form *form, int a, unsigned bits) {
+    if (form->tiles[a].side == 1)
+        return bits ? ~0U : 0;
+    return ~((WHOLE_LINE & ~bits) << (a == form->axes[0] ? POINTS : 0));
 }
 
-static kn_patch *patches_of(const kn_gradient_work *work) {
-    return (kn_patch *)(energies_of(work) + work->plan->units);
+// The pixels of a tile along one axis: the coarse ones, or those under a block's live taps.
+static kn_gradient_patch place_patch(const kn_gradient_work *work, const tap_block *block, int a,
+                                     int64_t index) {
+    const kn_axis *axis = &work->plan->geometry.axes[a];
+    const kn_pieces tiles = work->plan->winograd.tiles[a];
+    const int64_t offset = piece_start(tiles, index), start = work->box.start[a] + offset;
+    const unsigned coarse = steps_below(offset, tiles.spacing, tiles.side, work->box.size[a]);
+    if (!block)
+        return (kn_gradient_patch){start, coarse};
+    const int64_t first = start * axis->stride - axis->before + block->first[a] * axis->dilation;
+    const int64_t step = tiles.spacing * axis->stride, pixels = tiles.side > 1 ? POINTS : 1;
+    const unsigned live = block->live[a];
+    const unsigned read = coarse * (live & 1) | coarse * (live & 2) | coarse * (live & 4);
+    const unsigned exists =
+        read & steps_below(first, step, pixels, axis->input) & ~steps_below(first, step, pixels, 0);
+    return (kn_gradient_patch){exists ? first : 0, exists};
 }
 
-static void multiply_planes(const kn_geometry *g, const plane_layout *l, float *planes,
-                            const float *fine_planes, int64_t tiles, int64_t rows,
-                            int64_t columns) {
-    kn_product product = {.rows = rows,
-                          .columns = kn_round_up(columns, kn_gemm()->lanes),
-                          .a = fine_planes,
+// Each axis in turn repeats the list so far, once for each of its tiles.
+static kn_tile_block list_patches(const unit_work *u, const kn_pixels *image,
+                                  const tap_block *block) {
+    const kn_winograd_form *form = &u->work->plan->winograd;
+    kn_gradient_patch *patches = u->patches;
+    kn_tile_block list = {.patches = patches, .tiles = 1};
+    patches[0] = (kn_gradient_patch){image->origin, ~0U};
+    for (int a = KN_WIDTH; a >= 0; a--) {
+        const int64_t count = kn_piece_count(form->tiles[a], u->work->box.size[a]);
+        for (int64_t index = count - 1; index >= 0; index--) {
+            const kn_gradient_patch place = place_patch(u->work, block, a, index);
+            const kn_grid exists = along(form, a, place.exists);
+            for (int64_t i = 0; i < list.tiles; i++)
+                patches[index * list.tiles + i] =
+                    (kn_gradient_patch){patches[i].origin + place.origin * image->strides[a],
+                                        patches[i].exists & exists};
+        }
+        list.tiles *= count;
+    }
+    for (int i = 0; i < 2; i++) {
+        const int a = form->axes[i];
+        list.steps[i] = image->strides[a] * form->tiles[a].spacing *
+                        (block ? u->work->plan->geometry.axes[a].stride : 1);
+    }
+    return list;
+}
+
+static void transform_coarse(const unit_work *u) {
+    const kn_channel_block *c = &u->channels;
+    const int64_t channel = c->group * u->work->plan->geometry.out_channels + c->column;
+    const kn_pixels coarse = kn_open_pixels(u->work, KN_SLOT_COARSE, channel, c->columns);
+    if (c->row == 0)
+        kn_add_to_bias(u->work, &coarse, channel, c->columns);
+    kn_tile_block list = list_patches(u, &coarse, NULL);
+    list.channels = c->columns;
+    list.plane_step = u->layout.coarse_step;
+    list.pitch = u->layout.width;
+    u->transforms->coarse(u->planes, coarse.data, &list);
+}
+
+static void multiply_planes(const unit_work *u, const float *fine_planes, const kn_sums_block *b) {
+    const kn_plane_layout *l = &u->layout;
+    const int planes = (int)u->work->plan->winograd.planes, rows = planes / POINTS;
+    kn_product product = {.rows = b->channels,
+                          .columns = kn_round_up(b->columns, kn_gemm()->lanes),
                           .a_rows = {NULL, 1},
                           .a_step = CHUNK,
-                          .b = planes + l->coarse_at,
-                          .b_step = panel_width(g),
-                          .segments = &(kn_segment){0, 0, tiles},
+                          .b_step = l->width,
+                          .segments = &(kn_segment){0, 0, u->tiles},
                           .segment_count = 1,
-                          .c = planes + l->products_at,
-                          .c_rows = {NULL, panel_width(g)},
+                          .c_rows = {NULL, l->width},
                           .finish = kn_no_finish()};
-    for (int plane = 0; plane < PLANES; plane++) {
-        kn_gemm()->multiply(&product);
-        product.a += l->fine_step;
-        product.b += l->coarse_step;
-        product.c += l->product_step;
+    for (int column = 0, plane = 0; column < POINTS; column++) {
+        for (int row = 0; row < rows; row++, plane++) {
+            if (!kn_has_column(b->points, column) || !kn_has_row(b->points, row))
+                continue;
+            product.a = fine_planes + plane * l->fine_step;
+            product.b = u->planes + plane * l->coarse_step;
+            product.c = u->planes + l->products_at + plane * l->product_step;
+            kn_gemm()->multiply(&product);
+        }
     }
 }
 
-// `fine` is null if its planes are there from the previous unit.
-static void add_unit(const kn_gradient_work *work, int64_t unit, const kn_pixels *fine) {
-    const kn_geometry *g = &work->plan->geometry;
-    const int64_t panels = kn_panels_per_group(g), first = unit % panels * kn_gemm()->panel_columns;
-    const int64_t channel = unit / panels * g->out_channels + first;
-    const int64_t columns = kn_min(kn_gemm()->panel_columns, g->out_channels - first);
-    const int64_t tiles = tile_count(g, work->box.size), row_step = kn_coarse_channels(g);
-    const plane_layout l = lay_out(g, tiles);
-    float *planes = (float *)(work->scratch + work->plan->at.planes);
-    float *fine_planes = planes + l.fine_at;
-    kn_patch *patches = patches_of(work);
+static float *margins_of(const kn_gradient_work *work, int64_t unit) {
+    return (float *)(work->scratch + work->plan->at.margins) +
+           unit * kn_tap_count(&work->plan->geometry);
+}
 
-    kn_pixels coarse = kn_open_pixels(work, KN_SLOT_COARSE, channel, columns);
-    kn_add_to_bias(work, &coarse, channel, columns);
-    list_patches(work, &coarse, -1, patches);
-    kn_winograd_gradient()->coarse(
-        planes + l.coarse_at, coarse.data,
-        &(kn_tile_block){patches, tiles, columns, l.coarse_step, panel_width(g)});
-    for (int64_t depth_tap = 0; depth_tap < g->axes[KN_DEPTH].kernel; depth_tap++) {
+static kn_sums_block describe_sums(const unit_work *u, const tap_block *block) {
+    const kn_geometry *g = &u->work->plan->geometry;
+    const kn_winograd_form *form = &u->work->plan->winograd;
+    kn_sums_block b = {.columns = u->channels.columns,
+                       .plane_step = u->layout.product_step,
+                       .pitch = u->layout.width,
+                       .tap_step = g->in_channels * kn_coarse_channels(g),
+                       .channel_step = kn_coarse_channels(g),
+                       .taps = ~0U,
+                       .points = ~0U,
+                       .adds = u->work->adds,
+                       .margins = margins_of(u->work, u->unit)};
+    int64_t step = 1;
+    for (int a = KN_WIDTH; a > KN_BATCH; step *= g->axes[a--].kernel) {
+        const unsigned live = block->live[a], middle = WHOLE_LINE >> 2 << 1;
+        b.first_tap += block->first[a] * step;
+        b.taps &= along(form, a, live);
+        b.points &= along(form, a, (live & 1) | middle | live >> 2 << (POINTS - 1));
+        if (form->tiles[a].side > 1)
+            b.steps[a == form->axes[1]] = form->blocks[a].spacing * step;
+    }
+    return b;
+}
+
+// Of the unit's first channels.
+static float *sums_of(const unit_work *u) {
+    const kn_geometry *g = &u->work->plan->geometry;
+    const kn_channel_block *c = &u->channels;
+    return u->work->sums + c->row * kn_coarse_channels(g) + c->group * g->out_channels + c->column;
+}
+
+// `fine` is null if its planes are there from the previous unit. Returns the next block's.
+static float *add_block(const unit_work *u, const tap_block *block, const kn_pixels *fine,
+                        float *fine_planes) {
+    const kn_gradient_plan *plan = u->work->plan;
+    kn_sums_block sums = describe_sums(u, block);
+    kn_tile_block list = fine ? list_patches(u, fine, block) : (kn_tile_block){0};
+    list.plane_step = u->layout.fine_step;
+    list.pitch = CHUNK;
+    list.points = sums.points;
+    for (int64_t row = 0; row < u->channels.rows; row += CHUNK) {
+        list.channels = sums.channels = kn_min(CHUNK, u->channels.rows - row);
         if (fine)
-            list_patches(work, fine, depth_tap, patches);
-        for (int64_t row = 0; row < g->in_channels; row += CHUNK) {
-            const int64_t rows = kn_min(CHUNK, g->in_channels - row);
-            if (fine)
-                kn_winograd_gradient()->fine(
-                    fine_planes, fine->data + row,
-                    &(kn_tile_block){patches, tiles, rows, l.fine_step, CHUNK});
-            multiply_planes(g, &l, planes, fine_planes, tiles, rows, columns);
-            kn_filter_block block = {rows,     columns,        g->in_channels * row_step,
-                                     row_step, l.product_step, panel_width(g)};
-            float *sums = work->sums + depth_tap * TAPS * block.tap_step + row * row_step + channel;
-            kn_winograd_gradient()->taps(sums, planes + l.products_at, &block, work->adds,
-                                         &energies_of(work)[unit]);
-            fine_planes += panels > 1 ? PLANES * l.fine_step : 0;
-        }
+            u->transforms->fine(fine_planes, fine->data + row, &list);
+        float *to = sums_of(u) + row * sums.channel_step;
+        multiply_planes(u, fine_planes, &sums);
+        u->transforms->taps(to, u->planes + u->layout.products_at, &sums);
+        if (kn_panels_per_group(&plan->geometry) > 1)
+            fine_planes += plan->winograd.planes * u->layout.fine_step;
+    }
+    return fine_planes;
+}
+
+// A part's first box overwrites the sums of its live taps, and this those of the others.
+static void start_unit(const unit_work *u) {
+    const kn_geometry *g = &u->work->plan->geometry;
+    int64_t place[KN_PLACE_AXES] = {0};
+    for (int64_t tap = 0, taps = kn_tap_count(g); tap < taps; tap++, kn_next_tap(g, place)) {
+        margins_of(u->work, u->unit)[tap] = 0;
+        const kn_box box = kn_pixels_under(g, place, &u->work->box);
+        for (int64_t row = 0; !kn_volume(KN_PLACE_AXES, box.size) && row < u->channels.rows; row++)
+            memset(sums_of(u) + (tap * g->in_channels + row) * kn_coarse_channels(g), 0,
+                   (size_t)u->channels.columns * sizeof(float));
     }
 }
 
-static void add_box(kn_gradient_work *work) {
-    const kn_geometry *g = &work->plan->geometry;
-    const int64_t panels = kn_panels_per_group(g);
-    for (int64_t unit = work->first_unit; unit < work->end_unit; unit++) {
+static kn_channel_block channels_of(const kn_gradient_plan *plan, int64_t unit) {
+    const kn_geometry *g = &plan->geometry;
+    const int64_t panels = kn_panels_per_group(g), width = kn_gemm()->panel_columns;
+    const int64_t slabs = plan->winograd.slabs, slab = unit / panels % slabs;
+    const int64_t chunks = kn_ceil_div(g->in_channels, CHUNK);
+    kn_channel_block c = {.group = unit / panels / slabs,
+                          .row = kn_split(chunks, slabs, slab) * CHUNK,
+                          .column = unit % panels * width};
+    c.rows = kn_min(kn_split(chunks, slabs, slab + 1) * CHUNK, g->in_channels) - c.row;
+    c.columns = kn_min(width, g->out_channels - c.column);
+    return c;
+}
+
+void kn_winograd_gradient_add_box(kn_gradient_work *work) {
+    const kn_gradient_plan *plan = work->plan;
+    const kn_geometry *g = &plan->geometry;
+    const kn_winograd_gradient_table *table = kn_winograd_gradient();
+    unit_work u = {.work = work,
+                   .transforms = plan->winograd.planes == POINTS ? &table->line : &table->square,
+                   .patches = (kn_gradient_patch *)(work->scratch + plan->at.state),
+                   .planes = (float *)(work->scratch + plan->at.planes),
+                   .tiles = kn_gradient_tiles(&plan->winograd, work->box.size)};
+    u.layout = kn_lay_out_planes(plan, u.tiles);
+    for (u.unit = work->first_unit; u.unit < work->end_unit; u.unit++) {
+        const kn_channel_block last = u.channels, c = u.channels = channels_of(plan, u.unit);
+        const bool is_new = u.unit == work->first_unit || c.group != last.group;
         if (!work->adds)
-            energies_of(work)[unit] = (kn_gradient_energy){0};
-        if (unit > work->first_unit && unit % panels > 0) {
-            add_unit(work, unit, NULL);
-            continue;
-        }
-        kn_pixels fine =
-            kn_open_pixels(work, KN_SLOT_FINE, unit / panels * g->in_channels, g->in_channels);
-        add_unit(work, unit, &fine);
+            start_unit(&u);
+        if (is_new || c.column != last.column)
+            transform_coarse(&u);
+        kn_pixels fine = {0};
+        if (is_new || c.row != last.row)
+            fine = kn_open_pixels(work, KN_SLOT_FINE, c.group * g->in_channels + c.row, c.rows);
+        float *fine_planes = u.planes + u.layout.fine_at;
+        tap_block block;
+        for (int64_t index = 0; index < plan->winograd.block_count; index++)
+            if (find_block(work, index, &block))
+                fine_planes = add_block(&u, &block, fine.data ? &fine : NULL, fine_planes);
     }
 }
 
-static bool is_safe(const kn_gradient_energy *energy) {
-    for (int tap = 0; tap < TAPS; tap++)
-        if (!(energy->taps[tap] <= FLT_MAX && energy->taps[tap] >= energy->products * SAFE_SHARE))
+static bool is_safe(const kn_gradient_work *work, int64_t unit) {
+    const float *margins = margins_of(work, unit);
+    for (int64_t tap = 0, taps = kn_tap_count(&work->plan->geometry); tap < taps; tap++)
+        if (!(margins[tap] >= 0 && margins[tap] <= FLT_MAX))
             return false;
     return true;
 }
 
-static void redo_unsafe_units(kn_gradient_work *work) {
-    for (int64_t unit = work->first_unit; unit < work->end_unit; unit++) {
-        if (is_safe(&energies_of(work)[unit]))
-            continue;
-        kn_gradient_work alone = *work;
-        alone.first_unit = unit;
-        alone.end_unit = unit + 1;
-        kn_for_each_box(&alone, kn_gemm_gradient_add_box);
-    }
+static void add_directly(kn_gradient_work *work) {
+    const kn_channel_block c = channels_of(work->plan, work->first_unit);
+    const kn_pixels fine = kn_open_pixels(
+        work, KN_SLOT_FINE, c.group * work->plan->geometry.in_channels + c.row, c.rows);
+    kn_gemm_gradient_add_block(work, &c, &fine);
 }
 
-double kn_winograd_gradient_cycles(const kn_geometry *g) {
-    for (const kn_axis *axis = g->axes + KN_HEIGHT; axis <= g->axes + KN_WIDTH; axis++)
-        if (axis->stride != 1 || axis->kernel != KN_WINOGRAD_TAPS || axis->dilation > MOST_DILATION)
-            return INFINITY;
-    const int64_t depth_taps = g->axes[KN_DEPTH].kernel, lanes = kn_gemm()->lanes;
-    if (g->in_channels > MOST_ROWS / depth_taps)
-        return INFINITY;
-    int64_t sizes[KN_PLACE_AXES];
-    for (int a = 0; a < KN_PLACE_AXES; a++)
-        sizes[a] = g->axes[a].output;
-    const double tiles = (double)tile_count(g, sizes), boxes = ceil(tiles / BOX_TILES);
-    const double out_vectors = (double)kn_ceil_div(g->out_channels, lanes);
-    const double in_vectors = (double)(depth_taps * kn_ceil_div(g->in_channels, lanes));
-    const double filters = (double)(depth_taps * g->in_channels) * out_vectors;
-    double multiplying = filters * (tiles * (out_vectors > 1 ? 0.52 : 0.65) + 4 * boxes);
-    double transforming = tiles * (4.5 * in_vectors + 3.5 * out_vectors + 2) + 80 * boxes;
-    return (double)g->groups * PLANES * (multiplying + transforming) + kn_staging_cycles(g);
-}
-
-void kn_winograd_gradient_plan(kn_gradient_plan *plan) {
-    const kn_geometry *g = &plan->geometry;
-    plan->units = g->groups * kn_panels_per_group(g);
-    for (int a = 0; a < KN_PLACE_AXES; a++)
-        kn_tiling_add(&plan->tiling, g->axes[a].output,
-                      a < KN_HEIGHT ? 1 : SIDE * g->axes[a].dilation);
-    const int64_t interleaved = g->axes[KN_HEIGHT].dilation * g->axes[KN_WIDTH].dilation;
-    kn_tiling_limit(&plan->tiling, kn_max(BOX_TILES / interleaved, 1), NULL);
-    int64_t sizes[KN_PLACE_AXES], *bytes = &plan->base.thread_bytes;
-    kn_gradient_cut(plan, sizes);
-    const int64_t tiles = tile_count(g, sizes);
-    kn_reserve_channels_last(plan, sizes, g->in_channels, panel_width(g));
-    plan->at.state = kn_reserve(bytes, 1,
-                                plan->units * (int64_t)sizeof(kn_gradient_energy) +
-                                    tiles * (int64_t)sizeof(kn_patch));
-    plan->at.planes = kn_reserve(bytes, lay_out(g, tiles).floats, sizeof(float));
-    plan->add_box = add_box;
-    plan->end_part = redo_unsafe_units;
-    plan->base.kernel = "winograd4";
+void kn_winograd_gradient_end_part(kn_gradient_work *work) {
+    kn_gradient_work alone = *work;
+    for (; alone.first_unit < work->end_unit; alone.first_unit++)
+        if (!is_safe(work, alone.first_unit))
+            kn_for_each_box(&alone, add_directly);
 }
