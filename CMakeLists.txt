@@ -17,7 +17,8 @@ option(KILNN_EXAMPLES "Build the examples (needs stb, cJSON, zlib and oneTBB)" O
 option(KILNN_PYTHON "Build the Python package (needs Python 3.11 and NumPy)" OFF)
 option(KILNN_TESTS "Build the tests (needs cmocka)" OFF)
 option(KILNN_WERROR "Treat warnings as errors" OFF)
-option(KILNN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(KILNN_SANITIZE OFF CACHE STRING
+  "AddressSanitizer and UBSan: ON, or QUICK for fewer of UBSan's checks in the kernels")
 set(KILNN_DNNL_ROOT "" CACHE PATH
   "A oneDNN prefix, whose headers enable the drop-in libdnnl and `kilnn bench --peer`")
 

@@ -49,6 +49,11 @@ macro(kilnn_add_objects name isa sources)
   target_compile_definitions(kilnn_${name} PRIVATE KN_ISA=${name} KN_SIMD_HEADER="simd/${isa}.h"
                                                    KN_SIMD_TYPES_HEADER="simd/${isa}_types.h")
   target_compile_options(kilnn_${name} PRIVATE ${ARGN})
+  # UBSan's checks of each pointer double the time to compile a kernel. ASan still checks its accesses.
+  if(KILNN_SANITIZE STREQUAL QUICK)
+    target_compile_options(kilnn_${name} PRIVATE
+                           -fno-sanitize=null,alignment,pointer-overflow,object-size)
+  endif()
   list(APPEND objects $<TARGET_OBJECTS:kilnn_${name}>)
 endmacro()
 
