@@ -44,7 +44,7 @@ refuses 'utf16.txt:1: .*UTF-16' bench utf16.txt
 echo '# nothing' >empty.txt
 refuses 'empty.txt: the file holds no problem' bench empty.txt
 refuses 'absent.txt: No such file' bench absent.txt
-refuses 'needs a suite file or a problem line' bench
+refuses 'needs a suite file, a problem line or --random' bench
 refuses 'layout=hwc is not supported' bench saved.txt layout=hwc
 refuses 'threads 0: expected' bench saved.txt --threads 0
 refuses 'time nan: expected' bench saved.txt --time nan
