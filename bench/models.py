@@ -1,130 +1,228 @@
-"""Times whole models beside ONNX Runtime, and compares their loading time and peak memory.
+"""Times whole models beside other runtimes, and prints the tables of docs/performance.md.
 
-Each library runs each model in a process of its own. The two take turns, and the one that waits is
-stopped, so its idle threads cannot spin. Ratios are ONNX Runtime's figure over kilnn's.
+Each library runs each model in a process of its own. They take turns, and those that wait are
+stopped, so their idle threads cannot spin. A ratio is the peer's time over kilnn's. A peer that
+cannot run a model, or whose result differs from kilnn's, gets a note instead.
 """
 
 import argparse
+import csv
+import importlib.util
+import math
 import multiprocessing
 import os
 import re
 import signal
 import statistics
+import sys
 import time
-from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import model_zoo
+import numpy as np
+from model_runners import LIBRARIES
+from numpy.typing import NDArray
 
 ROUNDS = 4
+# Shares of the result's norm. Some peers approximate activations roughly. A quantised value that
+# rounds the other way moves all later ones.
+TOLERANCE, QUANTISED_TOLERANCE = 0.01, 0.2
 
 
-def load(library: str, path: Path, threads: int) -> tuple[Callable[[Any], object], float]:
-    """The function that runs the model, and when loading began, after the import."""
-    if library == "kilnn":
-        import kilnn
-
-        start = time.perf_counter()
-        return kilnn.Model(path, threads).run, start
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    start = time.perf_counter()
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    return lambda inputs: session.run(None, inputs), start
+@dataclass
+class Measurement:
+    model: str
+    threads: int
+    library: str
+    run_ms: float = math.inf
+    load_ms: float = math.nan
+    mebibytes: float = math.nan
+    difference: float = math.nan
+    note: str = ""
 
 
-def peak_megabytes() -> float:
+def peak_mebibytes() -> float:
     """getrusage would count what the parent held before this program replaced it."""
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def serve(parent: Connection, library: str, name: str, threads: int) -> None:
+def serve(parent: Connection, row: Measurement) -> None:
     """Loads, and then runs for as many seconds as each message says."""
-    inputs = model_zoo.inputs_of(name)
-    run, start = load(library, model_zoo.path_of(name), threads)
-    run(inputs)  # kilnn packs its weights in the first run, so that counts as loading
-    parent.send(time.perf_counter() - start)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # some libraries print
+    library, inputs = LIBRARIES[row.library], model_zoo.inputs_of(row.model)
+    try:
+        module, path = library.imported(), library.file_for(model_zoo.path_of(row.model), inputs)
+        for file in path.parent.glob(f"{path.stem}.*"):
+            if file.is_file():
+                with file.open("rb") as stream:
+                    while stream.read(1 << 20):  # so that loading does not wait for the disk
+                        pass
+        start = time.perf_counter()
+        run = library.load(module, path, inputs, row.threads)
+        outputs = run()  # kilnn packs its weights in the first run, so that counts as loading
+        parent.send((time.perf_counter() - start, outputs))
+    except RuntimeError as error:
+        parent.send(str(error).strip().splitlines()[-1])
+        return
     while True:
         times: list[float] = []
         seconds = parent.recv()
-        while not times or sum(times) < seconds:
+        while len(times) < 2 or sum(times) < seconds:  # the first finds the caches cold
             start = time.perf_counter()
-            run(inputs)
+            run()
             times.append(time.perf_counter() - start)
-        parent.send((min(times), peak_megabytes()))
+        parent.send((min(times), peak_mebibytes()))
+
+
+def difference(ours: list[NDArray[Any]], theirs: list[NDArray[Any]]) -> float:
+    """Libraries order their outputs differently, so each of ours is held to its nearest."""
+    return max(
+        min(
+            (
+                float(np.linalg.norm(a.ravel() - b.ravel()) / np.linalg.norm(a))
+                for b in theirs
+                if a.size == b.size and np.isfinite(b).all()
+            ),
+            default=math.inf,
+        )
+        for a in ours
+    )
 
 
 class Contender:
-    def __init__(self, library: str, name: str, threads: int) -> None:
+    def __init__(self, row: Measurement) -> None:
         context = multiprocessing.get_context("spawn")
+        self.row, self.outputs = row, []
         self.pipe, child = context.Pipe()
-        self.process = context.Process(target=serve, args=(child, library, name, threads))
+        self.process = context.Process(target=serve, args=(child, row))
         self.process.start()
         child.close()
-        self.loading: float = self.pipe.recv()
-        self.best, self.megabytes = float("inf"), 0.0
-        self._signal(signal.SIGSTOP)
+        if answer := self._answer():
+            row.load_ms, self.outputs = 1e3 * answer[0], answer[1]
 
     def _signal(self, number: int) -> None:
         assert self.process.pid
         os.kill(self.process.pid, number)
 
+    def _answer(self) -> tuple[Any, ...] | None:
+        try:
+            answer: tuple[Any, ...] | str = self.pipe.recv()
+        except EOFError:
+            answer = "it crashes"
+        if isinstance(answer, str):
+            self.row.note = answer
+            return None
+        self._signal(signal.SIGSTOP)
+        return answer
+
+    def check(self, ours: list[NDArray[Any]]) -> None:
+        if not self.row.note:
+            self.row.difference = difference(ours, self.outputs)
+        is_quantised = "quantized" in self.row.model
+        if self.row.difference > (QUANTISED_TOLERANCE if is_quantised else TOLERANCE):
+            self.row.note = f"its result differs by {self.row.difference:.2g} of the norm"
+
     def take_turn(self, seconds: float) -> None:
+        if self.row.note:
+            return
         self._signal(signal.SIGCONT)
         self.pipe.send(seconds)
-        best, self.megabytes = self.pipe.recv()
-        self.best = min(self.best, best)
-        self._signal(signal.SIGSTOP)
+        if answer := self._answer():
+            self.row.run_ms, self.row.mebibytes = min(self.row.run_ms, 1e3 * answer[0]), answer[1]
 
 
-def compare(name: str, threads: int, seconds: float) -> list[tuple[float, float]]:
-    """kilnn's and ONNX Runtime's milliseconds per run, milliseconds to load, and megabytes."""
-    with model_zoo.path_of(name).open("rb") as file:
-        while file.read(1 << 24):  # so that neither waits for the disk
-            pass
+def compare(name: str, threads: int, peers: list[str], seconds: float) -> list[Measurement]:
+    """kilnn's comes first."""
+    rows = [Measurement(name, threads, library) for library in ["kilnn", *peers]]
     try:
-        ours, theirs = Contender("kilnn", name, threads), Contender("onnxruntime", name, threads)
-        for contender in [ours, theirs] * ROUNDS:
-            contender.take_turn(seconds / (2 * ROUNDS))
-    except EOFError:
-        raise SystemExit(f"{name} failed") from None
+        contenders = [Contender(row) for row in rows]
+        if rows[0].note:
+            raise SystemExit(f"kilnn cannot run {name}: {rows[0].note}")
+        for contender in contenders:
+            contender.check(contenders[0].outputs)
+        for contender in contenders * ROUNDS:
+            contender.take_turn(seconds / ROUNDS)
     finally:
         for process in multiprocessing.active_children():
             process.kill()
             process.join()
-    return [
-        (1e3 * ours.best, 1e3 * theirs.best),
-        (1e3 * ours.loading, 1e3 * theirs.loading),
-        (ours.megabytes, theirs.megabytes),
-    ]
+    return rows
+
+
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_head(*cells: str) -> None:
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
+def time_models(
+    names: list[str], threads: int, peers: list[str], seconds: float
+) -> list[list[Measurement]]:
+    print(f"<!-- chart: Whole models, {threads} thread{'s' * (threads != 1)} -->\n")
+    print_head(f"model, {threads} thread{'s' * (threads != 1)}", "kilnn, ms", *peers)
+    table, ratios = [], {peer: list[float]() for peer in peers}
+    for name in names:
+        table.append(compare(name, threads, peers, seconds))
+        ours, *theirs = table[-1]
+        for row in theirs:
+            if not row.note:
+                ratios[row.library].append(row.run_ms / ours.run_ms)
+        cells = ["-" if row.note else f"{ratios[row.library][-1]:.2f}" for row in theirs]
+        print_row(name, f"{ours.run_ms:.2f}", *cells)
+    means = [f"{statistics.geometric_mean(r):.2f}" if r else "-" for r in ratios.values()]
+    print_row("geometric mean", "", *means)
+    print()
+    return table
+
+
+def print_costs(table: list[list[Measurement]]) -> None:
+    print_head("loading in ms, and peak MiB", *(row.library for row in table[0]))
+    for rows in table:
+        cells = ["-" if row.note else f"{row.load_ms:.0f}, {row.mebibytes:.0f}" for row in rows]
+        print_row(rows[0].model, *cells)
+    print()
+
+
+def write_csv(path: Path, rows: list[Measurement]) -> None:
+    """The note starts with the library's name, so a spreadsheet never takes it for a formula."""
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(asdict(rows[0])))
+        writer.writeheader()
+        for row in rows:
+            cells = asdict(row) | {"note": row.note and f"{row.library}: {row.note}"}
+            for key, value in cells.items():
+                if isinstance(value, float):
+                    cells[key] = f"{value:.5g}" if math.isfinite(value) else ""
+            writer.writerow(cells)
 
 
 def main() -> None:
+    known = list(LIBRARIES)[1:]
+    installed = [peer for peer in known if importlib.util.find_spec(LIBRARIES[peer].module)]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=model_zoo.NAMES, help="default: all")
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
-    parser.add_argument("--time", type=float, default=2, help="seconds per row (default: 2)")
+    add = parser.add_argument
+    add("names", nargs="*", default=model_zoo.NAMES, help="default: all")
+    add("--peers", nargs="*", choices=known, default=installed, help="default: those installed")
+    add("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
+    add("--time", type=float, default=1, help="seconds for each figure (default: 1)")
+    add("--csv", type=Path, metavar="FILE", help="also write every figure there")
     options = parser.parse_args()
+    if missing := [peer for peer in options.peers if peer not in installed]:
+        parser.error(f"{missing[0]} is not installed: bench/model_runners.py has the command")
     model_zoo.make(options.names)
-    groups = "".join(f"{title:>9}{'ORT':>8}{'ratio':>7}" for title in ("run ms", "load ms", "MiB"))
-    print(f"{'model':29}threads{groups}")
-    for threads in options.threads:
-        ratios = {}
-        for name in options.names:
-            pairs = compare(name, threads, options.time)
-            ratios[name] = pairs[0][1] / pairs[0][0]
-            columns = "".join(
-                f"{ours:9.{digits}f}{theirs:8.{digits}f}{theirs / ours:7.2f}"
-                for (ours, theirs), digits in zip(pairs, (2, 0, 0), strict=True)
-            )
-            print(f"{name:29}{threads:7}{columns}", flush=True)
-        worst = min(ratios, key=ratios.__getitem__)
-        mean = statistics.geometric_mean(ratios.values())
-        print(f"geometric mean {mean:.2f}, worst {ratios[worst]:.2f} ({worst})")
+    tables = [time_models(options.names, n, options.peers, options.time) for n in options.threads]
+    print_costs(tables[0])
+    rows = [row for table in tables for rows in table for row in rows]
+    for note in dict.fromkeys(f"- {r.library} on {r.model}: {r.note}" for r in rows if r.note):
+        print(note)
+    if options.csv:
+        write_csv(options.csv, rows)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,9 @@
+import os
+
 from hypothesis import HealthCheck, settings
 from support import SCALE
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime would send usage statistics
 
 settings.register_profile(
     "seeded",
