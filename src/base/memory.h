@@ -4,6 +4,10 @@
 
 #include <stddef.h>
 
+enum {
+    KN_HUGE_PAGE = 2 << 20
+};
+
 // For free(). Aligned to a cache line, and if large, in huge pages where the system has them.
 void *kn_allocate_tensor(size_t bytes);
 

@@ -1,6 +1,7 @@
 #include "graph/arena.h"
 
 #include "base/overlap.h"
+#include "graph/parts.h"
 #include "graph/rewrite.h"
 
 #include <stdlib.h>
@@ -14,14 +15,14 @@ typedef struct buffer {
 
 typedef struct place {
     buffer own, *buffer;
-    int64_t offset; // of its data; KN_NOT_PLACED for a view that is not the whole buffer's start
-    const kn_node *concat; // that takes the value where it lies
-    int64_t concat_start;
+    int64_t offset; // of its data; KN_NOT_PLACED for a slice or a part, which is never written over
+    int64_t start;  // of its data, if it is a part or a whole
 } place;
 
 typedef struct arena {
     kilnn_graph *graph;
     place *places;
+    kn_part *parts;
     int64_t *offsets;
     buffer *live;
     int64_t bytes;
@@ -42,7 +43,7 @@ static void allocate(arena *a, kilnn_value value) {
     b->next = *link;
     *link = b;
     a->bytes = kn_max(a->bytes, b->offset + b->bytes);
-    a->offsets[value] = a->places[value].offset = b->offset;
+    a->offsets[value] = a->places[value].offset = a->places[value].start = b->offset;
     occupy(a, value, b);
 }
 
@@ -56,42 +57,78 @@ static void free_if_read(arena *a, buffer *b) {
         }
 }
 
-static int concat_axis(const kilnn_graph *graph, const kn_node *concat) {
-    const int axis = ((const kilnn_concat_args *)concat->args)->axis;
-    return axis < 0 ? axis + kn_tensor_of(graph, kn_output(concat))->rank : axis;
+// Whether the value has only strides of the whole, so that a run can tell their elements apart.
+static bool steps_as(const kilnn_tensor *tensor, const kilnn_tensor *whole) {
+    for (int i = 0; i < tensor->rank; i++) {
+        bool is_found = kn_stride(tensor, i) == 0;
+        for (int j = 0; j < whole->rank; j++)
+            is_found |= tensor->strides[i] == whole->strides[j];
+        if (!is_found)
+            return false;
+    }
+    return true;
 }
 
-// Values that only a concat reads are written straight into its result.
-static void find_parts(arena *a, const kn_node *concat) {
-    const int axis = concat_axis(a->graph, concat);
-    int64_t start = 0;
-    for (int i = 0; i < concat->input_count; i++) {
-        const kn_value *part = kn_value_of(a->graph, kn_input(concat, i));
-        const kn_node *producer = part->producer;
-        if (producer && part->holds == 1 && producer->output_count == 1 &&
-            !kn_is_view(producer->kind) && producer->kind != KN_CONCAT &&
-            kn_element_count(&part->tensor) > 0) {
-            a->places[kn_input(concat, i)].concat = concat;
-            a->places[kn_input(concat, i)].concat_start = start;
-        }
-        start += part->tensor.shape[axis];
-    }
-}
-
-static void place_in_concat(arena *a, kilnn_value value) {
-    const place *p = &a->places[value];
-    const kilnn_value joined = kn_output(p->concat);
-    kilnn_tensor *part = kn_tensor_of(a->graph, value), *whole = kn_tensor_of(a->graph, joined);
-    if (!a->places[joined].buffer) {
-        *whole = kn_in_order_of(whole, part);
-        allocate(a, joined);
-    }
+// Other readers of a part still want whole cache lines, in the order that it would have had.
+static bool reads_as_well(const kilnn_tensor *part, const kilnn_tensor *alone) {
     for (int i = 0; i < part->rank; i++)
-        part->strides[i] = whole->strides[i];
-    a->offsets[value] = a->offsets[joined] + p->concat_start * kn_type_bytes(part->type) *
-                                                 whole->strides[concat_axis(a->graph, p->concat)];
-    a->places[value].offset = KN_NOT_PLACED;
-    occupy(a, value, a->places[joined].buffer);
+        if (kn_stride(alone, i) == 1 && kn_stride(part, i) == 1 &&
+            part->shape[i] * kn_type_bytes(part->type) >= KN_CACHE_LINE)
+            return true;
+    return kn_steps_alike(part, alone);
+}
+
+static bool may_lie_in(const arena *a, kilnn_value value, const kilnn_tensor *part,
+                       const buffer *b) {
+    const kn_value *v = kn_value_of(a->graph, value);
+    for (int i = 0; v->producer && i < kn_read_count(v->producer); i++) {
+        const kilnn_value read = *kn_read_at(v->producer, i);
+        if (a->places[read].buffer == b && !steps_as(kn_tensor_of(a->graph, read), part))
+            return false;
+    }
+    return v->holds == 1 || reads_as_well(part, &v->tensor);
+}
+
+static bool place_in_whole(arena *a, kilnn_value value);
+
+// The first part to be placed gives the whole its order.
+// NOLINTNEXTLINE(misc-no-recursion)
+static void place_whole(arena *a, const kn_part *part, const kilnn_tensor *first) {
+    kilnn_tensor *whole = kn_tensor_of(a->graph, part->whole);
+    if (part->via->kind == KN_PERMUTE)
+        (void)kn_view(part->via, first, whole);
+    else
+        *whole = kn_in_order_of(whole, first);
+    if (!place_in_whole(a, part->whole) && part->via->kind == KN_CONCAT)
+        allocate(a, part->whole);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool place_in_whole(arena *a, kilnn_value value) {
+    const kn_part *part = &a->parts[value];
+    const place *outer = &a->places[part->whole];
+    kilnn_tensor *tensor = kn_tensor_of(a->graph, value), inside = *tensor;
+    if (part->whole && !outer->buffer)
+        place_whole(a, part, tensor);
+    if (!outer->buffer)
+        return false;
+    const kilnn_tensor *whole = kn_tensor_of(a->graph, part->whole);
+    int64_t start = outer->start;
+    for (int i = 0; i < whole->rank; i++)
+        inside.strides[part->via->kind == KN_PERMUTE ? kn_permuted_axis(part->via, whole->rank, i)
+                                                     : i] = whole->strides[i];
+    if (part->via->kind == KN_CONCAT)
+        start += part->start * whole->strides[kn_concat_axis(a->graph, part->via)] *
+                 kn_type_bytes(whole->type);
+    if (!may_lie_in(a, value, &inside, outer->buffer))
+        return false;
+    *tensor = inside;
+    a->places[value] = (place){.offset = KN_NOT_PLACED, .start = start};
+    occupy(a, value, outer->buffer);
+    const kn_node *maker = kn_value_of(a->graph, value)->producer;
+    if (!maker || !kn_is_view(maker->kind))
+        a->offsets[value] = start;
+    return true;
 }
 
 // Writing over an input that nothing else needs keeps less in cache.
@@ -117,6 +154,10 @@ static bool place_on_input(arena *a, const kn_node *node) {
 static kilnn_status place_view(arena *a, const kn_node *node) {
     const kilnn_value src = kn_input(node, 0), view = kn_output(node);
     KN_TRY(kn_view(node, kn_tensor_of(a->graph, src), kn_tensor_of(a->graph, view)));
+    // A permute has its place already if its source was offered to a concat, which may have
+    // refused.
+    if (a->places[view].buffer)
+        a->places[view].buffer->reads_left -= kn_value_of(a->graph, view)->holds;
     a->places[view].offset = node->kind == KN_SLICE ? KN_NOT_PLACED : a->places[src].offset;
     occupy(a, view, a->places[src].buffer);
     return KILNN_OK;
@@ -133,9 +174,7 @@ static kilnn_status place_outputs(arena *a, const kn_node *node) {
         if (a->places[value].buffer)
             continue;
         *kn_tensor_of(a->graph, value) = kn_result_layout(a->graph, node, i);
-        if (a->places[value].concat)
-            place_in_concat(a, value);
-        else if (node->output_count > 1 || !place_on_input(a, node))
+        if (!place_in_whole(a, value) && (node->output_count > 1 || !place_on_input(a, node)))
             allocate(a, value);
     }
     return KILNN_OK;
@@ -162,25 +201,31 @@ static void lay_out_source(kilnn_graph *graph, const kn_node *conv) {
 }
 
 // Outputs and what postponed nodes read are never counted off, so they last to the end.
-kilnn_status kn_place_values(kilnn_graph *graph, int64_t *offsets, int64_t *arena_bytes) {
-    arena a = {graph, calloc((size_t)graph->value_count, sizeof(place)), offsets, NULL, 0};
-    if (!a.places)
-        return KN_NO_MEMORY("session", "out of memory");
+static kilnn_status place_all(arena *a) {
+    kilnn_graph *graph = a->graph;
     for (int i = 0; i < graph->value_count; i++)
-        offsets[i] = KN_NOT_PLACED;
-    for (const kn_node *node = graph->first; node; node = node->next) {
-        if (node->is_described && node->kind == KN_CONCAT)
-            find_parts(&a, node);
+        a->offsets[i] = KN_NOT_PLACED;
+    KN_TRY(kn_find_parts(graph, a->parts));
+    for (const kn_node *node = graph->first; node; node = node->next)
         if (node->is_described && (node->kind == KN_CONV || node->kind == KN_CHAIN))
             lay_out_source(graph, node);
-    }
     for (int i = 0; i < graph->inputs.count; i++)
-        allocate(&a, graph->inputs.values[i]);
-    kilnn_status status = KILNN_OK;
-    for (const kn_node *node = graph->first; node && status == KILNN_OK; node = node->next)
+        if (!place_in_whole(a, graph->inputs.values[i]))
+            allocate(a, graph->inputs.values[i]);
+    for (const kn_node *node = graph->first; node; node = node->next)
         if (node->is_described)
-            status = place_node(&a, node);
+            KN_TRY(place_node(a, node));
+    return KILNN_OK;
+}
+
+kilnn_status kn_place_values(kilnn_graph *graph, int64_t *offsets, int64_t *arena_bytes) {
+    const size_t count = (size_t)graph->value_count;
+    arena a = {graph, calloc(count, sizeof(place)), calloc(count, sizeof(kn_part)), offsets, NULL,
+               0};
+    const kilnn_status status =
+        a.places && a.parts ? place_all(&a) : KN_NO_MEMORY("session", "out of memory");
     free(a.places);
+    free(a.parts);
     *arena_bytes = a.bytes;
     return status;
 }

@@ -36,6 +36,6 @@ static inline kilnn_list kn_padding_by_end(const kilnn_conv_args *conv) {
 
 // The last pass over a session's graph.
 void kn_join_chains(kilnn_graph *graph);
-kilnn_status kn_plan_chain(const kilnn_graph *graph, const kn_chain *chain, kilnn_plan **plan);
+kilnn_status kn_plan_chain(kilnn_graph *graph, const kn_chain *chain, kilnn_plan **plan);
 
 #endif

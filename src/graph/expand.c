@@ -1,5 +1,5 @@
 // Expanders, and adding one graph's nodes to another.
-#include "graph/operations.h"
+#include "graph/rewrite.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -139,6 +139,9 @@ static void add_mapped(kn_copy *copy, const kn_node *node, kn_port *ports, kilnn
             values[i] = ports[i].value;
         kilnn_graph_expand(copy->to, expansion->expander, expansion->state, values,
                            node->input_count, outputs, node->output_count);
+    } else if (node->kind == KN_CONVERT && node->type && kn_is_plain(node)) {
+        // Its source's type may be known by now, and be the same.
+        outputs[0] = kilnn_graph_convert(copy->to, ports[0].value, node->type, 0, 0);
     } else {
         const kn_node *added = kn_add_node(copy->to, &same);
         for (int i = 0; i < node->output_count; i++)

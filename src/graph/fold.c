@@ -178,7 +178,9 @@ static bool transpose_bytes(kilnn_graph *graph, kn_node *node) {
 void kn_fold_weights(kilnn_graph *graph) {
     static kn_rule *const first[] = {transpose_bytes, multiply_bytes};
     static kn_rule *const second[] = {fold_constant, fold_batch_norm, fold_channel_constant};
+    static kn_rule *const third[] = {kn_average_first, kn_enlarge_last, kn_keep_batch_axis};
     kn_rewrite(graph, first, KN_COUNT_OF(first));
     kn_rewrite(graph, second, KN_COUNT_OF(second));
+    kn_rewrite(graph, third, KN_COUNT_OF(third));
     kn_rewrite(graph, (kn_rule *const[]){kn_ready_for_pairing}, 1);
 }

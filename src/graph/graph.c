@@ -51,6 +51,7 @@ void kilnn_graph_destroy(kilnn_graph *graph) {
         owned->release(owned->state);
     for (int i = 0; i < graph->value_count; i++)
         kn_storage_drop(graph->values[i]->storage);
+    kn_storage_drop(graph->shelf.slab);
     for (kn_block *block = graph->blocks, *next; block; block = next) {
         next = block->next;
         free(block);

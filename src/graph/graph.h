@@ -120,8 +120,10 @@ struct kilnn_graph {
     kn_terminals inputs, outputs;
     const char *label;
     bool is_transient; // a session's or a run's
+    bool lacks_batch;  // every input of its model has a first size of 1
     int depth;         // of the bodies inside it
     kilnn_run_args run;
+    kn_shelf shelf;
     double flops; // of the nodes that it has computed
 
     kilnn_status status;

@@ -10,6 +10,11 @@ static kilnn_status permute(const kilnn_tensor *src, kilnn_list axes, kilnn_tens
     return kilnn_permute(src, axes, view);
 }
 
+int kn_permuted_axis(const kn_node *permute, int rank, int axis) {
+    const kilnn_list *axes = permute->args;
+    return axes->count ? (int)(axes->values[axis] + rank) % rank : rank - 1 - axis;
+}
+
 static kilnn_status reshape(const kilnn_tensor *src, kilnn_list shape, kilnn_tensor *view) {
     for (int i = 0; i < kn_min(shape.count, src->rank); i++)
         if (shape.values[i] == KILNN_SAME_SIZE)

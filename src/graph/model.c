@@ -20,6 +20,14 @@ static void mark_only_packed(const kilnn_graph *graph) {
     }
 }
 
+static bool lacks_batch(const kn_terminals *inputs) {
+    for (int i = 0; i < inputs->count; i++)
+        if (inputs->signatures[i].rank != 0 &&
+            (inputs->signatures[i].rank < 0 || inputs->signatures[i].shape[0] != 1))
+            return false;
+    return true;
+}
+
 static kilnn_status compile(kilnn_graph *graph, kilnn_model **model) {
     KN_TRY(kilnn_graph_status(graph));
     KN_REQUIRE_POINTER("compile", model);
@@ -29,6 +37,7 @@ static kilnn_status compile(kilnn_graph *graph, kilnn_model **model) {
         if (graph->inputs.signatures[i].type == KILNN_NO_TYPE)
             return KN_INVALID("compile", "input \"%.200s\" has no type",
                               graph->inputs.signatures[i].name);
+    graph->lacks_batch = lacks_batch(&graph->inputs);
     kn_fold_weights(graph);
     KN_TRY(kilnn_graph_status(graph));
     mark_only_packed(graph);

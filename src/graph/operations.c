@@ -258,10 +258,23 @@ kilnn_status kn_infer(const kilnn_graph *graph, const kn_node *node) {
     return status;
 }
 
-static kilnn_status plan_bound(const kilnn_graph *graph, const kn_node *node, bound *b,
+// Matmul takes the first axis for a batch, and does not count it among the rows that repay pairing.
+static void add_batch_axis(kilnn_tensor *tensor) {
+    memmove(tensor->shape + 1, tensor->shape, (size_t)tensor->rank * sizeof *tensor->shape);
+    memmove(tensor->strides + 1, tensor->strides, (size_t)tensor->rank++ * sizeof *tensor->strides);
+    tensor->shape[0] = 1;
+}
+
+static kilnn_status plan_bound(kilnn_graph *graph, const kn_node *node, bound *b,
                                kilnn_plan **plan) {
     if (graph->is_transient)
         KN_TRY(kn_pack_weights(graph, node, &b->args));
+    kilnn_matmul_args *product = &b->args.matmul;
+    if (node->kind == KN_MATMUL && product->may_pair_terms && graph->lacks_batch &&
+        product->src.rank > 1 && product->src.rank < KILNN_MAX_RANK) {
+        add_batch_axis(&product->src);
+        add_batch_axis(&product->dst);
+    }
     switch (node->kind) {
 #define X(KIND, name) \
     case KN_##KIND:   \
@@ -273,7 +286,7 @@ static kilnn_status plan_bound(const kilnn_graph *graph, const kn_node *node, bo
     }
 }
 
-kilnn_status kn_plan_node(const kilnn_graph *graph, const kn_node *node, kilnn_plan **plan) {
+kilnn_status kn_plan_node(kilnn_graph *graph, const kn_node *node, kilnn_plan **plan) {
     if (kn_is_view(node->kind)) {
         kilnn_reorder_args copy = {.src = *kn_tensor_of(graph, node->inputs[0].value)};
         KN_TRY(kilnn_reshape(kn_tensor_of(graph, node->outputs[0].value), kn_shape_of(&copy.src),

@@ -41,13 +41,15 @@ kilnn_status kn_describe(kn_value *value, kilnn_type type, const kilnn_list *sha
 kilnn_status kn_infer(const kilnn_graph *graph, const kn_node *node);
 // Plans a node on its values' present tensors, with lasting weights packed. For a view, that is the
 // copy which stands in for it.
-kilnn_status kn_plan_node(const kilnn_graph *graph, const kn_node *node, kilnn_plan **plan);
+kilnn_status kn_plan_node(kilnn_graph *graph, const kn_node *node, kilnn_plan **plan);
 double kn_flops(const kilnn_graph *graph, const kn_node *node);
 
 // layout.c
 
 // Applies a view to `src`. A reshape or KN_DENSE fails if it needs a copy.
 kilnn_status kn_view(const kn_node *node, const kilnn_tensor *src, kilnn_tensor *view);
+// The axis of a permute's source that becomes `axis`.
+int kn_permuted_axis(const kn_node *permute, int rank, int axis);
 // A tensor like `like`, without data or gaps, whose axes lie in the order of `model`'s.
 kilnn_tensor kn_in_order_of(const kilnn_tensor *like, const kilnn_tensor *model);
 // The tensor, without data, in which a node is best to write one of its outputs.
@@ -56,6 +58,6 @@ kilnn_tensor kn_result_layout(const kilnn_graph *graph, const kn_node *node, int
 // weights.c
 
 // Replaces the lasting weights among a node's bound arguments with their packed forms.
-kilnn_status kn_pack_weights(const kilnn_graph *graph, const kn_node *node, void *args);
+kilnn_status kn_pack_weights(kilnn_graph *graph, const kn_node *node, void *args);
 
 #endif

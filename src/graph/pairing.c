@@ -71,7 +71,7 @@ static kilnn_value paired_product(kilnn_graph *graph, const kn_node *node, kilnn
     return kn_add(graph, KN_MATMUL, &(kilnn_matmul_args){.may_pair_terms = true}, inputs, 3);
 }
 
-static bool is_pointwise(const kn_node *node, const kilnn_tensor *weights) {
+bool kn_is_pointwise(const kn_node *node, const kilnn_tensor *weights) {
     const kilnn_conv_args *conv = node->args;
     const int axes = weights->rank - 2;
     if (axes < 1 || axes > 3 || kn_volume(axes, weights->shape + 2) != 1 || conv->transposed ||
@@ -126,7 +126,30 @@ static bool may_change(const kn_value *constant) {
 static bool batch_has_moved(const kilnn_graph *graph, kilnn_value src) {
     const kn_node *permute = kn_made_by(graph, src, KN_PERMUTE);
     const kilnn_list *axes = permute ? permute->args : NULL;
-    return axes && (axes->count == 0 || axes->values[0] % axes->count != 0);
+    return !graph->lacks_batch && axes && (axes->count == 0 || axes->values[0] % axes->count != 0);
+}
+
+// GPT-2 flattens the batch into the rows around each product, and such rows are never paired.
+bool kn_keep_batch_axis(kilnn_graph *graph, kn_node *node) {
+    const kn_node *reshape = node->kind == KN_MATMUL && node->is_described && !graph->lacks_batch
+                                 ? kn_made_by(graph, kn_input(node, 0), KN_RESHAPE)
+                                 : NULL;
+    if (!reshape || batch_has_moved(graph, kn_input(reshape, 0)))
+        return false;
+    const kilnn_tensor *rows = kn_tensor_of(graph, kn_input(node, 0));
+    const kilnn_tensor *batch = kn_tensor_of(graph, kn_input(reshape, 0));
+    const kn_port weights = node->inputs[1];
+    const kilnn_tensor *matrix = kilnn_graph_read(graph, weights.value);
+    if (rows->rank != 2 || batch->rank < 3 || batch->shape[batch->rank - 1] != rows->shape[1] ||
+        rows->type != KILNN_F32 || node->inputs->scale || node->inputs->zero_point || !matrix ||
+        matrix->rank != 2 || kn_tensor_of(graph, kn_input(node, 2))->rank > 1)
+        return false;
+    kn_node same = *node;
+    same.inputs = (kn_port[]){{.value = kn_input(reshape, 0)}, weights, node->inputs[2]};
+    const kn_node *product = kn_add_node(graph, &same);
+    const kilnn_list shape = kn_shape_of(kn_tensor_of(graph, kn_output(node)));
+    return product &&
+           kn_replace(graph, node, kilnn_graph_reshape(graph, kn_output(product), shape));
 }
 
 bool kn_ready_for_pairing(kilnn_graph *graph, kn_node *node) {
@@ -137,13 +160,15 @@ bool kn_ready_for_pairing(kilnn_graph *graph, kn_node *node) {
     const kilnn_tensor *weights = kilnn_graph_read(graph, kn_input(node, 1));
     if (!weights || weights->type != KILNN_F32 ||
         !may_change(kn_value_of(graph, kn_input(node, 1))) ||
-        (is_conv ? !is_pointwise(node, weights) || !has_channel_bias(graph, node, weights->shape[0])
-                 : weights->rank != 2))
+        (is_conv
+             ? !kn_is_pointwise(node, weights) || !has_channel_bias(graph, node, weights->shape[0])
+             : weights->rank != 2))
         return false;
     const int64_t terms = weights->shape[is_conv], columns = weights->shape[!is_conv];
     const kilnn_tensor *dst = kn_tensor_of(graph, kn_output(node));
+    const int first = !graph->lacks_batch;
     const int64_t rows = node->is_described
-                             ? kn_volume(dst->rank - 1, dst->shape + 1) / kn_max(columns, 1)
+                             ? kn_volume(dst->rank - first, dst->shape + first) / kn_max(columns, 1)
                              : ASSUMED_ROWS;
     if (!would_pair(rows, terms, columns))
         return false;

@@ -246,13 +246,6 @@ static bool recognise_softmax(kilnn_graph *graph, kn_node *node) {
     return kn_replace(graph, node, kilnn_graph_softmax(graph, x, &args));
 }
 
-// Conversions to the same type, which were added before types were known.
-static bool drop_idle_conversion(kilnn_graph *graph, kn_node *node) {
-    return node->kind == KN_CONVERT && kn_is_plain(node) &&
-           kn_tensor_of(graph, kn_input(node, 0))->type == node->type &&
-           kn_replace(graph, node, kn_input(node, 0));
-}
-
 // A guard whose condition is known never to hold, such as that for queries which see no key.
 static bool drop_idle_select(kilnn_graph *graph, kn_node *node) {
     if (node->kind != KN_SELECT || !kn_is_plain(node) || !is_alike(graph, node, kn_input(node, 1)))
@@ -266,9 +259,9 @@ static bool drop_idle_select(kilnn_graph *graph, kn_node *node) {
 }
 
 void kn_recognise_patterns(kilnn_graph *graph) {
-    static kn_rule *const rules[] = {
-        drop_idle_conversion, drop_idle_select,       recognise_activation, recognise_norm,
-        recognise_softmax,    kn_recognise_attention, kn_fold_padding,      kn_recognise_shuffle};
+    static kn_rule *const rules[] = {drop_idle_select,     recognise_activation,   recognise_norm,
+                                     recognise_softmax,    kn_recognise_attention, kn_fold_padding,
+                                     kn_recognise_shuffle, kn_keep_batch_axis};
     static kn_rule *const leftovers[] = {recognise_power};
     kn_rewrite(graph, rules, KN_COUNT_OF(rules));
     kn_rewrite(graph, leftovers, KN_COUNT_OF(leftovers));

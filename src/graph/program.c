@@ -2,6 +2,7 @@
 #include "graph/arena.h"
 #include "graph/chains.h"
 #include "graph/model.h"
+#include "graph/parts.h"
 #include "graph/rewrite.h"
 #include "kilnn/names.h"
 
@@ -17,7 +18,9 @@ kilnn_status kn_space_reserve(kn_space *space, size_t bytes) {
     if (bytes <= space->bytes && space->memory)
         return KILNN_OK;
     free(space->memory);
-    space->memory = kn_allocate_tensor(bytes);
+    const bool is_large = bytes >= KN_HUGE_PAGE / 4;
+    space->memory =
+        kn_allocate_tensor(is_large ? (size_t)kn_round_up((int64_t)bytes, KN_HUGE_PAGE) : bytes);
     space->bytes = space->memory ? bytes : 0;
     return space->memory ? KILNN_OK : KN_NO_MEMORY("session", "out of memory for %zu bytes", bytes);
 }
@@ -110,6 +113,8 @@ static kilnn_status plan_node(kn_program *program, const kn_node *node, const in
         return plan_chain(program, node);
     if (offsets[result] == KN_NOT_PLACED)
         return kn_view(node, kn_tensor_of(graph, kn_input(node, 0)), kn_tensor_of(graph, result));
+    if (node->kind == KN_CONCAT && kn_is_already_joined(graph, node))
+        return KILNN_OK;
     kilnn_plan **plan = &program->plans[program->planned_count];
     KN_TRY(kn_plan_node(graph, node, plan));
     program->planned_count++;
@@ -144,6 +149,7 @@ kilnn_status kn_program_make(kn_program *program, const kilnn_model *model,
     *program = (kn_program){0};
     KN_TRY(kn_graph_create_transient(run, &program->graph));
     kilnn_graph *graph = program->graph;
+    graph->lacks_batch = model->graph->lacks_batch;
     KN_TRY(trace(graph, model->graph, inputs));
     int64_t *offsets = kn_graph_allocate(graph, NULL, (size_t)graph->value_count * sizeof *offsets);
     KN_TRY(kilnn_graph_status(graph));

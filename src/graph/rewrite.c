@@ -117,3 +117,8 @@ bool kn_have_same_shape(const kilnn_graph *graph, kilnn_value a, kilnn_value b) 
     return first->rank == second->rank &&
            memcmp(first->shape, second->shape, (size_t)first->rank * sizeof *first->shape) == 0;
 }
+
+int kn_concat_axis(const kilnn_graph *graph, const kn_node *concat) {
+    const int axis = ((const kilnn_concat_args *)concat->args)->axis;
+    return axis < 0 ? axis + kn_tensor_of(graph, kn_output(concat))->rank : axis;
+}

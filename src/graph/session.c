@@ -177,6 +177,7 @@ static kilnn_status run_planned(kilnn_session *s, double run_start) {
 
 static kilnn_status run_postponed(kilnn_session *s, double run_start) {
     KN_TRY(kn_graph_create_transient(&s->run, &s->late));
+    s->late->lacks_batch = s->model->graph->lacks_batch;
     kn_copy copy;
     if (!kn_copy_begin(&copy, s->late, s->program.graph))
         return kilnn_graph_status(s->late);

@@ -7,7 +7,8 @@
 
 enum {
     // Slices of a constant may differ with every input size, and memory must not grow with those.
-    MOST_PACKED_FORMS = 4
+    MOST_PACKED_FORMS = 4,
+    SLAB_BYTES = 16 * KN_HUGE_PAGE // those that are never touched cost nothing
 };
 
 kn_storage *kn_storage_new(void *memory, bool is_lasting) {
@@ -28,12 +29,12 @@ kn_storage *kn_storage_share(kn_storage *storage) {
     return storage;
 }
 
-void kn_storage_drop(kn_storage *storage) {
+void kn_storage_drop(kn_storage *storage) { // NOLINT(misc-no-recursion)
     if (!storage || atomic_fetch_sub(&storage->references, 1) > 1)
         return;
     for (kn_packed *packed = storage->packed, *next; packed; packed = next) {
         next = packed->next;
-        free(packed->tensor.data);
+        kn_storage_drop(packed->slab);
         free(packed);
     }
     pthread_mutex_destroy(&storage->lock);
@@ -41,31 +42,44 @@ void kn_storage_drop(kn_storage *storage) {
     free(storage);
 }
 
-static kilnn_status fill(kilnn_tensor *packed, const kilnn_tensor *weights) {
+// A small model would leave most of a huge page empty, so the first weights get slabs of their own.
+static void *take_room(kn_shelf *shelf, size_t bytes) {
+    bytes = (size_t)kn_round_up((int64_t)bytes, KN_CACHE_LINE);
+    shelf->total += bytes;
+    if (!shelf->slab || shelf->room - shelf->used < bytes) {
+        const bool is_alone = shelf->total < KN_HUGE_PAGE / 4 || bytes > SLAB_BYTES;
+        kn_storage_drop(shelf->slab);
+        shelf->used = 0;
+        shelf->room = is_alone ? bytes : SLAB_BYTES;
+        void *memory = kn_allocate_tensor(shelf->room);
+        shelf->slab = memory ? kn_storage_new(memory, true) : NULL;
+        if (!shelf->slab)
+            return NULL;
+    }
+    shelf->used += bytes;
+    return (char *)shelf->slab->memory + shelf->used - bytes;
+}
+
+static kilnn_status fill(kn_shelf *shelf, kilnn_tensor *packed, const kilnn_tensor *weights) {
     size_t bytes;
     KN_TRY(kilnn_tensor_bytes(packed, &bytes));
-    packed->data = kn_allocate_tensor(bytes);
+    packed->data = take_room(shelf, bytes);
     if (!packed->data)
         return KN_NO_MEMORY("graph", "out of memory for %zu bytes of packed weights", bytes);
     kilnn_reorder_args copy = {.src = *weights, .dst = *packed};
     copy.src.scale = copy.src.zero_point = copy.dst.scale = copy.dst.zero_point = NULL;
-    const kilnn_status status = kilnn_reorder(&copy);
-    if (status != KILNN_OK)
-        free(packed->data);
-    return status;
+    return kilnn_reorder(&copy);
 }
 
-static kilnn_status add_form(kn_storage *storage, const kn_packing_key *key, kilnn_tensor form,
-                             const kilnn_tensor *weights) {
+static kilnn_status add_form(kn_storage *storage, kn_shelf *shelf, const kn_packing_key *key,
+                             kilnn_tensor form, const kilnn_tensor *weights) {
     if (!storage->memory)
         return KN_INVALID("graph", "the weights are already packed for another type of source");
-    KN_TRY(fill(&form, weights));
+    KN_TRY(fill(shelf, &form, weights));
     kn_packed *packed = malloc(sizeof *packed);
-    if (!packed) {
-        free(form.data);
+    if (!packed)
         return KN_NO_MEMORY("graph", "out of memory for packed weights");
-    }
-    *packed = (kn_packed){storage->packed, *key, form};
+    *packed = (kn_packed){storage->packed, *key, form, kn_storage_share(shelf->slab)};
     storage->packed = packed;
     if (storage->is_only_packed) {
         free(storage->memory);
@@ -74,7 +88,7 @@ static kilnn_status add_form(kn_storage *storage, const kn_packing_key *key, kil
     return KILNN_OK;
 }
 
-kilnn_status kn_storage_pack(kn_storage *storage, const kn_packing_key *key,
+kilnn_status kn_storage_pack(kn_storage *storage, kn_shelf *shelf, const kn_packing_key *key,
                              const kilnn_tensor *form, kilnn_tensor *weights) {
     kilnn_status status = KILNN_OK;
     pthread_mutex_lock(&storage->lock);
@@ -83,7 +97,7 @@ kilnn_status kn_storage_pack(kn_storage *storage, const kn_packing_key *key,
     for (; packed && memcmp(&packed->key, key, sizeof *key) != 0; packed = packed->next)
         count++;
     if (!packed && count < MOST_PACKED_FORMS) {
-        status = add_form(storage, key, *form, weights);
+        status = add_form(storage, shelf, key, *form, weights);
         packed = status == KILNN_OK ? storage->packed : NULL;
     }
     pthread_mutex_unlock(&storage->lock);

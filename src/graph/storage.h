@@ -19,6 +19,7 @@ typedef struct kn_packed {
     struct kn_packed *next;
     kn_packing_key key;
     kilnn_tensor tensor;
+    struct kn_storage *slab; // that holds its data
 } kn_packed;
 
 typedef struct kn_storage {
@@ -36,9 +37,16 @@ kn_storage *kn_storage_new(void *memory, bool is_lasting);
 kn_storage *kn_storage_share(kn_storage *storage);
 void kn_storage_drop(kn_storage *storage);
 
+// Packed weights lie one after another in slabs, so that small ones get huge pages too. This is
+// where one thread puts the next. Start it from zero, and drop its slab at the end.
+typedef struct kn_shelf {
+    kn_storage *slab;
+    size_t used, room, total;
+} kn_shelf;
+
 // Replaces `weights`, which lie in the storage, with their packed form. If there is none for the
 // key yet, it is made as `form` describes. Past a few forms, weights are left plain.
-kilnn_status kn_storage_pack(kn_storage *storage, const kn_packing_key *key,
+kilnn_status kn_storage_pack(kn_storage *storage, kn_shelf *shelf, const kn_packing_key *key,
                              const kilnn_tensor *form, kilnn_tensor *weights);
 
 #endif

@@ -138,7 +138,7 @@ static void release(kilnn_plan *base) {
         }
 }
 
-static kilnn_status bind_stage(const kilnn_graph *graph, const kn_node *node, stage *s) {
+static kilnn_status bind_stage(kilnn_graph *graph, const kn_node *node, stage *s) {
     kilnn_conv_args *conv = &s->conv;
     *conv = *(const kilnn_conv_args *)node->args;
     conv->padding = kn_padding_by_end(conv);
@@ -189,7 +189,7 @@ static kilnn_status plan_piece(chain_plan *plan, stage *s, const step *at) {
     return KILNN_OK;
 }
 
-static kilnn_status plan_stages(const kilnn_graph *graph, const kn_chain *chain, chain_plan *plan) {
+static kilnn_status plan_stages(kilnn_graph *graph, const kn_chain *chain, chain_plan *plan) {
     for (int i = 0; i < plan->count; i++)
         KN_TRY(bind_stage(graph, &chain->stages[i], &plan->stages[i]));
     // Any strip may be a thread's first, or follow another.
@@ -208,7 +208,7 @@ static kilnn_status plan_stages(const kilnn_graph *graph, const kn_chain *chain,
     return KILNN_OK;
 }
 
-kilnn_status kn_plan_chain(const kilnn_graph *graph, const kn_chain *chain, kilnn_plan **plan) {
+kilnn_status kn_plan_chain(kilnn_graph *graph, const kn_chain *chain, kilnn_plan **plan) {
     kilnn_plan *base;
     KN_TRY(kn_plan_new("chain", sizeof(chain_plan), 2, &base));
     chain_plan *p = (chain_plan *)base;

@@ -102,6 +102,35 @@ static int own_input_for(const kilnn_graph *graph, const kn_node *node,
     return function == KILNN_ADD ? 2 : function == KILNN_MULTIPLY && !kn_input(node, 1) ? 1 : 0;
 }
 
+static bool is_known(const kilnn_graph *graph, kilnn_value value) {
+    return !value ||
+           (kn_value_of(graph, value)->is_constant && kn_tensor_of(graph, value)->rank <= 1 &&
+            kn_tensor_of(graph, value)->type == KILNN_F32);
+}
+
+// A product's kernel applies the weights' scale as it stores, so a factor by column joins that.
+static bool scale_columns(kilnn_graph *graph, kn_node *node, kilnn_value factor) {
+    if (node->kind != KN_MATMUL || kn_tail_of(node)->count)
+        return false;
+    const kilnn_tensor *tensor = kn_tensor_of(graph, factor);
+    kn_port weights = node->inputs[1];
+    const kilnn_value bias = kn_input(node, 2);
+    if (tensor->type != KILNN_F32 || kn_volume(kn_max(tensor->rank - 1, 0), tensor->shape) != 1 ||
+        kn_tensor_of(graph, weights.value)->rank != 2 ||
+        !kn_value_of(graph, weights.value)->is_constant || !is_known(graph, weights.scale) ||
+        !is_known(graph, bias) ||
+        ((weights.scale || bias) && !kn_value_of(graph, factor)->is_constant))
+        return false;
+    factor = kilnn_graph_reshape(graph, factor, KILNN_LIST(-1));
+    weights.scale =
+        weights.scale ? kilnn_graph_binary(graph, KILNN_MULTIPLY, weights.scale, factor) : factor;
+    if (bias)
+        kn_set_input(graph, node, 2,
+                     (kn_port){.value = kilnn_graph_binary(graph, KILNN_MULTIPLY, bias, factor)});
+    kn_set_input(graph, node, 1, weights);
+    return true;
+}
+
 static void append_step(kilnn_graph *graph, kn_node *node, kilnn_binary_function function,
                         kn_port operand) {
     const size_t count = (size_t)node->input_count;
@@ -163,7 +192,7 @@ static bool fuse_side(kilnn_graph *graph, kn_node *node, int side) {
     const int own = own_input_for(graph, s.node, function, operand);
     if (own)
         kn_set_input(graph, s.node, own, (kn_port){.value = operand});
-    else
+    else if (function != KILNN_MULTIPLY || !scale_columns(graph, s.node, operand))
         append_step(graph, s.node, function, coded_behind(graph, operand));
     return absorb(graph, &s, node);
 }

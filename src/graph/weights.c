@@ -21,7 +21,8 @@ static kn_packing_key key_of(const kn_node *node, const kilnn_tensor *weights, i
     return key;
 }
 
-static kilnn_status pack_conv(kn_storage *storage, const kn_node *node, kilnn_conv_args *args) {
+static kilnn_status pack_conv(kn_storage *storage, kn_shelf *shelf, const kn_node *node,
+                              kilnn_conv_args *args) {
     kn_packing_key key = key_of(node, &args->weights, args->src.type);
     key.settings[2] = args->groups;
     key.settings[3] = args->transposed;
@@ -29,7 +30,7 @@ static kilnn_status pack_conv(kn_storage *storage, const kn_node *node, kilnn_co
         key.settings[4 + i] = args->dilation.values[i];
     kilnn_tensor form;
     KN_TRY(kilnn_conv_packed(args, &form));
-    return kn_storage_pack(storage, &key, &form, &args->weights);
+    return kn_storage_pack(storage, shelf, &key, &form, &args->weights);
 }
 
 // A constant that is stretched would be packed at its full size.
@@ -40,16 +41,17 @@ static bool is_stretched(const kilnn_tensor *tensor) {
     return false;
 }
 
-static kilnn_status pack_matmul(kn_storage *storage, const kn_node *node, kilnn_matmul_args *args) {
+static kilnn_status pack_matmul(kn_storage *storage, kn_shelf *shelf, const kn_node *node,
+                                kilnn_matmul_args *args) {
     if (args->weights.rank < 2 || is_stretched(&args->weights))
         return KILNN_OK;
     const kn_packing_key key = key_of(node, &args->weights, args->src.type);
     kilnn_tensor form;
     KN_TRY(kilnn_matmul_packed(args, &form));
-    return kn_storage_pack(storage, &key, &form, &args->weights);
+    return kn_storage_pack(storage, shelf, &key, &form, &args->weights);
 }
 
-static kilnn_status pack_rnn(const kilnn_graph *graph, const kn_node *node, kilnn_rnn_args *args) {
+static kilnn_status pack_rnn(kilnn_graph *graph, const kn_node *node, kilnn_rnn_args *args) {
     const int directions = args->network.direction >= KILNN_RNN_BOTH_CONCAT ? 2 : 1;
     for (int d = 0; d < directions; d++) {
         kilnn_rnn_weights *weights = (kilnn_rnn_weights *)&args->network.weights[d], forms;
@@ -65,21 +67,22 @@ static kilnn_status pack_rnn(const kilnn_graph *graph, const kn_node *node, kiln
                 lasting_storage(graph, node, KN_RNN_OWN_INPUTS + 6 * d + matrices[i].input);
             const kn_packing_key key = key_of(node, matrices[i].plain, 3 * args->network.cell + i);
             if (storage)
-                KN_TRY(kn_storage_pack(storage, &key, matrices[i].form, matrices[i].plain));
+                KN_TRY(kn_storage_pack(storage, &graph->shelf, &key, matrices[i].form,
+                                       matrices[i].plain));
         }
     }
     return KILNN_OK;
 }
 
-kilnn_status kn_pack_weights(const kilnn_graph *graph, const kn_node *node, void *args) {
+kilnn_status kn_pack_weights(kilnn_graph *graph, const kn_node *node, void *args) {
     if (node->kind == KN_RNN)
         return pack_rnn(graph, node, args);
     const bool is_product = node->kind == KN_CONV || node->kind == KN_MATMUL;
     kn_storage *storage = is_product ? lasting_storage(graph, node, 1) : NULL;
     if (!storage)
         return KILNN_OK;
-    return node->kind == KN_CONV ? pack_conv(storage, node, args)
-                                 : pack_matmul(storage, node, args);
+    return node->kind == KN_CONV ? pack_conv(storage, &graph->shelf, node, args)
+                                 : pack_matmul(storage, &graph->shelf, node, args);
 }
 
 static const kilnn_tensor *input_of(const kilnn_graph *graph, const kn_node *node, int input) {

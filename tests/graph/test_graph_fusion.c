@@ -4,6 +4,7 @@
 #include "support/testing.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef kilnn_value network(kilnn_graph *g, kilnn_value x);
 
@@ -13,6 +14,9 @@ typedef kilnn_value network(kilnn_graph *g, kilnn_value x);
 #define APPLY(function, x) kilnn_graph_unary(g, function, x, 0, 0)
 #define NUMBER(value) f32_scalar(g, value)
 #define WEIGHTS(...) random_constant(g, KILNN_LIST(__VA_ARGS__))
+
+// Some rewrites need the shapes when the model is compiled.
+static bool has_fixed_shape;
 
 // Null `layers` allows any.
 static void check_within(network *build, kilnn_list shape, const char *layers, double error) {
@@ -26,7 +30,11 @@ static void check_within(network *build, kilnn_list shape, const char *layers, d
     assert_layers(&plain, "");
     set_errors(&expected, error * largest_magnitude(&expected));
     random_seed(seed);
-    runner fused = new_runner(compile_with(g, build(g, any_input(g, "x", KILNN_F32, shape.count))));
+    kilnn_signature fixed = {"x", KILNN_F32, shape.count, {0}, {0}};
+    memcpy(fixed.shape, shape.values, (size_t)shape.count * sizeof *fixed.shape);
+    const kilnn_value x =
+        has_fixed_shape ? kilnn_graph_input(g, &fixed) : any_input(g, "x", KILNN_F32, shape.count);
+    runner fused = new_runner(compile_with(g, build(g, x)));
     for (int run = 0; run < 2; run++)
         assert_close(RUN(&fused, input), &expected);
     if (layers)
@@ -119,7 +127,7 @@ static kilnn_value scaled_after_transposing(kilnn_graph *g, kilnn_value x) {
 }
 
 static void tails_reach_through_views(void) {
-    check(scaled_after_transposing, KILNN_LIST(2, 4, 3, 5), "matmul+multiply+add");
+    check(scaled_after_transposing, KILNN_LIST(2, 4, 3, 5), "matmul+add");
 }
 
 static kilnn_value wide_pointwise(kilnn_graph *g, kilnn_value x) {
@@ -151,6 +159,104 @@ static kilnn_value quantised_layer(kilnn_graph *g, kilnn_value x) {
 
 static void quantisation_goes_into_the_product(void) {
     check_within(quantised_layer, KILNN_LIST(1, 4, 8, 8), "reorder conv+relu+quantise reorder", 0);
+}
+
+static kilnn_value grown(kilnn_graph *g, kilnn_value x, int64_t channels) {
+    return kilnn_graph_conv(g, x, WEIGHTS(16, channels, 1, 1), 0, NULL);
+}
+
+static kilnn_value dense_block(kilnn_graph *g, kilnn_value x) {
+    kilnn_value features[4] = {grown(g, x, 3)};
+    for (int i = 1; i < 4; i++)
+        features[i] = grown(g, kilnn_graph_concat(g, features, i, 1), INT64_C(16) * i);
+    return kilnn_graph_concat(g, features, 4, 1);
+}
+
+static kilnn_value halves_and_nested_concats(kilnn_graph *g, kilnn_value x) {
+    x = grown(g, x, 3);
+    kilnn_value parts[] = {kilnn_graph_slice(g, x, 1, 0, 8, 1),
+                           kilnn_graph_slice(g, x, 1, 8, 16, 1), 0};
+    parts[2] = grown(g, parts[1], 8);
+    parts[0] = kilnn_graph_concat(g, parts, 3, 1);
+    x = kilnn_graph_permute(g, parts[0], KILNN_LIST(0, 2, 3, 1));
+    x = kilnn_graph_matmul(g, x, WEIGHTS(32, 5), 0);
+    parts[1] = kilnn_graph_permute(g, x, KILNN_LIST(0, 3, 1, 2));
+    return kilnn_graph_concat(g, parts, 2, 1);
+}
+
+static void concats_copy_nothing(void) {
+    check(dense_block, KILNN_LIST(2, 3, 4, 5), "conv conv conv conv");
+    check(halves_and_nested_concats, KILNN_LIST(2, 3, 4, 5), "conv conv matmul");
+}
+
+static kilnn_value transition(kilnn_graph *g, kilnn_value x) {
+    const kilnn_pool_args halve = {
+        .kind = KILNN_POOL_AVERAGE_PADDED, .kernel = KILNN_LIST(2, 2), .round_up = true};
+    return kilnn_graph_pool(g, kilnn_graph_conv(g, x, WEIGHTS(4, 6, 1, 1), WEIGHTS(4), NULL),
+                            &halve, NULL);
+}
+
+static kilnn_value padded_transition(kilnn_graph *g, kilnn_value x) {
+    const kilnn_pool_args halve = {
+        .kind = KILNN_POOL_AVERAGE_PADDED, .kernel = KILNN_LIST(2, 2), .padding = KILNN_LIST(1, 1)};
+    return kilnn_graph_pool(g, kilnn_graph_conv(g, x, WEIGHTS(4, 6, 1, 1), WEIGHTS(4), NULL),
+                            &halve, NULL);
+}
+
+static kilnn_value pyramid(kilnn_graph *g, kilnn_value x) {
+    const kilnn_resample_args enlarge = {.kind = KILNN_RESAMPLE_LINEAR, .size = KILNN_LIST(5, 7)};
+    const kilnn_value small = kilnn_graph_slice(g, x, 2, 0, 2, 1);
+    const kilnn_value parts[] = {x, kilnn_graph_resample(g, small, &enlarge), APPLY(KILNN_ABS, x)};
+    return kilnn_graph_conv(g, kilnn_graph_concat(g, parts, 3, 1), WEIGHTS(4, 18, 1, 1), WEIGHTS(4),
+                            NULL);
+}
+
+static void channels_are_mixed_on_the_smaller_image(void) {
+    check(transition, KILNN_LIST(2, 6, 5, 7), "pool conv");
+    check(padded_transition, KILNN_LIST(2, 6, 5, 7), "conv pool");
+    has_fixed_shape = true;
+    check(pyramid, KILNN_LIST(2, 6, 5, 7), "abs conv resample concat conv+add");
+    has_fixed_shape = false;
+}
+
+static kilnn_value flattened_product(kilnn_graph *g, kilnn_value x) {
+    x = kilnn_graph_matmul(g, kilnn_graph_reshape(g, x, KILNN_LIST(-1, 256)), WEIGHTS(256, 200),
+                           WEIGHTS(200));
+    return APPLY(KILNN_RELU,
+                 TIMES(kilnn_graph_reshape(g, x, KILNN_LIST(2, -1, 200)), WEIGHTS(200)));
+}
+
+static void a_flattened_product_takes_a_factor_and_a_tail(void) {
+    check(flattened_product, KILNN_LIST(2, 70, 256), "matmul+relu");
+    has_fixed_shape = true;
+    check(flattened_product, KILNN_LIST(1, 140, 256), "matmul+relu");
+    has_fixed_shape = false;
+}
+
+// Values are joined, cut and read again in any way. Each is (2, a multiple of 16, 3, 3).
+static kilnn_value random_concats(kilnn_graph *g, kilnn_value x) {
+    kilnn_value values[14] = {x}, parts[4];
+    int64_t channels[14] = {16};
+    for (int i = 1; i < COUNT_OF(values); i++) {
+        const int count = (int)random_int(1, 4),
+                  last = one_in(2) ? i - 1 : (int)random_int(0, i - 1);
+        const int64_t choice = i == COUNT_OF(values) - 1 ? 0 : random_int(0, 7);
+        const kilnn_value a = values[last];
+        channels[i] = choice < 3 ? 0 : choice < 6 ? channels[last] : 16;
+        for (int j = 0; j < count && choice < 3; j++) {
+            const int64_t at =
+                one_in(4) || last + j + 1 < count ? random_int(0, i - 1) : last + j + 1 - count;
+            parts[j] = values[at];
+            channels[i] += channels[at];
+        }
+        values[i] = choice < 3    ? kilnn_graph_concat(g, parts, count, 1)
+                    : choice == 3 ? ADD(a, APPLY(KILNN_TANH, a))
+                    : choice == 4 ? kilnn_graph_permute(g, a, KILNN_LIST(0, 1, 3, 2))
+                    : choice == 5 ? kilnn_graph_slice(g, a, 2, INT64_MAX, INT64_MIN, -1)
+                    : choice == 6 ? kilnn_graph_slice(g, a, 1, channels[last] - 16, INT64_MAX, 1)
+                                  : APPLY(KILNN_TANH, grown(g, a, channels[last]));
+    }
+    return APPLY(KILNN_TANH, values[COUNT_OF(values) - 1]);
 }
 
 // Every value is (2, 4, 4, 4), and is made from earlier ones.
@@ -192,7 +298,10 @@ static kilnn_value random_network(kilnn_graph *g, kilnn_value x) {
 }
 
 static void random_problem(void) {
-    check_within(random_network, KILNN_LIST(2, 4, 4, 4), NULL, 1e-4);
+    if (one_in(2))
+        check_within(random_network, KILNN_LIST(2, 4, 4, 4), NULL, 1e-4);
+    else
+        check_within(random_concats, KILNN_LIST(2, 16, 3, 3), NULL, 1e-4);
 }
 
 static void random_networks_share_the_arena_safely(void) {
@@ -207,6 +316,9 @@ int main(void) {
         TEST(tails_reach_through_views),
         TEST(channels_of_any_size_keep_their_digits_in_a_wide_product),
         TEST(quantisation_goes_into_the_product),
+        TEST(concats_copy_nothing),
+        TEST(channels_are_mixed_on_the_smaller_image),
+        TEST(a_flattened_product_takes_a_factor_and_a_tail),
         TEST(random_networks_share_the_arena_safely),
     };
     return RUN_TESTS(tests);
