@@ -9,7 +9,9 @@ import argparse
 import math
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from textwrap import shorten
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -19,7 +21,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 MARKED_TABLE = re.compile(r"^<!-- chart: (.+?) -->\s*((?:^\|.*\n?)*)", re.MULTILINE)
 # The colours stay apart for colour-blind readers, and the shapes in print.
 STYLES = [("#0072b2", "o"), ("#d55e00", "D"), ("#009e73", "s"), ("#cc79a7", "^")]
-ROW_INCHES, ROWS_AROUND_PANEL = 0.2, 5
+GREY = "#e4e4e4"
+ROW_INCHES, ROWS_AROUND_PANEL, LABEL_LETTERS = 0.2, 5, 30
 
 
 @dataclass
@@ -43,10 +46,15 @@ def read_panel(title: str, table: str) -> Panel:
         raise SystemExit(f"{title!r} must be followed by a table whose rows have equal lengths")
     head, _, *body = lines
     columns = [i for i in range(1, len(head)) if not head[i].endswith("ms")]
+    for before, i in pairwise(columns):  # "bf16, 1 thread" qualifies a "2 threads" after it
+        if "," in head[before] and "," not in head[i]:
+            head[i] = f"{head[before].rpartition(',')[0]}, {head[i]}"
     series = {head[i]: [ratio_in(line[i]) for line in body] for i in columns}
     if not 0 < len(columns) == len(series) <= len(STYLES):
         raise SystemExit(f"{title!r} must have 1 to {len(STYLES)} ratios, with different heads")
-    return Panel(title, [line[0] for line in body], series)
+    return Panel(
+        title, [shorten(line[0], LABEL_LETTERS, placeholder=" ...") for line in body], series
+    )
 
 
 def draw_panel(axes: Axes, panel: Panel) -> None:
@@ -59,22 +67,28 @@ def draw_panel(axes: Axes, panel: Panel) -> None:
     axes.set_xscale("log")
     axes.minorticks_off()
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
-    axes.set_yticks(places, panel.rows)
+    axes.set_yticks([])  # plain texts and one line take far fewer bytes than ticks
+    for place, row in enumerate(panel.rows):
+        axes.text(low, place, f"{row}\N{NO-BREAK SPACE}", ha="right", va="center")
+    rules = [y for place in places for y in (place, place, math.nan)]
+    axes.plot([low, high, math.nan] * len(places), rules, color=GREY, linewidth=0.8, zorder=1)
     axes.set(xlim=(low, high), ylim=(len(places) - 0.4, -0.6))
     axes.axvline(1, color="black", linewidth=1)
-    axes.grid(color="#e4e4e4")
+    axes.grid(color=GREY)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    axes.set_title(panel.title, loc="left", fontweight="bold", pad=20)
-    axes.legend(
+    legend_lines = 1 if len("".join(panel.series)) < 40 else 2
+    axes.set_title(panel.title, loc="left", fontweight="bold", pad=10 + 13 * legend_lines)
+    legend = axes.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=len(STYLES),
+        ncols=len(STYLES) // legend_lines,
         frameon=False,
         borderaxespad=0,
         handletextpad=0,
         columnspacing=0.8,
     )
+    legend.set_in_layout(False)
 
 
 def draw(panels: list[Panel]) -> Figure:
