@@ -1,85 +1,164 @@
 #include "kernels/dot.h"
 
 #include "kernels/finish.h"
+#include "kernels/fold.h"
+#include "kernels/strips.h"
 
-// Here a tile's `vectors` are its columns, each with a vector of partial sums.
+// Here a tile's `vectors` are its columns, each with a vector of partial sums. A row of tiles makes
+// one vector of results.
 enum {
-    ROWS = 4,
-    COLUMNS = VEC_REGISTERS / 8
+    ROWS = VEC_REGISTERS >= 32 ? 4 : 3,
+    COLUMNS = 4,
+    TILES = VEC_LANES / COLUMNS,
+    FETCHED = 2, // lines of a or b that a whole tile prefetches
+    BLOCK_ROWS = 16 * ROWS,
+    CHUNK_BYTES = 32768 // of b, which stay in the first cache while a block of rows passes
 };
 
-KN_INLINE void add_vector_of_terms(const float *const *a, const float *b, int64_t b_step,
-                                   int64_t at, tile_shape shape, tile_sums sums) {
-    vec columns[COLUMNS];
-    FOR_VECTORS (v, shape)
-        columns[v] = vec_held(vec_load_if(shape.partial, b + v * b_step + at, shape.part));
-    FOR_ROWS (r, shape) {
-        vec row = vec_held(vec_load_if(shape.partial, a[r] + at, shape.part));
-        FOR_VECTORS (v, shape)
-            sums[r][v] = vec_fma(row, columns[v], sums[r][v]);
+// Some terms of a block of rows, and up to a vector of columns.
+typedef struct chunk {
+    int64_t row, column, first, end;
+    int columns;
+    vec totals[BLOCK_ROWS]; // of the chunks before
+} chunk;
+
+// The sums of a row of tiles, each folded to one vector for a row.
+typedef vec folded_sums[ROWS][TILES];
+
+KN_INLINE void add_vector_of_terms(const float *const *a, const float *const *b, int64_t at,
+                                   tile_shape shape, tile_sums sums) {
+    vec rows[ROWS];
+    FOR_UP_TO (r, shape.rows, ROWS)
+        rows[r] = vec_held(vec_load_if(shape.partial, a[r] + at, shape.part));
+    FOR_VECTORS (v, shape) {
+        const vec column = vec_held(vec_load_if(shape.partial, b[v] + at, shape.part));
+        FOR_UP_TO (r, shape.rows, ROWS)
+            sums[r][v] = vec_fma(rows[r], column, sums[r][v]);
     }
 }
 
-KN_INLINE void store_sum(const kn_product *p, int64_t row, int64_t column, float sum) {
-    const kn_finish *finish = &p->finish;
-    int64_t at = kn_row(p->c_rows, row) + column;
-    if (finish->scales)
-        sum *= finish->scales[finish->is_per_row ? row : column];
-    if (finish->bias)
-        sum += finish->bias[finish->is_per_row ? row : column];
-    if (finish->addend)
-        sum += finish->addend[at];
-    if (finish->clamps)
-        sum = vec_clamp(vec_splat(sum), vec_splat(finish->low), vec_splat(finish->high))[0];
-    p->c[at] = sum;
+// Where the operand that comes from afar is read next. Tiles take turns to fetch its lines.
+KN_INLINE uintptr_t line_ahead(const kn_product *p, const float *const *a, int64_t row,
+                               int64_t column, int line) {
+    if (p->prefetches_a) {
+        const int64_t turn = column / COLUMNS * FETCHED + line;
+        return (uintptr_t)a[0] +
+               (uintptr_t)(turn < ROWS ? (ROWS + turn) * p->a_rows.step : 0) * sizeof(float);
+    }
+    const int64_t turn = row / ROWS * FETCHED + line;
+    return p->b_ahead && turn < COLUMNS
+               ? (uintptr_t)p->b +
+                     (uintptr_t)((column + turn) * p->b_step + p->b_ahead) * sizeof(float)
+               : (uintptr_t)a[0];
 }
 
-KN_INLINE void dot_tile(const kn_product *p, int64_t row, int64_t column, int rows, int columns) {
-    const int64_t count = p->segments->count, whole = count - count % VEC_LANES;
-    tile_shape shape = {rows, columns, false, vec_first((int)(count - whole))};
+// A tile of three columns repeats its last.
+KN_INLINE void add_tile(const kn_product *p, const chunk *c, const float *const *a, int64_t row,
+                        tile_shape shape, folded_sums folded, int tile) {
+    const int64_t column = c->column + tile * COLUMNS, first = c->first, end = c->end,
+                  whole = end & -VEC_LANES;
+    const float *b[COLUMNS];
     tile_sums sums;
-    const float *a[ROWS], *b = p->b + p->segments->b + column * p->b_step;
-    FOR_ROWS (r, shape) {
-        a[r] = p->a + p->segments->a + kn_row(p->a_rows, row + r);
-        FOR_VECTORS (v, shape)
+    FOR_EACH (v, COLUMNS) {
+        b[v] = p->b + p->segments->b + kn_min(column + v, p->columns - 1) * p->b_step;
+        FOR_UP_TO (r, shape.rows, ROWS)
             sums[r][v] = vec_zero();
     }
-    for (int64_t at = 0; at < whole; at += VEC_LANES)
-        add_vector_of_terms(a, b, p->b_step, at, shape, sums);
+    const int lines = shape.vectors < COLUMNS ? shape.rows : FETCHED;
+    uintptr_t ahead[ROWS];
+    FOR_UP_TO (line, lines, ROWS)
+        ahead[line] = line_ahead(p, a, row, column, line);
+    for (int64_t at = first; at < whole; at += VEC_LANES) {
+        KN_OPAQUE(at);
+        FOR_UP_TO (line, lines, ROWS)
+            (shape.vectors < COLUMNS ? vec_prefetch_l1 : vec_prefetch_l2)(
+                ahead[line] + (uintptr_t)at * sizeof(float));
+        add_vector_of_terms(a, b, at, shape, sums);
+    }
     shape.partial = true;
-    if (whole < count)
-        add_vector_of_terms(a, b, p->b_step, whole, shape, sums);
-    float totals[ROWS][COLUMNS];
-    FOR_ROWS (r, shape)
-        FOR_VECTORS (v, shape)
-            totals[r][v] = vec_sum(sums[r][v]);
-    for (int r = 0; r < rows; r++)
-        for (int v = 0; v < columns; v++)
-            store_sum(p, row + r, column + v, totals[r][v]);
+    shape.part = vec_first((int)(end - whole));
+    if (whole < end)
+        add_vector_of_terms(a, b, whole, shape, sums);
+    FOR_UP_TO (r, shape.rows, ROWS)
+        folded[r][tile] = fold_four(sums[r], false);
 }
 
-KN_INLINE void dot_columns(const kn_product *p, int64_t column, int columns) {
-    int64_t row = 0;
-    for (; row + ROWS <= p->rows; row += ROWS)
-        dot_tile(p, row, column, ROWS, columns);
-    if (row + 2 <= p->rows) {
-        dot_tile(p, row, column, 2, columns);
+KN_INLINE vec totals_of(const vec *tiles) {
+    vec folded[4];
+    FOR_EACH (i, TILES)
+        folded[i] = tiles[i];
+    FOR_EACH (level, 2)
+        FOR_UP_TO (i, TILES >> (level + 1), 2)
+            folded[i] = fold(folded[2 * i], folded[2 * i + 1], COLUMNS << level, false);
+    return folded[0];
+}
+
+KN_INLINE void multiply_strip(const kn_product *p, chunk *c, int64_t row, int rows) {
+    const vec_part part = vec_first(c->columns);
+    const float *a[ROWS];
+    folded_sums folded;
+    FOR_UP_TO (r, rows, ROWS) {
+        a[r] = p->a + p->segments->a + kn_row(p->a_rows, row + r);
+        FOR_EACH (tile, TILES)
+            folded[r][tile] = vec_zero();
+    }
+    KN_NO_UNROLL
+    for (int tile = 0, left = c->columns; left > 0; tile++, left -= COLUMNS) {
+        if (left > 2 || IS_PORTABLE)
+            add_tile(p, c, a, row, (tile_shape){rows, COLUMNS, false, part}, folded, tile);
+        else if (left == 2)
+            add_tile(p, c, a, row, (tile_shape){rows, 2, false, part}, folded, tile);
+        else
+            add_tile(p, c, a, row, (tile_shape){rows, 1, false, part}, folded, tile);
+    }
+    tile_sums sums;
+    vec *totals = c->totals + (row - c->row);
+    FOR_UP_TO (r, rows, ROWS) {
+        sums[r][0] = totals_of(folded[r]);
+        if (c->first > 0)
+            sums[r][0] += totals[r];
+        totals[r] = sums[r][0];
+    }
+    if (c->end == p->segments->count)
+        finish_tile(p, row, c->column, (tile_shape){rows, 1, true, part}, sums);
+}
+
+static void multiply_chunk(const kn_product *p, chunk *c) {
+    const int64_t end = kn_min(c->row + BLOCK_ROWS, p->rows);
+    int64_t row = c->row;
+    for (; row + ROWS <= end; row += ROWS)
+        multiply_strip(p, c, row, ROWS);
+    if (!IS_PORTABLE && row + 2 <= end) {
+        multiply_strip(p, c, row, 2);
         row += 2;
     }
-    if (row < p->rows)
-        dot_tile(p, row, column, 1, columns);
+    for (; row < end; row++)
+        multiply_strip(p, c, row, 1);
+}
+
+static int64_t chunk_terms(int64_t terms, int columns) {
+    if (columns <= COLUMNS || terms * columns * (int64_t)sizeof(float) <= CHUNK_BYTES)
+        return terms;
+    const int64_t chunks = kn_ceil_div(terms * columns * (int64_t)sizeof(float), CHUNK_BYTES);
+    return kn_round_up(kn_ceil_div(terms, chunks), VEC_LANES);
 }
 
 static void multiply(const kn_product *p) {
-    int64_t column = 0;
-    for (; column + COLUMNS <= p->columns; column += COLUMNS)
-        dot_columns(p, column, COLUMNS);
-    if (column + 2 <= p->columns) {
-        dot_columns(p, column, 2);
-        column += 2;
+    const int64_t terms = p->segments->count;
+    chunk c;
+    for (c.column = 0; c.column < p->columns; c.column += VEC_LANES) {
+        c.columns = (int)kn_min(p->columns - c.column, VEC_LANES);
+        const int64_t step = chunk_terms(terms, c.columns);
+        for (c.row = 0; c.row < p->rows; c.row += BLOCK_ROWS) {
+            c.end = 0;
+            do {
+                c.first = c.end;
+                c.end = kn_min(c.first + step, terms);
+                multiply_chunk(p, &c);
+            } while (c.end < terms);
+        }
     }
-    if (column < p->columns)
-        dot_columns(p, column, 1);
+    kn_activate(p, (kn_area){0, p->rows, 0, p->columns});
 }
 
 KN_KERNELS(kn_dot) = {multiply};

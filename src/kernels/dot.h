@@ -6,7 +6,8 @@
 
 typedef struct kn_dot_table {
     // There is one segment, whose terms are adjacent in a and in b; b_step is from one column of b
-    // to the next. The order of a sum depends only on its length and the instruction set.
+    // to the next, and b_ahead is to the same term of a later column. The order of a sum depends
+    // only on its length, the columns and the instruction set.
     void (*multiply)(const kn_product *product);
 } kn_dot_table;
 

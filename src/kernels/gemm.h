@@ -9,6 +9,9 @@
 #define KN_STREAMED_TERMS 64
 #define KN_STREAMING_ROWS 256
 
+// Up to so many rows are fastest when they are given several panels at once.
+#define KN_GEMM_FLAT_ROWS 3
+
 typedef struct kn_gemm_table {
     int lanes;         // floats in a vector
     int panel_columns; // the widest tile, which is the width of a panel of packed weights

@@ -1,5 +1,6 @@
 #include "kernels/gemm_paired.h"
 
+#include "kernels/strips.h"
 #include "kilnn/matmul.h"
 #include "simd/vec.h"
 
@@ -277,6 +278,7 @@ static void multiply(const kn_product *p, int64_t terms) {
             by_size[rows][p->columns == PANEL_COLUMNS](&w, row, half);
         multiply_plain(&w, row, plain, plain_count);
         finish_rows(&w, row, rows);
+        kn_activate(p, (kn_area){row, row + rows, 0, p->columns});
         row += rows;
     }
 }

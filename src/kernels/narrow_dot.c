@@ -1,6 +1,7 @@
 // In the bodies here, `type` is the streamed operand's, or one of the names for a pair of types.
 #include "kernels/narrow_dot.h"
 
+#include "kernels/fold.h"
 #include "simd/types.h"
 
 enum {
@@ -108,22 +109,9 @@ KN_INLINE ivec mask_after(int64_t bytes) {
     return (ivec)vec_load_words((const char *)&ramp[8] - bytes, VEC_LANES);
 }
 
-KN_INLINE vec add_lanes(vec a, vec b, bool are_integers) {
-    return are_integers ? (vec)((uvec)a + (uvec)b) : a + b;
-}
-
-// Adds each lane to the one `distance` away, and keeps a's result in one and b's in the other.
-KN_INLINE vec fold(vec a, vec b, int distance, bool are_integers) {
-    const ivec lanes = vec_lane_numbers();
-    const vec_mask is_a = vec_eq(vec_from_ints(lanes & distance), vec_zero());
-    return add_lanes(vec_select(is_a, a, b), vec_permute(vec_select(is_a, b, a), lanes ^ distance),
-                     are_integers);
-}
-
 KN_INLINE void store_sums(const kn_narrow_dots *d, int64_t streamed, int64_t held, const vec *sums,
                           bool are_integers) {
-    vec totals = fold(fold(sums[0], sums[1], 1, are_integers),
-                      fold(sums[2], sums[3], 1, are_integers), 2, are_integers);
+    vec totals = fold_four(sums, are_integers);
     KN_UNROLL
     for (int distance = STREAMED; distance < VEC_LANES; distance *= 2)
         totals =

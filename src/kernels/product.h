@@ -19,6 +19,9 @@ typedef struct kn_finish {
     // For kernels of other types. The addend's elements are as wide as the output's. Without a
     // type, the sums are stored as they are, with no steps.
     kn_coding addend_coding, coding;
+    // Optional, for the GEMM and dot kernels with an output of f32: a kilnn_unary_function.
+    int32_t function;
+    float alpha, beta;
 } kn_finish;
 
 static inline kn_finish kn_no_finish(void) {
@@ -72,7 +75,11 @@ typedef struct kn_product {
     int64_t prefetch_bytes;
     // If not 0, there is a run of prefetch_bytes for each term, and they are this many bytes apart.
     int64_t prefetch_pitch;
-    bool prefetches_next_panel; // instead: of b, whose rows are too far apart for the hardware
+    // Instead, if not 0: with each row of b it fetches what lies this many elements further on.
+    int64_t b_ahead;
+    // Whether it takes a few rows across all the columns, and not all the rows down each panel.
+    bool goes_across;
+    bool prefetches_a; // the next tile's rows, whose terms must be adjacent
 } kn_product;
 
 #endif

@@ -4,10 +4,12 @@
 
 KN_INLINE uvec join_word(char *to, const char *from, const kn_wording *w, int terms, int lanes,
                          int bytes, int depth) {
-    uvec word = {0};
-    FOR_UP_TO (j, terms, 4)
-        word |= (uvec)vec_load_bits(from + j * w->row_step * bytes, bytes, lanes)
-                << (8 * bytes * j % 32);
+    uvec word = (uvec)vec_load_bits(from, bytes, lanes);
+    FOR_UP_TO (j, terms - 1, 3) {
+        from += w->row_step * bytes;
+        word = bytes == 1 ? (uvec)vec_insert_bytes((ivec)word, j + 1, from, lanes)
+                          : word | (uvec)vec_load_bits(from, bytes, lanes) << 16;
+    }
     if (bytes == 1 && w->type == KILNN_U8)
         word ^= (uvec)(vec_lane_numbers() < lanes) & 0x80808080 >> (32 - 8 * terms);
     if (bytes * depth == 4)
@@ -25,6 +27,17 @@ KN_INLINE void add_to_sums(const kn_wording *w, int64_t column, uvec word, int b
             VEC_LANES);
 }
 
+// Words of two bytes, for two vectors of columns.
+KN_INLINE void join_byte_pairs(char *to, const char *from, const kn_wording *w, int64_t column) {
+    const uvec low = (uvec)vec_load_byte_pairs(from),
+               high = (uvec)vec_load_byte_pairs(from + w->row_step);
+    const uvec words = (low & 0x00ff00ff) | (high << 8 & 0xff00ff00);
+    vec_store_words(to, (vec)(words ^ (w->type == KILNN_U8 ? 0x80808080 : 0)), VEC_LANES);
+    FOR_UP_TO (i, w->sums ? 2 : 0, 2)
+        add_to_sums(w, column + i * VEC_LANES,
+                    (uvec)vec_load_bits(to + i * 2 * VEC_LANES, 2, VEC_LANES), 1);
+}
+
 KN_INLINE void join_rows(const kn_wording *given, int bytes, int depth) {
     const kn_wording w = *given;
     const int64_t padded = kn_round_up(w.columns, VEC_LANES), size = VEC_LANES * depth * bytes;
@@ -35,6 +48,9 @@ KN_INLINE void join_rows(const kn_wording *given, int bytes, int depth) {
         const char *from = (const char *)w.rows + term * w.row_step * bytes;
         const int terms = (int)kn_min(w.terms - term, depth);
         int64_t c = 0;
+        for (; bytes * depth == 2 && terms == depth && c + 2 * VEC_LANES <= w.columns;
+             c += 2 * VEC_LANES, to += 2 * size)
+            join_byte_pairs(to, from + c, &w, c);
         for (; terms == depth && c + VEC_LANES <= w.columns; c += VEC_LANES, to += size)
             add_to_sums(&w, c, join_word(to, from + c * bytes, &w, depth, VEC_LANES, bytes, depth),
                         bytes);

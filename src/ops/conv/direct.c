@@ -232,6 +232,7 @@ static int64_t tile_pixels(const kn_sliding_plan *plan) {
 void kn_direct_plan(kn_sliding_plan *plan) {
     static const kn_sliding_method method = {kn_cells_start_tile, do_unit, true};
     const kn_geometry *g = &plan->geometry;
+    plan->tail.kernels_activate = true;
     kn_cut_channels(plan, g->groups, g->out_channels, kn_gemm()->panel_columns);
     if (plan->tail.writes_dst)
         kn_geometry_join_axes(&plan->geometry);

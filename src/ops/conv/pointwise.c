@@ -25,6 +25,7 @@ double kn_pointwise_cycles(const kn_sliding_plan *plan) {
     kn_geometry g = plan->geometry;
     kn_geometry_join_axes(&g);
     kn_tail tail = plan->tail;
+    tail.kernels_activate = true;
     kn_tail_fuse(&tail, &plan->base, 1,
                  g.src_strides[KN_WIDTH] == 1 && g.dst_strides[KN_WIDTH] == 1);
     // Many planes that are whole pages apart would share a few cache sets.
@@ -98,7 +99,7 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
                               kn_element_at(work->run->data[KN_SLOT_DST], kn_target_type(plan), at),
                           .c_rows = {NULL, dst_plane},
                           .finish = kn_tail_finish(&plan->tail, work->run, at, panel.channel),
-                          .prefetches_next_panel = !plan->words};
+                          .b_ahead = plan->words ? 0 : kn_gemm()->panel_columns};
     if (plan->reads_plain_weights)
         use_plain_weights(&product, work, panel.channel);
     product.finish.is_per_row = true;
@@ -113,6 +114,7 @@ void kn_pointwise_plan(kn_sliding_plan *plan) {
     kn_geometry *g = &plan->geometry;
     const int64_t width = kn_gemm()->panel_columns;
     kn_geometry_join_axes(g);
+    plan->tail.kernels_activate = true;
     kn_tail_fuse(&plan->tail, &plan->base, 1, true);
     plan->units = g->groups * kn_panels_per_group(g);
     // A tile is part of one line, and its input stays in cache while the panels pass over it.

@@ -13,11 +13,11 @@ enum {
     LEAST_ROWS = 64,
     MOST_ROWS = 512,
     FEW_ROWS = KN_MATMUL_FEW_ROWS,
+    FLAT_ROWS = KN_GEMM_FLAT_ROWS,
     COPYING_ROWS = 128,    // up to these, b is read where it is: a copy would not be repaid
     NEARBY_BYTES = 32768,  // an operand within this span stays in cache, whatever its strides
     GATHERED_BYTES = 1024, // of a row of a that is gathered, so that its copy stays in cache
-    // With few rows, a wide b is read in a few long runs, which the hardware's prefetchers follow.
-    STREAMED_TERMS = 16,
+    STREAMED_TERMS = KN_MATMUL_STREAMED_TERMS,
     STREAMED_COLUMNS = 512,
     JOINED_BYTES = 4096 // of the words of several small matrices
 };
@@ -82,21 +82,34 @@ static kn_b_source source_of_plain_b(const kn_matmul_plan *plan, int64_t rows) {
     const int64_t terms = plan->terms.size;
     const bool is_row_major =
         plan->columns.strides[B] == 1 || plan->columns.size == 1 || terms == 0;
-    // Narrow panels take one line from each row, which is slow unless the lines are near at hand.
     const bool is_far =
-        plan->width < 64 && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
+        kn_matmul_has_thin_panels() && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
     const bool repays_copy =
         b_is_wide(plan) && rows > (plan->copies_a || is_far ? FEW_ROWS : COPYING_ROWS);
     return is_row_major && !repays_copy && plan->b.given == KILNN_F32 ? KN_B_IN_PLACE : KN_B_COPIED;
 }
 
+// With short sums the time goes into writing c, which is fastest in long runs. Several panels of b
+// then stay in cache, while a few rows at a time go across them.
+static void widen_short_sums(kn_matmul_plan *plan, int64_t rows) {
+    const int64_t panels =
+        kn_min(cached_terms(plan) / kn_max(plan->terms.size, 1), STREAMED_COLUMNS / plan->width);
+    if (panels < 4 || rows <= FEW_ROWS || plan->columns.size <= plan->width ||
+        plan->chunk < plan->terms.size || plan->lists_zero_points)
+        return;
+    const int64_t units = kn_ceil_div(plan->columns.size, panels * plan->width);
+    plan->unit_columns = kn_round_up(kn_ceil_div(plan->columns.size, units), plan->width);
+    plan->goes_across = plan->takes_whole_units = true;
+}
+
 // Blocks for a panel of b that is packed or copied.
 static void set_cached_blocks(kn_matmul_plan *plan, int64_t rows, int64_t most_terms) {
-    const bool is_wide = plan->copies_a || rows == 1 || !is_spread_out(plan, B) ||
+    const bool is_wide = plan->copies_a || rows <= FLAT_ROWS || !is_spread_out(plan, B) ||
                          (rows <= LEAST_ROWS / 2 && plan->method == KN_BY_WORDS);
     if (plan->copies_a && !has_adjacent_terms(plan, A))
         most_terms = kn_min(most_terms, GATHERED_BYTES / staged_a_bytes(plan));
     set_blocks(plan, plan->width * (is_wide ? 4 : 1), most_terms);
+    widen_short_sums(plan, rows);
 }
 
 static void set_streamed_blocks(kn_matmul_plan *plan, int64_t terms) {
@@ -122,7 +135,7 @@ static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
     } else if (rows > FEW_ROWS) {
         set_cached_blocks(plan, rows, kn_min(cached_terms(plan), WIDE_TERMS));
     } else {
-        set_streamed_blocks(plan, STREAMED_TERMS);
+        set_streamed_blocks(plan, kn_matmul_has_thin_panels() ? STREAMED_TERMS : WIDE_TERMS / 2);
     }
 }
 
@@ -148,8 +161,11 @@ static void block_words(kn_matmul_plan *plan, int64_t rows) {
     plan->copies_a |= !has_adjacent_terms(plan, A) || plan->terms.size % plan->depth != 0;
     if (plan->b_source != KN_B_PACKED)
         plan->b_source = KN_B_COPIED;
+    plan->takes_whole_units = b_is_wide(plan) && rows <= FEW_ROWS && !plan->lists_zero_points &&
+                              plan->columns.strides[B] == 1;
     if (b_is_wide(plan) && rows <= FEW_ROWS)
-        set_streamed_blocks(plan, STREAMED_TERMS * plan->depth);
+        set_streamed_blocks(plan, plan->takes_whole_units ? 2 * STREAMED_TERMS
+                                                          : STREAMED_TERMS * plan->depth);
     else
         set_cached_blocks(plan, rows, cached_terms(plan));
     if (plan->chunk == plan->terms.size)
@@ -201,7 +217,7 @@ static int64_t rows_per_tile(const kn_matmul_plan *plan) {
     const int64_t room = kn_process.cpu.l2_bytes / 3 / staged_a_bytes(plan),
                   fitting = room / kn_max(plan->terms.size, 1);
     if (kn_matmul_uses_dots(plan))
-        return kn_clamp(fitting, plan->copies_a ? 4 : LEAST_ROWS, MOST_ROWS);
+        return kn_clamp(fitting & -4, plan->copies_a ? 4 : LEAST_ROWS / 2, MOST_ROWS);
     if (plan->copies_a && !has_adjacent_terms(plan, A))
         return MOST_ROWS / 2;
     const bool prepares_b = plan->b_source == KN_B_COPIED || plan->method == KN_BY_EXPANDING;
@@ -212,7 +228,8 @@ static int64_t rows_per_tile(const kn_matmul_plan *plan) {
 
 static void reserve_for_b(kn_matmul_plan *plan) {
     int64_t *bytes = &plan->base.thread_bytes;
-    const int64_t columns = kn_min(plan->sums_pitch, plan->width);
+    const int64_t columns = plan->takes_whole_units ? kn_odd_pitch(plan->sums_pitch)
+                                                    : kn_min(plan->sums_pitch, plan->width);
     // The room beyond the terms is for their padding, and the column sums of bytes.
     const int64_t column_bytes =
         (kn_odd_pitch(plan->chunk) * kilnn_type_bits(plan->b.staged)) / 8 + 4;
@@ -282,6 +299,7 @@ static void fuse_tail(kn_matmul_plan *plan) {
         plan->tail.stores = !has_integer_sums            ? KN_STORES_FLOATS
                             : plan->b.given == KILNN_S16 ? KN_STORES_SUMS
                                                          : KN_STORES_BYTES;
+    plan->tail.kernels_activate = true;
     kn_tail_fuse(&plan->tail, &plan->base, plan->columns.dst_axis,
                  plan->columns.strides[C] == 1 || plan->columns.size == 1);
 }
@@ -317,6 +335,7 @@ void kn_matmul_block(kn_matmul_plan *plan, int64_t rows) {
     kn_tiling_limit(&plan->tiling, rows_per_tile(plan), NULL);
 
     fuse_tail(plan);
+    kn_matmul_plan_prefetches(plan, rows);
     plan->base.cycles = estimate_cycles(plan, rows);
     reserve_scratch(plan);
     plan->base.kernel = kernel_name(plan);

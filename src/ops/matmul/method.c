@@ -5,12 +5,15 @@
 #include "ops/matmul/types.h"
 #include "ops/shared/packed.h"
 
+#include <math.h>
+
 enum {
     C = KN_MATMUL_C,
     A = KN_MATMUL_A,
     B = KN_MATMUL_B
 };
 enum {
+    NARROW_VECTORS = 3, // from here on, a tile's empty lanes matter little
     WORDLESS_ROWS =
         4 // up to these, joining plain weights into words is not repaid; 1 less for integers
 };
@@ -24,10 +27,29 @@ static bool fills_dots(kilnn_type a, int64_t terms) {
     return terms * kn_type_bytes(a) >= (int64_t)sizeof(float) * kn_gemm()->lanes;
 }
 
+// The cycles that one of many rows takes in f32, as dot products and in the GEMM. The former leave
+// no lanes empty, but have to add them up.
+static double dot_cycles(int64_t terms, int64_t columns) {
+    const int64_t lanes = kn_gemm()->lanes, vectors = kn_ceil_div(terms, lanes);
+    const double loads = lanes < 16 ? 0.54 : terms % lanes ? 0.68 : 0.56;
+    return (double)(vectors * (columns + (columns % 4 == 3)) + 1) * loads +
+           (double)(5 * kn_ceil_div(columns, 4) + 8 * kn_ceil_div(columns, lanes));
+}
+
+static double gemm_cycles(int64_t terms, int64_t columns) {
+    const int64_t vectors = kn_ceil_div(columns, kn_gemm()->lanes);
+    return (double)(terms * vectors) * (vectors == 1 ? 0.68 : 0.52) + (double)(2 * vectors);
+}
+
 // Whether so few columns are better done as dot products.
 static bool is_narrow(kilnn_type a, kilnn_type b, int64_t terms, int64_t columns) {
-    return columns <= kn_gemm()->lanes / 4 && terms >= 2 * kn_gemm()->lanes * columns &&
-           fills_dots(a, terms) && !kn_is_weight_only(a, b);
+    const int64_t lanes = kn_gemm()->lanes;
+    if (!fills_dots(a, terms) || kn_is_weight_only(a, b))
+        return false;
+    if (b == KILNN_F32)
+        return columns < NARROW_VECTORS * lanes &&
+               dot_cycles(terms, columns) < gemm_cycles(terms, columns);
+    return columns <= lanes / 4 && terms >= 2 * lanes * columns;
 }
 
 kn_packing kn_matmul_packing(kilnn_type src, kilnn_type weights, int64_t terms, int64_t columns) {
@@ -120,7 +142,7 @@ static void choose_for_packed(kn_matmul_plan *plan, const kilnn_tensor *weights)
     const kn_packing packing = kn_packing_of(weights);
     plan->packed = kn_packed_shape_of(weights, packing);
     if (packing.width == 1)
-        use_dots(plan, true);
+        use_dots(plan, weights->type != KILNN_F32);
     else if (packing.depth > 1 && !kn_is_in(weights->type, KN_NIBBLES))
         use_words(plan);
     else if (weights->type != KILNN_F32)
@@ -133,7 +155,28 @@ static bool dots_can_stream_b(const kn_matmul_plan *plan) {
     return plan->b.given == KILNN_S8 && !plan->expands_scales && !tensor_of(plan, B)->zero_point;
 }
 
-static void choose_for_plain(kn_matmul_plan *plan, int64_t rows) {
+// For a plain b of f32. Either method may have to transpose an operand first.
+static bool dots_are_faster(const kn_matmul_plan *plan, int64_t rows) {
+    enum {
+        LATENCY = 4,
+        TRANSPOSING = 3 // for each vector
+    };
+    const int64_t lanes = kn_gemm()->lanes, terms = plan->terms.size, columns = plan->columns.size;
+    // More rows hide a wide b's way from memory in the GEMM, whose loads never cross cache lines.
+    const int64_t most_rows = KN_MATMUL_FEW_ROWS * (terms % lanes && lanes >= 16 ? 1 : 2);
+    if (!fills_dots(KILNN_F32, terms) || (columns >= NARROW_VECTORS * lanes && rows > most_rows))
+        return false;
+    const double transposing = (double)(TRANSPOSING * terms * kn_ceil_div(columns, lanes));
+    const bool is_row_major = plan->columns.strides[B] == 1 || columns == 1;
+    double dots = dot_cycles(terms, columns);
+    if (plan->terms.strides[A] != 1)
+        dots += (double)(TRANSPOSING * terms) / (double)lanes;
+    return dots * (double)rows + (plan->terms.strides[B] == 1 ? 0 : transposing) <
+           fmax(gemm_cycles(terms, columns) * (double)rows, (double)(LATENCY * terms)) +
+               (is_row_major ? 0 : transposing);
+}
+
+static void choose_for_narrow(kn_matmul_plan *plan, int64_t rows) {
     const kilnn_type a = plan->a.given, b = plan->b.given;
     const int64_t terms = plan->terms.size;
     const bool has_words = words_for(a, b), is_row_major = plan->columns.strides[B] == 1;
@@ -146,7 +189,7 @@ static void choose_for_plain(kn_matmul_plan *plan, int64_t rows) {
         use_dots(plan, false);
     else if (has_words && !(b == KILNN_BF16 && is_row_major && has_few_rows))
         use_words(plan);
-    else if (!kn_is_in(b, KN_FLOATS) || (b != KILNN_F32 && is_row_major))
+    else if (!kn_is_in(b, KN_FLOATS) || is_row_major)
         use_expanding(plan);
 }
 
@@ -164,8 +207,11 @@ int64_t kn_matmul_choose(kn_matmul_plan *plan, kn_matmul_axis *axes, int count) 
     if (has_terms && b->packing) {
         plan->b_source = KN_B_PACKED;
         choose_for_packed(plan, b);
+    } else if (has_terms && b->type == KILNN_F32) {
+        if (dots_are_faster(plan, rows))
+            use_dots(plan, false);
     } else if (has_terms) {
-        choose_for_plain(plan, rows);
+        choose_for_narrow(plan, rows);
     }
     return rows;
 }

@@ -42,7 +42,8 @@ const char *kn_packed_panel(const kn_matmul_work *w) {
 
 void kn_prefetch_piece(kn_matmul_work *w, const char *piece, int64_t step, int64_t bytes) {
     const int64_t total = w->plan->packed.matrix_bytes;
-    if (w->product.rows <= kn_gemm()->tile_rows || total <= kn_process.cpu.l2_bytes / 4)
+    if (w->product.rows <= kn_gemm()->tile_rows || w->product.b_ahead ||
+        total <= kn_process.cpu.l2_bytes / 4)
         return;
     const char *matrix = packed_matrix(w);
     w->product.prefetch = matrix + (piece - matrix + step) % total;
@@ -72,7 +73,7 @@ void kn_find_b(kn_matmul_work *w) {
         product->b_step = kn_min(product->columns, plan->width);
         product->b = (const float *)kn_packed_panel(w) + w->term * product->b_step;
         product->b_panel_step = plan->width * plan->terms.size;
-        const int64_t bytes = w->terms * product->b_step * (int64_t)sizeof(float);
+        const int64_t bytes = w->terms * product->columns * (int64_t)sizeof(float);
         kn_prefetch_piece(w, product->b_data, bytes, bytes);
     } else if (plan->b_source == KN_B_IN_PLACE) {
         product->b_data = kn_plain_b(w);
@@ -80,7 +81,9 @@ void kn_find_b(kn_matmul_work *w) {
     } else {
         void *copy = kn_work_scratch(w, plan->at.b);
         product->b_data = copy;
-        product->b_step = uses_dots ? kn_odd_pitch(w->terms) : product->columns;
+        product->b_step = uses_dots                        ? kn_odd_pitch(w->terms)
+                          : product->columns > plan->width ? kn_odd_pitch(product->columns)
+                                                           : product->columns;
         kn_copy_b(w, copy, uses_dots ? 1 : product->b_step, uses_dots ? product->b_step : 1);
         if (plan->prefetches_plain_b)
             prefetch_next_piece(w);

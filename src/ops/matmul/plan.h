@@ -7,6 +7,7 @@
 #define KN_OPS_MATMUL_PLAN_H
 
 #include "base/packing.h"
+#include "kernels/gemm.h"
 #include "ops/shared/tail.h"
 #include "ops/shared/word_product.h"
 
@@ -62,6 +63,9 @@ typedef struct kn_matmul_plan {
     bool streams_a; // of narrow dots
     kn_b_source b_source;
     bool prefetches_plain_b; // each piece fetches the next, before that is copied
+    int64_t b_ahead;         // these are as in kn_product
+    bool goes_across, prefetches_a;
+    bool takes_whole_units; // of a b that is copied, and not one panel at a time
     kn_packed_shape packed;
     int64_t joined_products;     // whose plain b can be made words in one go, if more than 1
     int64_t width;               // of a panel of b
@@ -90,6 +94,8 @@ static inline bool kn_matmul_uses_dots(const kn_matmul_plan *plan) {
 int64_t kn_matmul_choose(kn_matmul_plan *plan, kn_matmul_axis *axes, int count);
 // Then this chooses the blocks, and finishes the plan.
 void kn_matmul_block(kn_matmul_plan *plan, int64_t rows);
+// A part of that, for a plan that has its blocks.
+void kn_matmul_plan_prefetches(kn_matmul_plan *plan, int64_t rows);
 void kn_matmul_run(const kn_run *run);
 
 bool kn_pairing_pays(const kn_matmul_plan *plan);
@@ -98,7 +104,14 @@ bool kn_pairing_pays(const kn_matmul_plan *plan);
 kn_packing kn_matmul_packing(kilnn_type src, kilnn_type weights, int64_t terms, int64_t columns);
 
 enum {
-    KN_MATMUL_FEW_ROWS = 12 // so few that the time goes into reading b
+    KN_MATMUL_FEW_ROWS = 12, // so few that the time goes into reading b
+    // Those read a wide b in so many long runs at a time, which the hardware's prefetchers follow.
+    KN_MATMUL_STREAMED_TERMS = 16
 };
+
+// Whether a panel takes so little of each row of b that going down it reads memory slowly.
+static inline bool kn_matmul_has_thin_panels(void) {
+    return kn_gemm()->panel_columns * sizeof(float) <= KN_CACHE_LINE;
+}
 
 #endif

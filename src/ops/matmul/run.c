@@ -1,4 +1,5 @@
 // The loops of a matrix product.
+#include "kernels/gemm.h"
 #include "ops/matmul/work.h"
 
 #include <string.h>
@@ -79,7 +80,9 @@ static void start_tile(work *w, const kn_tiling *tiling, int64_t tile) {
                                                                           : plan->terms.strides[A],
                               .segments = &w->segment,
                               .segment_count = 1,
-                              .finish = w->finish};
+                              .finish = w->finish,
+                              .b_ahead = plan->b_ahead,
+                              .goes_across = plan->goes_across};
     w->c_rows = list_rows(w, C);
     w->product.a_rows = plan->copies_a ? (kn_rows){NULL, plan->a_pitch} : list_rows(w, A);
     if (stages_whole_tiles(plan))
@@ -117,6 +120,7 @@ static void find_c(work *w) {
     float *sums = (float *)kn_work_scratch(w, plan->at.sums) + (w->column - w->unit_column);
     product->partial = w->term == 0 ? NULL : sums;
     product->partial_step = plan->sums_pitch;
+    product->prefetches_a = plan->prefetches_a && w->column == 0;
     if (w->term + w->terms < plan->terms.size) {
         product->c = sums;
         product->c_rows = (kn_rows){NULL, plan->sums_pitch};
@@ -135,11 +139,14 @@ static int64_t columns_at_once(const work *w) {
     const kn_matmul_plan *plan = w->plan;
     const int64_t left = w->unit_end - w->column, rows = w->product.rows;
     if (left <= plan->width || kn_matmul_uses_dots(plan) ||
-        (plan->method == KN_BY_GEMM && plan->b_source == KN_B_IN_PLACE))
+        (plan->method == KN_BY_GEMM && plan->b_source == KN_B_IN_PLACE) ||
+        (plan->takes_whole_units && plan->b_source == KN_B_COPIED))
         return left;
-    const bool takes_many = plan->method == KN_BY_EXPANDING
-                                ? rows <= kn_expand()->most_rows
-                                : rows == 1 && plan->method != KN_BY_PAIRS;
+    const bool takes_many =
+        plan->method == KN_BY_EXPANDING
+            ? rows <= kn_expand()->most_rows
+            : plan->goes_across || (rows <= (plan->lists_zero_points ? 1 : KN_GEMM_FLAT_ROWS) &&
+                                    plan->method != KN_BY_PAIRS);
     return takes_many && plan->b_source != KN_B_COPIED ? left & -plan->width : plan->width;
 }
 

@@ -53,12 +53,13 @@ static const int32_t *find_packed_b(kn_matmul_work *w) {
     w->product.b_data = w->term ? panel + w->term / w->plan->depth * row_bytes : panel;
     if (w->product.columns > w->plan->width)
         w->product.b_panel_step = w->plan->width * shape->column_bytes / shape->word_bytes;
-    const int64_t bytes = w->segment.count * row_bytes;
+    const int64_t bytes =
+        w->segment.count * kn_max(w->product.columns, w->product.b_step) * shape->word_bytes;
     kn_prefetch_piece(w, w->product.b_data, bytes, bytes);
     return w->term ? NULL : (const int32_t *)(panel + shape->run_words * row_bytes);
 }
 
-// Only a single row has more than one panel.
+// Packed panels have their column sums apart. With zero points of b, several have just one row.
 static void find_starts(const kn_matmul_work *w, int32_t *starts, const int32_t *column_sums) {
     const kn_matmul_plan *plan = w->plan;
     const kn_segment run = {0, 0, 1};
@@ -67,8 +68,8 @@ static void find_starts(const kn_matmul_work *w, int32_t *starts, const int32_t 
                              .runs = &run,
                              .run_count = column_sums != NULL};
     kn_product panel = w->product;
-    panel.columns = kn_min(panel.columns, plan->width);
-    for (int64_t column = 0; column < w->product.columns; column += plan->width) {
+    panel.columns = kn_min(panel.columns, panel.b_step);
+    for (int64_t column = 0; column < w->product.columns; column += panel.b_step) {
         if (w->zero_points)
             points.b = w->zero_points + w->column + column;
         if (column_sums)
@@ -98,7 +99,8 @@ static void take_out_zero_points(kn_matmul_work *w, const int32_t *column_sums) 
 void kn_multiply_words(kn_matmul_work *w) {
     const kn_matmul_plan *plan = w->plan;
     const int64_t lanes = kn_gemm()->lanes;
-    w->product.b_step = kn_min((w->product.columns + lanes - 1) & -lanes, plan->width);
+    const int64_t padded = (w->product.columns + lanes - 1) & -lanes;
+    w->product.b_step = plan->b_source == KN_B_PACKED ? kn_min(padded, plan->width) : padded;
     const int32_t *column_sums = plan->b_source == KN_B_PACKED
                                      ? find_packed_b(w)
                                      : join_b(w, plan->depth * kn_type_bytes(plan->b.given));

@@ -221,6 +221,12 @@ static bool is_clamp(const kn_tail_step *step) {
            (step->function == KILNN_CLAMP || (step->function == KILNN_RELU && step->alpha == 0));
 }
 
+// For the last step.
+static bool is_activation(const kn_tail *tail, const kilnn_plan *plan, const kn_tail_step *step) {
+    return tail->kernels_activate && step->kind == KILNN_POST_UNARY &&
+           kn_is_plain_f32(kn_plan_tensor(plan, tail->dst_slot));
+}
+
 void kn_tail_fuse(kn_tail *tail, const kilnn_plan *plan, int bias_axis, bool dst_suits_kernels) {
     const kn_tail_step *step = tail->steps, *end = step + tail->count;
     tail->addend_slot = KN_NO_SLOT;
@@ -236,7 +242,9 @@ void kn_tail_fuse(kn_tail *tail, const kilnn_plan *plan, int bias_axis, bool dst
     if (step < end && is_bias_along(tail, plan, step, bias_axis))
         tail->bias_slot = step++->slot;
     // A kernel reads the addend at dst's offsets, so it can only do so when it writes to dst.
-    bool ends_soon = end - step == 1 || (end - step == 2 && is_clamp(step + 1));
+    const bool ends_soon =
+        end - step == 1 ||
+        (end - step == 2 && (is_clamp(step + 1) || is_activation(tail, plan, step + 1)));
     if (dst_suits_kernels && ends_soon && is_addend(tail, plan, step))
         tail->addend_slot = step++->slot;
     tail->clamps = step < end && is_clamp(step);
@@ -245,6 +253,8 @@ void kn_tail_fuse(kn_tail *tail, const kilnn_plan *plan, int bias_axis, bool dst
         tail->high = step->function == KILNN_CLAMP ? step->beta : INFINITY;
         step++;
     }
+    tail->activates = dst_suits_kernels && end - step == 1 && is_activation(tail, plan, step);
+    step += tail->activates;
     tail->fused_count = (int)(step - tail->steps);
     tail->writes_dst = dst_suits_kernels && step == end;
 }
@@ -267,6 +277,12 @@ void kn_tail_reserve(kn_tail *tail, kilnn_plan *plan, int64_t elements) {
 kn_finish kn_tail_finish(const kn_tail *tail, const kn_run *run, int64_t dst_offset,
                          int64_t bias_index) {
     kn_finish finish = {.clamps = tail->clamps, .low = tail->low, .high = tail->high};
+    if (tail->activates) {
+        const kn_tail_step *last = &tail->steps[tail->count - 1];
+        finish.function = last->function;
+        finish.alpha = last->alpha;
+        finish.beta = last->beta;
+    }
     if (tail->fuses_scales)
         finish.scales = (const float *)(run->shared + tail->scales_at) + bias_index;
     if (converts_bias(tail, run->plan))

@@ -1,8 +1,9 @@
 // An operation's scales, bias and fused tail, and the way from its results to dst.
 //
-// Kernels can scale, add a bias and one tensor, and clamp, in registers. If that is the whole tail
-// and dst's layout and type suit them, they write to dst. Otherwise they write to a tile in scratch
-// space, and kn_tail_store does the remaining steps on its way to dst, which may have any type.
+// Kernels can scale, add a bias and one tensor, and clamp, in registers; some can end with any
+// unary step. If that is the whole tail and dst's layout and type suit them, they write to dst.
+// Otherwise they write to a tile in scratch space, and kn_tail_store does the remaining steps on
+// its way to dst, which may have any type.
 #ifndef KN_OPS_SHARED_TAIL_H
 #define KN_OPS_SHARED_TAIL_H
 
@@ -46,12 +47,13 @@ typedef enum kn_kernel_stores {
 typedef struct kn_tail {
     int dst_slot;
     int count, fused_count;
-    kn_kernel_stores stores; // set this before kn_tail_fuse
+    kn_kernel_stores stores; // set these two before kn_tail_fuse
+    bool kernels_activate;   // they take kn_finish's function
     bool is_exact;           // the results are s32, and so is the work of every step
     bool writes_dst;
     int bias_step;              // or -1
     int bias_slot, addend_slot; // of the fused steps
-    bool fuses_scales, clamps;
+    bool fuses_scales, clamps, activates;
     float low, high;
     // A product's operands and channels, if it has scales.
     int src_slot, weights_slot;
