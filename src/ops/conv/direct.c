@@ -44,13 +44,17 @@ static void list_terms(kn_product *product, const kn_sliding_work *work, const k
     product->columns = panel->columns;
 }
 
+static bool weights_stay_in_cache(const kn_sliding_plan *plan) {
+    return plan->shape.matrices * plan->shape.matrix_bytes < kn_process.cpu.l2_bytes / 4;
+}
+
 // Prefetches the weights that follow these terms of the panel, as many again.
 static void prefetch_following(const kn_sliding_work *work, kn_product *product,
                                const kn_panel *panel, int64_t begin, int64_t end) {
     const kn_packed_shape *shape = &work->plan->shape;
     const int64_t total = shape->matrices * shape->matrix_bytes,
                   row_bytes = panel->channel_step * shape->word_bytes;
-    if (work->plan->flips_kernel || total < kn_process.cpu.l2_bytes / 4)
+    if (work->plan->flips_kernel || weights_stay_in_cache(work->plan))
         return;
     const char *weights = work->operands->weights;
     const int64_t next = (const char *)panel->words - weights + end * row_bytes;
@@ -166,8 +170,12 @@ static void multiply_chunk(const kn_sliding_work *work, const kn_panel *panel, i
                 product.finish = kn_no_finish();
             }
         }
-        if (cell.rows >= 2 * kn_gemm()->tile_rows && plan->packing.form == KN_PACKED_PANELS &&
-            !streams)
+        if (kn_looks_ahead(plan)) {
+            const double pixels = (double)kn_volume(KN_PLACE_AXES, work->box.size);
+            kn_prefetch_ahead(&product, work, panel, (double)cell.first_row / pixels,
+                              (double)cell.rows / pixels);
+        } else if (cell.rows >= 2 * kn_gemm()->tile_rows &&
+                   plan->packing.form == KN_PACKED_PANELS && !streams)
             (plan->packs_by_panel ? prefetch_plain_panel : prefetch_following)(work, &product,
                                                                                panel, begin, end);
         (plan->words ? plan->words->multiply : kn_gemm()->multiply)(&product);
@@ -250,6 +258,8 @@ void kn_direct_plan(kn_sliding_plan *plan) {
     if (stages || !kn_reads_sparsely(g, &plan->tiling))
         kn_reserve_source(plan, g->in_channels);
     kn_reserve_target(plan);
+    if (weights_stay_in_cache(plan) && !plan->streams_weights)
+        kn_plan_lookahead(plan, false);
     plan->method = &method;
     plan->base.kernel = !plan->words                            ? "direct"
                         : plan->tail.stores == KN_STORES_FLOATS ? "direct_bf16"

@@ -35,6 +35,8 @@ static void start_tile(kn_sliding_work *work, const kn_tiling *tiling, int64_t t
     kn_find_source(work);
     kn_lay_out(&work->target, plan->geometry.dst_strides, &work->box,
                plan->tail.writes_dst ? 0 : plan->unit_channels);
+    if (kn_looks_ahead(plan))
+        kn_look_ahead(work);
     if (plan->method->start_tile)
         plan->method->start_tile(work);
 }

@@ -49,6 +49,8 @@ struct kn_sliding_plan {
         int64_t first_sums; // that make up for zero points
     } at;
 
+    int64_t prefetched_spans[2]; // the bytes of src and dst, or 0 for one that is not prefetched
+
     kn_packing packing;
     kn_packed_shape shape;
     const kn_word_gemm *words; // null unless the weights are packed in words
@@ -100,10 +102,18 @@ struct kn_sliding_work {
     kn_image source, target;
     int64_t source_channel; // the first that `source` holds, or -1
     kn_finish finish;
+    struct kn_stretch {
+        const char *data;
+        int64_t bytes;
+    } ahead[2]; // what the next tile is likely to need of src and dst
 };
 
 static inline bool kn_is_padded(const kn_sliding_plan *plan, int axis) {
     return axis >= KN_PLACE_AXES - plan->padded_axes;
+}
+
+static inline bool kn_looks_ahead(const kn_sliding_plan *plan) {
+    return plan->prefetched_spans[KN_SLOT_SRC] || plan->prefetched_spans[KN_SLOT_DST];
 }
 
 static inline kilnn_type kn_src_type(const kn_sliding_plan *plan) {
@@ -166,6 +176,13 @@ kn_panel kn_panel_at(const kn_sliding_work *work, int64_t group, int64_t index);
 kn_panel kn_open_panel(const kn_sliding_work *work, int64_t group, int64_t index);
 // What kn_open_panel gives, but not yet packed.
 kn_panel kn_empty_panel(const kn_sliding_work *work, int64_t group, int64_t index);
+
+// For a method whose products have no weights to prefetch: once the tiling is set; for each tile;
+// and for each product, which does this share of the panel's work from `first` on.
+void kn_plan_lookahead(kn_sliding_plan *plan, bool has_many_products);
+void kn_look_ahead(kn_sliding_work *work);
+void kn_prefetch_ahead(kn_product *product, const kn_sliding_work *work, const kn_panel *panel,
+                       double first, double share);
 
 // How plain weights lie within an output channel, if they can be streamed.
 typedef enum kn_weight_order {

@@ -75,12 +75,22 @@ static bool keeps_filters(const kn_geometry *g, const kn_winograd_shape *shape, 
     return all_tiles(shape) > FRESH_FILTER_TILES && bytes <= 5.0 * (double)kn_process.cpu.l2_bytes;
 }
 
+// With kept filters, a block's inputs and products take half of the second cache. A block has at
+// least one tile for each pixel of the dilation.
+static int64_t block_tiles(const kn_geometry *g, const kn_winograd_shape *shape, bool keeps) {
+    const int64_t per_plane = kn_process.cpu.l2_bytes / 2 / (int64_t)sizeof(float) / shape->planes;
+    const int64_t per_tile = whole_vectors(g->in_channels) * transformed_copies(shape) +
+                             kn_min(g->out_channels, kn_gemm()->panel_columns);
+    const int64_t tiles =
+        keeps ? kn_clamp(per_plane / per_tile, LEAST_TILES, MOST_TILES) : FRESH_FILTER_TILES;
+    return kn_max(tiles, g->axes[KN_HEIGHT].dilation * g->axes[KN_WIDTH].dilation);
+}
+
 // The filters and the products of one group. A chunk of the largest filters outgrows the second
 // cache.
 static double multiplying_cycles(const kn_geometry *g, const kn_winograd_shape *shape,
-                                 double out_vectors) {
+                                 product_count products, double out_vectors) {
     const double tiles = (double)all_tiles(shape), channels = (double)g->in_channels;
-    const product_count products = count_products(shape);
     if (are_few_tiles(g, shape, all_tiles(shape)))
         return products.whole * channels * out_vectors * (0.5 * tiles + 1.5);
     const double blocks = ceil(tiles / FRESH_FILTER_TILES);
@@ -93,16 +103,22 @@ static double multiplying_cycles(const kn_geometry *g, const kn_winograd_shape *
            products.whole * (out_vectors * filtering + starting);
 }
 
-// The transforms are bound by the second cache, at a few cycles for each vector of each plane.
-static double tile_cycles(const kn_geometry *g, const kn_winograd_shape *shape,
+// The transforms are bound by the second cache, at a few cycles for each vector of each plane. A
+// block's inputs cost far more once they outgrow a core's share of the last cache.
+static double tile_cycles(const kn_geometry *g, const kn_winograd_shape *shape, bool keeps,
                           double out_vectors) {
     const double in_vectors = (double)kn_ceil_div(g->in_channels, kn_gemm()->lanes);
     const double per_vector = shape->planes * (is_square(shape) ? 1 : 0.7);
+    const int64_t tiles = kn_min(all_tiles(shape), block_tiles(g, shape, keeps));
+    const double inputs = (double)(tiles * transformed_copies(shape) * shape->planes) *
+                          (double)(whole_vectors(g->in_channels) * (int64_t)sizeof(float));
+    const double spilling = fmin(fmax(2 * (inputs / (double)kn_process.cpu.l2_bytes - 8), 0), 30);
     // Without probes, the guard takes each pixel's energy.
     const kn_axis *row = &shape->axes[shape->is_turned ? KN_HEIGHT : KN_WIDTH].dense;
     const bool has_probes = !g->transposed && row->kernel > 2 * row->stride;
     const double guarding = has_probes ? 0 : shape->planes * (0.5 * in_vectors + 4);
-    return (double)transformed_copies(shape) * (5.7 * per_vector * in_vectors + guarding + 20) +
+    return (double)transformed_copies(shape) *
+               ((5.7 + spilling) * per_vector * in_vectors + guarding + 20) +
            (double)shape->phases *
                (4.3 * per_vector * out_vectors + 60 * (double)kn_panels_per_group(g));
 }
@@ -112,26 +128,22 @@ double kn_winograd_cycles(const kn_geometry *g, int form) {
     if (!kn_winograd_describe(&shape, g, form) || !applies(g, &shape))
         return INFINITY;
     const double out_vectors = (double)kn_ceil_div(g->out_channels, kn_gemm()->lanes);
-    return (double)g->groups * (multiplying_cycles(g, &shape, out_vectors) +
-                                (double)all_tiles(&shape) * tile_cycles(g, &shape, out_vectors)) +
+    const product_count products = count_products(&shape);
+    const bool keeps = keeps_filters(g, &shape, products.whole);
+    // Smaller tiles are the more accurate, so the largest must win by a margin.
+    return (shape.planes > 36 ? 1.03 : 1) * (double)g->groups *
+               (multiplying_cycles(g, &shape, products, out_vectors) +
+                (double)all_tiles(&shape) * tile_cycles(g, &shape, keeps, out_vectors)) +
            kn_staging_cycles(g);
 }
 
-// With kept filters, a block's inputs and products take half of the second cache.
 static void choose_blocks(kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     struct kn_winograd_blocks *b = &plan->winograd;
     const kn_winograd_shape *shape = &b->shape;
     const kn_winograd_axis *x = shape->axes;
-    const int64_t per_plane = kn_process.cpu.l2_bytes / 2 / (int64_t)sizeof(float) / shape->planes;
-    int64_t tiles = FRESH_FILTER_TILES;
     b->keeps_filters = keeps_filters(g, shape, count_products(shape).whole);
     b->chunk = chunk_channels(g, shape);
-    if (b->keeps_filters)
-        tiles = kn_clamp(per_plane / (whole_vectors(g->in_channels) * transformed_copies(shape) +
-                                      plan->unit_channels),
-                         LEAST_TILES, MOST_TILES);
-
     for (int a = 0; a < KN_PLACE_AXES; a++)
         kn_tiling_add(&plan->tiling, g->axes[a].output,
                       x[a].phases * (a < KN_HEIGHT ? 1 : x[a].side * x[a].dense.dilation));
@@ -141,7 +153,9 @@ static void choose_blocks(kn_sliding_plan *plan) {
         least[KN_DEPTH] = 3 * (kn_reach(&x[KN_DEPTH].dense) - 1) * x[KN_DEPTH].phases;
     }
     const int64_t granule_tiles = g->axes[KN_HEIGHT].dilation * g->axes[KN_WIDTH].dilation;
-    kn_tiling_limit(&plan->tiling, kn_max(tiles / granule_tiles, 1), least);
+    kn_tiling_limit(&plan->tiling, block_tiles(g, shape, b->keeps_filters) / granule_tiles, least);
+    if (b->keeps_filters)
+        kn_plan_lookahead(plan, true);
 }
 
 void kn_winograd_measure(kn_winograd_block *block, const kn_sliding_plan *plan,
@@ -189,9 +203,8 @@ static void reserve_scratch(kn_sliding_plan *plan) {
                                 sizeof(kn_segment));
     b->inputs_at = kn_reserve(bytes, shape->copies * largest.copy_step, sizeof(float));
     b->products_at = kn_reserve(bytes, shape->planes * largest.product_step, sizeof(float));
-    // Each plane of kept filters prefetches the one after it.
     const int64_t planes =
-        b->keeps_filters ? plan->units * shape->phases * shape->planes + 1 : shape->planes;
+        b->keeps_filters ? plan->units * shape->phases * shape->planes : shape->planes;
     b->filters_at =
         kn_reserve(bytes, planes * filter_plane_floats(plan, plan->unit_channels), sizeof(float));
     kn_direct_reserve(plan,

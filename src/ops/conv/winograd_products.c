@@ -128,26 +128,29 @@ static int64_t list_terms(const products *p, int plane, kn_segment *segments) {
     return count;
 }
 
-static void multiply_kept(products *p, int64_t index) {
+static void multiply_kept(products *p, int64_t unit, int64_t phase) {
     const kn_sliding_plan *plan = p->work->plan;
-    const int64_t channels = plan->geometry.in_channels;
+    const kn_winograd_shape *shape = shape_of(p->work);
     const int64_t filter_step = filter_plane_floats(plan, p->panel->columns);
     kn_segment *segments = (kn_segment *)(p->work->scratch + plan->winograd.segments_at);
     kn_product *product = &p->product;
-    product->b = kept_filters(p, index);
+    product->b = kept_filters(p, unit * shape->phases + phase);
     uint64_t common = UINT64_MAX; // the planes that every part has, which is most of them
     for (int64_t i = 0; i < p->count; i++)
         common &= p->parts[i].taps.planes;
     int64_t count = 0;
-    for (int plane = 0; plane < shape_of(p->work)->planes; plane++, product->b += filter_step) {
+    for (int plane = 0; plane < shape->planes; plane++, product->b += filter_step) {
         if (plane == 0 || (common >> (plane - 1) & 3) != 3)
             count = list_terms(p, plane, segments);
         product->segment_count = p->in_chunks ? 1 : count;
         for (int64_t i = 0; i < count; i += product->segment_count) {
             product->segments = &segments[i];
-            product->prefetch = product->b + segments[i].b + filter_step;
-            product->prefetch_bytes = (p->in_chunks ? segments[i].count : p->count * channels) *
-                                      product->b_step * (int64_t)sizeof(float);
+            if (kn_looks_ahead(plan)) {
+                const double share = 1.0 / (double)(shape->phases * shape->planes * count);
+                kn_prefetch_ahead(product, p->work, p->panel,
+                                  share * (double)((phase * shape->planes + plane) * count + i),
+                                  share * (double)product->segment_count);
+            }
             multiply_plane(p, plane);
         }
     }
@@ -296,7 +299,7 @@ void kn_winograd_multiply(const kn_sliding_work *work, const kn_panel *panel, in
                   .parts = (kn_winograd_part *)(work->scratch + plan->winograd.parts_at)};
     list_parts(&p, phase);
     if (plan->winograd.keeps_filters)
-        multiply_kept(&p, unit * shape->phases + index);
+        multiply_kept(&p, unit, index);
     else
         multiply_fresh(&p);
     for (int plane = 0; plane < shape->planes; plane++)
