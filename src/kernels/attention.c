@@ -9,51 +9,6 @@ enum {
     CHAINS = 4
 };
 
-// How many keys ahead memory is asked for.
-enum {
-    KEYS_AHEAD = 32
-};
-
-// A square of keys is transposed in registers, so that no sum has to cross lanes.
-KN_INLINE void score_square(const kn_row_scoring *s, int64_t key, int keys, int64_t at, int depth) {
-    vec square[VEC_LANES];
-    const float *row = (const float *)s->key + key * s->key_pitch + at;
-    uintptr_t value = (uintptr_t)s->value + (uintptr_t)(key * s->value_pitch + at) * sizeof(float);
-    KN_UNROLL
-    for (int i = 0; i < VEC_LANES; i++) {
-        square[i] = i < keys ? vec_load_strided(row + i * s->key_pitch, 1, depth) : vec_zero();
-        if (keys == VEC_LANES && at * sizeof(float) % KN_CACHE_LINE == 0) {
-            vec_prefetch_l2((uintptr_t)row +
-                            (uintptr_t)((KEYS_AHEAD + i) * s->key_pitch) * sizeof(float));
-            vec_prefetch_l2(value + (uintptr_t)(i * s->value_pitch) * sizeof(float));
-        }
-    }
-    vec_transpose(square);
-    for (int64_t r = 0; r < s->queries; r++) {
-        const float *query = s->query + r * s->query_pitch + at;
-        float *scores = s->scores + r * s->score_pitch + key;
-        vec sums[2] = {square[0] * query[0], square[1] * query[1]};
-        KN_UNROLL
-        for (int i = 2; i < VEC_LANES; i++)
-            sums[i % 2] = vec_fma(square[i], vec_splat(query[i]), sums[i % 2]);
-        vec_store(scores, vec_load(scores) + (sums[0] + sums[1]));
-    }
-}
-
-static void score_rows(const kn_row_scoring *scoring) {
-    const kn_row_scoring s = *scoring;
-    for (int64_t key = 0; key < s.keys; key += VEC_LANES) {
-        for (int64_t at = 0; at < s.depth; at += VEC_LANES) {
-            int keys = (int)kn_min(s.keys - key, VEC_LANES),
-                depth = (int)kn_min(s.depth - at, VEC_LANES);
-            if (keys == VEC_LANES && depth == VEC_LANES)
-                score_square(&s, key, VEC_LANES, at, VEC_LANES);
-            else
-                score_square(&s, key, keys, at, depth);
-        }
-    }
-}
-
 // exp(x) for x <= 0. Results that would be denormal are 0, since 2^-127 has no bits set.
 KN_INLINE vec weight_of(vec x) {
     static const float series[] = {
@@ -153,5 +108,4 @@ static void mask_from_bools(float *restrict mask, const uint8_t *restrict bools,
         mask[i] = bools[i] ? 0 : -INFINITY;
 }
 
-KN_KERNELS(kn_attention) = {score_rows,    weigh_columns, weigh_rows,
-                            scale_columns, scale_rows,    mask_from_bools};
+KN_KERNELS(kn_attention) = {weigh_columns, weigh_rows, scale_columns, scale_rows, mask_from_bools};

@@ -30,7 +30,6 @@ typedef struct kn_score_block {
 } kn_score_block;
 
 typedef struct kn_attention_table {
-    void (*score_rows)(const kn_row_scoring *scoring);
     // With a query in each column, or in each row.
     void (*weigh_columns)(const kn_score_block *block);
     void (*weigh_rows)(const kn_score_block *block);

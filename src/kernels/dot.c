@@ -10,7 +10,6 @@ enum {
     ROWS = VEC_REGISTERS >= 32 ? 4 : 3,
     COLUMNS = 4,
     TILES = VEC_LANES / COLUMNS,
-    FETCHED = 2, // lines of a or b that a whole tile prefetches
     BLOCK_ROWS = 16 * ROWS,
     CHUNK_BYTES = 32768 // of b, which stay in the first cache while a block of rows passes
 };
@@ -37,19 +36,12 @@ KN_INLINE void add_vector_of_terms(const float *const *a, const float *const *b,
     }
 }
 
-// Where the operand that comes from afar is read next. Tiles take turns to fetch its lines.
-KN_INLINE uintptr_t line_ahead(const kn_product *p, const float *const *a, int64_t row,
-                               int64_t column, int line) {
-    if (p->prefetches_a) {
-        const int64_t turn = column / COLUMNS * FETCHED + line;
-        return (uintptr_t)a[0] +
-               (uintptr_t)(turn < ROWS ? (ROWS + turn) * p->a_rows.step : 0) * sizeof(float);
-    }
-    const int64_t turn = row / ROWS * FETCHED + line;
-    return p->b_ahead && turn < COLUMNS
-               ? (uintptr_t)p->b +
-                     (uintptr_t)((column + turn) * p->b_step + p->b_ahead) * sizeof(float)
-               : (uintptr_t)a[0];
+// The first tile to read some lines of the operand that comes from afar also fetches later ones.
+KN_INLINE uintptr_t line_ahead(const kn_product *p, const float *a, const float *b, int64_t row,
+                               int64_t column) {
+    if (p->prefetches_a)
+        return (uintptr_t)a + (uintptr_t)(column ? 0 : ROWS * p->a_rows.step) * sizeof(float);
+    return p->b_ahead && !row ? (uintptr_t)b + (uintptr_t)p->b_ahead * sizeof(float) : (uintptr_t)a;
 }
 
 // A tile of three columns repeats its last.
@@ -64,15 +56,14 @@ KN_INLINE void add_tile(const kn_product *p, const chunk *c, const float *const 
         FOR_UP_TO (r, shape.rows, ROWS)
             sums[r][v] = vec_zero();
     }
-    const int lines = shape.vectors < COLUMNS ? shape.rows : FETCHED;
-    uintptr_t ahead[ROWS];
-    FOR_UP_TO (line, lines, ROWS)
-        ahead[line] = line_ahead(p, a, row, column, line);
+    uintptr_t ahead[COLUMNS];
+    FOR_EACH (i, COLUMNS)
+        ahead[i] = line_ahead(p, a[i % shape.rows], b[i], row, column);
     for (int64_t at = first; at < whole; at += VEC_LANES) {
         KN_OPAQUE(at);
-        FOR_UP_TO (line, lines, ROWS)
-            (shape.vectors < COLUMNS ? vec_prefetch_l1 : vec_prefetch_l2)(
-                ahead[line] + (uintptr_t)at * sizeof(float));
+        FOR_EACH (i, COLUMNS)
+            if (i < shape.rows || i < shape.vectors)
+                vec_prefetch_l1(ahead[i] + (uintptr_t)at * sizeof(float));
         add_vector_of_terms(a, b, at, shape, sums);
     }
     shape.partial = true;

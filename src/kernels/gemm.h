@@ -23,4 +23,9 @@ typedef struct kn_gemm_table {
 
 KN_DECLARE_KERNELS(kn_gemm)
 
+// Whether a panel takes so little of each row of b that going down it reads memory slowly.
+static inline bool kn_has_thin_panels(void) {
+    return kn_gemm()->panel_columns * sizeof(float) <= KN_CACHE_LINE;
+}
+
 #endif

@@ -12,6 +12,10 @@ enum {
     KEY_BLOCK_FOR_ROWS = 256
 };
 
+enum {
+    CONFLICTING_FLOATS = 512 // rows that are multiples of this apart share a few cache sets
+};
+
 static kilnn_status check_sharing(const char *name, const kilnn_tensor *tensor,
                                   const kilnn_tensor *query) {
     KN_TRY(kn_check_tensor("attention", name, tensor, KN_FLOATS));
@@ -96,12 +100,18 @@ static void describe(kn_attention_plan *plan, const kilnn_attention_args *args) 
         plan->sharing_heads = args->query.shape[outer - 1] / args->key.shape[outer - 1];
 }
 
-// Columns pay for their empty lanes. Rows pay for transposing the keys, and for the ends of their
-// softmax, which weigh more when there are few keys.
-static bool rows_are_faster(int64_t queries, int64_t keys) {
-    const int64_t lanes = kn_gemm()->lanes;
-    const int64_t row_ends = queries * lanes / kn_clamp(keys, 1, KEY_BLOCK_FOR_ROWS);
-    return queries + lanes / 4 + 2 * row_ends <= kn_round_up(queries, lanes) + (queries < lanes);
+// Columns pay for their empty lanes, and for transposing the queries and the results. Rows pay for
+// adding up lanes: for each score, and at the ends of their softmax. Both are cycles for a key.
+static bool rows_are_faster(const kn_attention_plan *plan, int64_t queries) {
+    const int64_t lanes = kn_gemm()->lanes, vectors = kn_ceil_div(queries, lanes);
+    const double keys = (double)kn_max(plan->keys, 1),
+                 depths = (double)(plan->depth + plan->value_depth);
+    const double columns =
+        (double)vectors * (depths * ((vectors == 1 ? 0.7 : 0.52) + 7 / keys) + 6);
+    const double row =
+        0.6 * (double)(kn_ceil_div(plan->depth, lanes) + kn_ceil_div(plan->value_depth, lanes)) +
+        2.2 + 60 / fmin(keys, KEY_BLOCK_FOR_ROWS);
+    return queries == 1 || (double)queries * row < columns;
 }
 
 static void choose_blocks(kn_attention_plan *plan) {
@@ -116,8 +126,15 @@ static void choose_blocks(kn_attention_plan *plan) {
     plan->query_blocks = kn_ceil_div(plan->queries, widest);
     plan->blocks = heads / plan->sharing_heads * plan->head_blocks * plan->query_blocks;
     plan->has_rows =
-        plan->query_blocks == 1 && rows_are_faster(plan->head_block * plan->queries, plan->keys);
+        plan->query_blocks == 1 && rows_are_faster(plan, plan->head_block * plan->queries);
     plan->key_block = kn_clamp(plan->keys, 1, plan->has_rows ? KEY_BLOCK_FOR_ROWS : KEY_BLOCK);
+    const kilnn_tensor *query = kn_plan_tensor(&plan->base, KN_QUERY),
+                       *key = kn_plan_tensor(&plan->base, KN_KEY);
+    plan->prefetches = kn_element_count(query) + kn_element_count(key) >
+                       kn_process.cpu.l2_bytes / 2 / kn_type_bytes(key->type);
+    plan->gathers_values =
+        !plan->has_rows && kn_has_thin_panels() &&
+        kn_plan_tensor(&plan->base, KN_VALUE)->strides[plan->outer_rank] % CONFLICTING_FLOATS == 0;
     plan->base.kernel = plan->has_rows ? "rows" : "columns";
     // Few queries wait for the keys to arrive from memory.
     plan->base.cycles = (double)heads * (double)kn_max(plan->queries, 4) * (double)plan->keys *
@@ -148,7 +165,7 @@ static int64_t reserve_matrix(kn_attention_plan *plan, int64_t queries, int64_t 
 // Of a block of key or value.
 static bool needs_copies(const kn_attention_plan *plan, int operand) {
     const kilnn_tensor *tensor = kn_plan_tensor(&plan->base, operand);
-    return tensor->type != KILNN_F32 ||
+    return (operand == KN_VALUE && plan->gathers_values) || tensor->type != KILNN_F32 ||
            (plan->has_rows && tensor->strides[plan->outer_rank + 1] != 1);
 }
 

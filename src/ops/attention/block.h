@@ -16,12 +16,20 @@ typedef struct view {
     kilnn_type type;
 } view;
 
+// A transfer that is prepared again only when its sizes change.
+typedef struct route {
+    int64_t sizes[3];
+    kn_copy copy;
+} route;
+
 typedef struct block {
     const kn_attention_plan *plan;
     char *scratch;
     int64_t heads, first_query, queries;
     int64_t count, width; // of all the heads' queries; and that in whole vectors
     view views[KN_ATTENTION_OPERANDS];
+    route *routes;   // one for each operand
+    bool meets_keys; // first among this thread's blocks, and they come from afar
     _Alignas(KN_CACHE_LINE) float max[KN_MAX_QUERY_BLOCK];
     float sum[KN_MAX_QUERY_BLOCK], factor[KN_MAX_QUERY_BLOCK], seen[KN_MAX_QUERY_BLOCK];
     float earlier_max[KN_MAX_QUERY_BLOCK], earlier_sum[KN_MAX_QUERY_BLOCK]; // before this run
@@ -39,22 +47,45 @@ static matrix matrix_at(const block *b, int64_t offset, int64_t size) {
                              : (matrix){data, size, size, b->width};
 }
 
-// Copies a matrix out to a view, or in from element `first` of the view's rows on.
-static void transfer(const block *b, matrix m, const view *v, int64_t first, bool out) {
-    const int64_t query_step = b->plan->has_rows ? m.pitch : 1;
-    const int64_t sizes[] = {m.size, b->queries, b->heads};
-    const int64_t ours[] = {b->plan->has_rows ? 1 : m.pitch, query_step, b->queries * query_step};
-    const int64_t theirs[] = {v->step, v->row_step, v->head_step};
+// Whether the route is yet to be prepared for these sizes, which it is then taken to be.
+static bool changes(route *r, const block *b, int64_t size) {
+    const int64_t sizes[] = {size, b->queries, b->heads};
+    const bool differ = memcmp(r->sizes, sizes, sizeof sizes) != 0;
+    memcpy(r->sizes, sizes, sizeof sizes);
+    return differ;
+}
+
+// Copies a matrix out to an output, or in from element `first` of an input's rows on.
+static void transfer(const block *b, matrix m, int operand, int64_t first) {
+    const view *v = &b->views[operand];
+    const bool out = operand >= KN_ATTENDED;
     if (!v->data)
         return;
-    kn_nest nest;
-    kn_nest_clear(&nest);
-    for (int i = 0; i < 3; i++)
-        kn_nest_add(&nest,
-                    (kn_loop){sizes[i], {(out ? theirs : ours)[i], (out ? ours : theirs)[i]}});
     const kn_coded outside = kn_coded_at(kn_plain(v->data, v->type), first * v->step);
     const kn_coded inside = kn_plain(m.data, v->type == KILNN_BOOL ? KILNN_BOOL : KILNN_F32);
-    kn_recode_nest(out ? outside : inside, out ? inside : outside, &nest);
+    const kn_coded to = out ? outside : inside, from = out ? inside : outside;
+    route *r = &b->routes[operand];
+    if (changes(r, b, m.size)) {
+        const int64_t query_step = b->plan->has_rows ? m.pitch : 1;
+        const int64_t ours[] = {b->plan->has_rows ? 1 : m.pitch, query_step,
+                                b->queries * query_step};
+        const int64_t theirs[] = {v->step, v->row_step, v->head_step};
+        kn_nest nest;
+        kn_nest_clear(&nest);
+        for (int i = 0; i < 3; i++)
+            kn_nest_add(&nest, (kn_loop){r->sizes[i],
+                                         {(out ? theirs : ours)[i], (out ? ours : theirs)[i]}});
+        kn_recode_prepare(&r->copy, &nest, to.coding.type, from.coding.type);
+    }
+    kn_recode_blocks(&r->copy, to, from, 0, r->copy.blocks);
+}
+
+// Starts fetching some rows, if their elements are adjacent.
+static void prefetch(view v, int64_t rows, int64_t columns) {
+    const int64_t size = v.data && v.step == 1 ? kn_type_bytes(v.type) : 0;
+    for (int64_t row = 0; row < rows && size; row++)
+        for (int64_t at = 0; at < columns * size; at += KN_CACHE_LINE)
+            __builtin_prefetch(v.data + row * v.row_step * size + at, 0, 2);
 }
 
 static void clear(matrix m, size_t bytes) {
@@ -66,7 +97,7 @@ static void clear(matrix m, size_t bytes) {
 static void load(const block *b, matrix m, int operand, int64_t first, int bytes) {
     if (m.pitch > (b->plan->has_rows ? m.size : b->count))
         clear(m, (size_t)bytes);
-    transfer(b, m, &b->views[operand], first, false);
+    transfer(b, m, operand, first);
 }
 
 // Whole words move faster than their halves, but may not be aligned.
@@ -76,13 +107,18 @@ static void load_query_words(const block *b, matrix m) {
     const int64_t query_step = parts * (b->plan->has_rows ? m.pitch : 1);
     if (m.pitch > (b->plan->has_rows ? m.size : b->count))
         clear(m, sizeof(float));
-    kn_nest nest;
-    kn_nest_clear(&nest);
-    kn_nest_add(&nest, (kn_loop){parts, {1, 1}});
-    kn_nest_add(&nest, (kn_loop){m.size, {parts * (b->plan->has_rows ? 1 : m.pitch), parts}});
-    kn_nest_add(&nest, (kn_loop){b->queries, {query_step, v->row_step * parts / 2}});
-    kn_nest_add(&nest, (kn_loop){b->heads, {b->queries * query_step, v->head_step * parts / 2}});
-    kn_copy_elements(m.data, v->data, &nest, 4 / parts);
+    route *r = &b->routes[KN_QUERY];
+    if (changes(r, b, m.size * parts)) {
+        kn_nest nest;
+        kn_nest_clear(&nest);
+        kn_nest_add(&nest, (kn_loop){parts, {1, 1}});
+        kn_nest_add(&nest, (kn_loop){m.size, {parts * (b->plan->has_rows ? 1 : m.pitch), parts}});
+        kn_nest_add(&nest, (kn_loop){b->queries, {query_step, v->row_step * parts / 2}});
+        kn_nest_add(&nest,
+                    (kn_loop){b->heads, {b->queries * query_step, v->head_step * parts / 2}});
+        kn_copy_prepare(&r->copy, &nest, 4 / parts);
+    }
+    kn_copy_blocks(&r->copy, m.data, v->data, 0, r->copy.blocks);
 }
 
 static void load_mask(const block *b, matrix mask, int64_t first_key) {
@@ -107,17 +143,24 @@ static view transposed(view v) {
     return (view){v.data, v.head_step, v.step, v.row_step, v.type};
 }
 
-// An f32 copy of some rows, if the kernels need one. Against queries in rows they load vectors.
+// An f32 copy of some rows.
+static view staged(const block *b, view v, int64_t rows, int64_t columns) {
+    const view copy = {b->scratch + b->plan->at.staged, 0, kn_round_up(columns, kn_gemm()->lanes),
+                       1, KILNN_F32};
+    kn_recode_rows(kn_plain(copy.data, KILNN_F32), kn_plain(v.data, v.type),
+                   (kn_row_copy){.rows = rows,
+                                 .count = columns,
+                                 .dst_row = copy.row_step,
+                                 .dst_step = 1,
+                                 .src_row = v.row_step,
+                                 .src_step = v.step});
+    return copy;
+}
+
+// The same if the kernels need one. Against queries in rows they load vectors.
 static view readable(const block *b, view v, int64_t rows, int64_t columns) {
-    if (columns == 0 ||
-        (v.type == KILNN_F32 && (!b->plan->has_rows || v.step == 1 || columns == 1)))
-        return v;
-    view staged = {b->scratch + b->plan->at.staged, 0, kn_round_up(columns, kn_gemm()->lanes), 1,
-                   KILNN_F32};
-    kn_recode_box(2, (int64_t[]){rows, columns}, kn_plain(staged.data, KILNN_F32),
-                  (int64_t[]){staged.row_step, 1}, kn_plain(v.data, v.type),
-                  (int64_t[]){v.row_step, v.step});
-    return staged;
+    const bool suits = v.type == KILNN_F32 && (!b->plan->has_rows || v.step == 1 || columns == 1);
+    return suits || columns == 0 ? v : staged(b, v, rows, columns);
 }
 
 static view as_view(matrix m) {

@@ -36,6 +36,8 @@ typedef struct kn_attention_plan {
     kilnn_tensor mask;      // broadcast
     bool has_word_scores;   // query and key are multiplied as words of two bf16
     bool reads_bf16_values; // in place
+    bool prefetches;        // the operands outgrow the second cache
+    bool gathers_values;    // into a block of their own, whatever their type
     bool has_rows;          // a query is a row
     // A block is some of the queries of one head, or all those of several that share their keys.
     int64_t sharing_heads, head_block, head_blocks, query_blocks, key_block;

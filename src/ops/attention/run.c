@@ -9,9 +9,8 @@
 #include <math.h>
 #include <string.h>
 
-// For more queries than this, transposing the keys costs less than summing across lanes.
 enum {
-    MOST_ROWS_FOR_DOTS = 2
+    KEYS_AHEAD = 32 // of those that queries in rows are reading
 };
 
 static void scale_by_factors(const block *b, matrix m) {
@@ -45,39 +44,37 @@ static kn_finish add_mask(const block *b, matrix scores, int64_t first_key) {
 static void multiply(const block *b, void (*kernel)(const kn_product *), matrix result, view left,
                      view right, int64_t depth, kn_finish finish) {
     const kn_segment terms = {0, 0, depth};
-    const kn_product product = {.rows = result.rows,
-                                .columns = b->plan->has_rows ? result.size : b->width,
-                                .a = (const float *)left.data,
-                                .a_rows.step = left.row_step,
-                                .a_step = left.step,
-                                .b = (const float *)right.data,
-                                .b_step = right.row_step,
-                                .segments = &terms,
-                                .segment_count = 1,
-                                .c = result.data,
-                                .c_rows.step = result.pitch,
-                                .finish = finish};
+    const kn_product product = {
+        .rows = result.rows,
+        .columns = b->plan->has_rows ? result.size : b->width,
+        .a = (const float *)left.data,
+        .a_rows.step = left.row_step,
+        .a_step = left.step,
+        .b = (const float *)right.data,
+        .b_step = right.row_step,
+        .segments = &terms,
+        .segment_count = 1,
+        .c = result.data,
+        .c_rows.step = result.pitch,
+        .finish = finish,
+        .b_ahead = b->meets_keys && b->plan->has_rows ? KEYS_AHEAD * right.row_step : 0,
+        .prefetches_a =
+            b->meets_keys && !b->plan->has_rows && left.step == (b->plan->has_word_scores ? 2 : 1)};
     kernel(&product);
 }
 
-static void score_rows(const block *b, matrix queries, matrix scores, view keys, view values) {
-    kn_row_scoring scoring = {.queries = b->count,
-                              .keys = scores.size,
-                              .depth = queries.size,
-                              .query = queries.data,
-                              .key = keys.data,
-                              .scores = scores.data,
-                              .query_pitch = queries.pitch,
-                              .key_pitch = keys.row_step,
-                              .score_pitch = scores.pitch,
-                              .value = values.data,
-                              .value_pitch = values.row_step / (values.type == KILNN_F32 ? 1 : 2)};
-    if (!b->plan->has_word_scores) {
-        kn_attention()->score_rows(&scoring);
-        return;
-    }
-    scoring.key_pitch = keys.row_step * kn_type_bytes(keys.type);
-    scoring.value_pitch = values.row_step * kn_type_bytes(values.type);
+static void score_word_rows(const block *b, matrix queries, matrix scores, view keys, view values) {
+    const kn_row_scoring scoring = {.queries = b->count,
+                                    .keys = scores.size,
+                                    .depth = queries.size,
+                                    .query = queries.data,
+                                    .key = keys.data,
+                                    .scores = scores.data,
+                                    .query_pitch = queries.pitch,
+                                    .key_pitch = keys.row_step * kn_type_bytes(keys.type),
+                                    .score_pitch = scores.pitch,
+                                    .value = values.data,
+                                    .value_pitch = values.row_step * kn_type_bytes(values.type)};
     kn_attention_bf16()->score_rows(&scoring, b->plan->scale);
 }
 
@@ -87,7 +84,7 @@ static void score_words(const block *b, matrix queries, matrix scores, int64_t f
     if (b->plan->has_rows) {
         if (!mask.addend)
             clear(scores, sizeof(float));
-        score_rows(b, queries, scores, keys, rows_of(b, KN_VALUE, first_key));
+        score_word_rows(b, queries, scores, keys, rows_of(b, KN_VALUE, first_key));
         return;
     }
     keys.step = 2;
@@ -108,14 +105,9 @@ static void score(const block *b, matrix queries, matrix scores, int64_t first_k
                  mask);
     } else if (keys.row_step == 1 && keys.type == KILNN_F32) {
         multiply(b, kn_gemm()->multiply, scores, ours, transposed(keys), depth, mask);
-    } else if (b->count <= MOST_ROWS_FOR_DOTS) {
+    } else {
         multiply(b, kn_dot()->multiply, scores, ours, readable(b, keys, scores.size, depth), depth,
                  mask);
-    } else {
-        if (!mask.addend)
-            clear(scores, sizeof(float));
-        score_rows(b, queries, scores, readable(b, keys, scores.size, depth),
-                   rows_of(b, KN_VALUE, first_key));
     }
 }
 
@@ -143,7 +135,7 @@ static void add_values(const block *b, matrix weights, matrix sums, int64_t firs
         multiply(b, kn_attention_bf16()->add_products, sums, ours, values, keys, earlier);
         return;
     }
-    values = readable(b, values, keys, sums.size);
+    values = (b->plan->gathers_values ? staged : readable)(b, values, keys, sums.size);
     if (b->plan->has_rows)
         multiply(b, kn_gemm()->multiply, sums, ours, values, keys, earlier);
     else
@@ -176,6 +168,8 @@ static void add_keys(block *b, matrix queries, matrix sums, int64_t first, int64
     for (; first < end; first += plan->key_block) {
         const matrix scores = matrix_at(b, plan->at.scores, kn_min(plan->key_block, end - first));
         score(b, queries, scores, first);
+        if (b->meets_keys && !plan->has_rows)
+            prefetch(rows_of(b, KN_VALUE, first), scores.size, sums.size);
         weigh(b, scores, first);
         if (sums.size > 0)
             add_values(b, scores, sums, first);
@@ -186,12 +180,12 @@ static void store_results(block *b, matrix sums) {
     for (int64_t i = 0; i < b->width; i++)
         b->factor[i] = 1 / (b->sum[i] == 0 ? 1 : b->sum[i]);
     scale_by_factors(b, sums);
-    transfer(b, sums, &b->views[KN_ATTENDED], 0, true);
+    transfer(b, sums, KN_ATTENDED, 0);
     if (!b->views[KN_LOG_SUM_EXP].data)
         return;
     for (int64_t i = 0; i < b->count; i++)
         b->max[i] = b->sum[i] == 0 ? 0 : b->max[i] + logf(b->sum[i]);
-    transfer(b, (matrix){b->max, 1, 1, 1}, &b->views[KN_LOG_SUM_EXP], 0, true);
+    transfer(b, (matrix){b->max, 1, 1, 1}, KN_LOG_SUM_EXP, 0);
 }
 
 static void attend(block *b) {
@@ -205,12 +199,16 @@ static void attend(block *b) {
         b->sum[i] = b->seen[i] = 0;
         b->factor[i] = plan->scale;
     }
+    if (plan->prefetches)
+        prefetch(b->views[KN_QUERY], b->queries, plan->depth);
     if (plan->has_word_scores) {
         load_query_words(b, queries);
     } else {
         load(b, queries, KN_QUERY, 0, sizeof(float));
         scale_by_factors(b, queries);
     }
+    if (plan->prefetches)
+        prefetch(b->views[KN_ATTENDED], b->queries, plan->value_depth);
     if (keys == 0 || plan->has_rows)
         clear(sums, sizeof(float));
     for (int64_t first = 0; first < keys; first += KN_KEY_RUN) {
@@ -258,8 +256,13 @@ static void choose_queries(block *b, int64_t turn) {
 static void attend_blocks(const kn_task_range *range, const void *context) {
     const kn_attention_plan *plan = context;
     const int64_t *sizes = kn_plan_tensor(&plan->base, KN_QUERY)->shape;
+    route routes[KN_ATTENTION_OPERANDS];
+    for (int operand = 0; operand < KN_ATTENTION_OPERANDS; operand++)
+        routes[operand].sizes[0] = routes[operand].sizes[1] = routes[operand].sizes[2] = 0;
     block b;
     b.plan = plan;
+    b.routes = routes;
+    b.views[KN_KEY].data = NULL;
     b.scratch = range->scratch;
     for (int64_t index = range->begin; index < range->end; index++) {
         const int64_t heads_index = index / plan->query_blocks;
@@ -272,8 +275,10 @@ static void attend_blocks(const kn_task_range *range, const void *context) {
         }
         b.heads = kn_min(plan->head_block, plan->sharing_heads - in_group);
         choose_queries(&b, index % plan->query_blocks);
+        const char *last_keys = b.views[KN_KEY].data;
         for (int operand = 0; operand < KN_ATTENTION_OPERANDS; operand++)
             b.views[operand] = view_of(range->run, operand, place, b.first_query);
+        b.meets_keys = plan->prefetches && b.views[KN_KEY].data != last_keys;
         attend(&b);
     }
 }

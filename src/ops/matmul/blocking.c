@@ -83,7 +83,7 @@ static kn_b_source source_of_plain_b(const kn_matmul_plan *plan, int64_t rows) {
     const bool is_row_major =
         plan->columns.strides[B] == 1 || plan->columns.size == 1 || terms == 0;
     const bool is_far =
-        kn_matmul_has_thin_panels() && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
+        kn_has_thin_panels() && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
     const bool repays_copy =
         b_is_wide(plan) && rows > (plan->copies_a || is_far ? FEW_ROWS : COPYING_ROWS);
     return is_row_major && !repays_copy && plan->b.given == KILNN_F32 ? KN_B_IN_PLACE : KN_B_COPIED;
@@ -135,7 +135,7 @@ static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
     } else if (rows > FEW_ROWS) {
         set_cached_blocks(plan, rows, kn_min(cached_terms(plan), WIDE_TERMS));
     } else {
-        set_streamed_blocks(plan, kn_matmul_has_thin_panels() ? STREAMED_TERMS : WIDE_TERMS / 2);
+        set_streamed_blocks(plan, kn_has_thin_panels() ? STREAMED_TERMS : WIDE_TERMS / 2);
     }
 }
 

@@ -7,7 +7,6 @@
 #define KN_OPS_MATMUL_PLAN_H
 
 #include "base/packing.h"
-#include "kernels/gemm.h"
 #include "ops/shared/tail.h"
 #include "ops/shared/word_product.h"
 
@@ -108,10 +107,5 @@ enum {
     // Those read a wide b in so many long runs at a time, which the hardware's prefetchers follow.
     KN_MATMUL_STREAMED_TERMS = 16
 };
-
-// Whether a panel takes so little of each row of b that going down it reads memory slowly.
-static inline bool kn_matmul_has_thin_panels(void) {
-    return kn_gemm()->panel_columns * sizeof(float) <= KN_CACHE_LINE;
-}
 
 #endif

@@ -20,7 +20,7 @@ static bool outgrows_cache(const kn_matmul_plan *plan, int operand) {
 // Few rows fetch the terms that they are about to read.
 static int64_t ahead_of_few_rows(const kn_matmul_plan *plan) {
     const int64_t step = plan->terms.strides[B], bytes = kn_abs(step) * (int64_t)sizeof(float);
-    const int64_t least = KN_MATMUL_STREAMED_TERMS / (kn_matmul_has_thin_panels() ? 1 : 2);
+    const int64_t least = KN_MATMUL_STREAMED_TERMS / (kn_has_thin_panels() ? 1 : 2);
     return step * kn_max(least, LEAD_BYTES / 2 / kn_max(bytes, 1));
 }
 
@@ -44,8 +44,8 @@ static int64_t b_ahead(const kn_matmul_plan *plan, int64_t rows) {
     if (plan->b_source == KN_B_IN_PLACE)
         return rows <= KN_MATMUL_FEW_ROWS ? ahead_of_few_rows(plan) : ahead_of_many_rows(plan);
     // More rows have the time to fetch the whole of the next panel.
-    const bool is_needed = plan->b_source == KN_B_PACKED && rows <= kn_gemm()->tile_rows &&
-                           kn_matmul_has_thin_panels();
+    const bool is_needed =
+        plan->b_source == KN_B_PACKED && rows <= kn_gemm()->tile_rows && kn_has_thin_panels();
     return is_needed ? LEAD_BYTES / plan->packed.word_bytes : 0;
 }
 
