@@ -7,6 +7,11 @@
 
 #include <string.h>
 
+enum {
+    LEAST_PIXELS = 64,        // of a strip, which reads all the weights
+    FLOPS_OF_WAITING = 750000 // about what a thread could do while it waits and exchanges lines
+};
+
 static int64_t bytes_of(const kilnn_graph *graph, kilnn_value value) {
     return kn_element_count(kn_tensor_of(graph, value)) * (int64_t)sizeof(float);
 }
@@ -40,6 +45,25 @@ static kn_node *stage_before(const kilnn_graph *graph, const kn_node *node, int6
     return is_link && is_stage(graph, src->producer) ? src->producer : NULL;
 }
 
+// Values that fit the caches still gain from a strip for each thread: the threads then neither wait
+// for each other between the stages, nor exchange the lines at their borders.
+static int64_t strips_for_threads(const kilnn_graph *graph, const kn_chain *chain,
+                                  const int64_t *shape, int threads) {
+    const int64_t strips = threads / kn_gcd(threads, shape[0]);
+    double line_flops = 0, repeated = 0;
+    for (int i = 0; i < chain->count; i++) {
+        const kn_node *stage = &chain->stages[i];
+        const kilnn_conv_args *conv = stage->args;
+        const int64_t shared = kn_lines_reached(conv, kn_tensor_of(graph, kn_input(stage, 1))) -
+                               kn_along_lines(&conv->stride);
+        const int64_t *lines = kn_tensor_of(graph, kn_output(stage))->shape;
+        repeated += line_flops * (double)(kn_max(shared, 0) * kn_min(strips - 1, 2)) / 2;
+        line_flops += kn_flops(graph, stage) / (double)(lines[0] * lines[KN_LINE_AXIS]);
+    }
+    const int64_t pixels = shape[KN_LINE_AXIS] / strips * shape[KN_LINE_AXIS + 1];
+    return threads > 1 && pixels >= LEAST_PIXELS && repeated <= FLOPS_OF_WAITING ? strips : 0;
+}
+
 // How many strips to cut each image into, or 0 if whole layers are as fast. Every strip reads all
 // the weights, so they must stay in the cache beside it.
 static int64_t count_strips(const kilnn_graph *graph, const kn_chain *chain) {
@@ -50,9 +74,11 @@ static int64_t count_strips(const kilnn_graph *graph, const kn_chain *chain) {
         between += i ? bytes_of(graph, kn_input(&chain->stages[i], 0)) : 0;
         weights += bytes_of(graph, kn_input(&chain->stages[i], 1));
     }
-    if (between < cache * threads || weights > cache / 4)
-        return 0;
     const int64_t *shape = kn_tensor_of(graph, kn_output(&chain->stages[chain->count - 1]))->shape;
+    if (weights > cache / 4)
+        return 0;
+    if (between < cache * threads)
+        return strips_for_threads(graph, chain, shape, threads);
     int64_t strips = kn_ceil_div(between / shape[0], cache / 2);
     if (shape[0] % threads != 0)
         strips = kn_round_up(strips, threads);

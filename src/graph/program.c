@@ -1,4 +1,5 @@
 // Fitting a model to its inputs' shapes: fusing, placing and planning.
+#include "base/plan.h"
 #include "graph/arena.h"
 #include "graph/chains.h"
 #include "graph/model.h"
@@ -11,6 +12,7 @@
 #include <string.h>
 
 enum {
+    BYTES_PER_THREAD = 64 << 10,
     LAYER_TEXT_BYTES = 32 * (KILNN_MAX_POST_STEPS + 2)
 };
 
@@ -106,6 +108,20 @@ static kilnn_status plan_chain(kn_program *program, const kn_node *node) {
     return kilnn_graph_status(graph);
 }
 
+// A layer's values lie in the caches of all threads. If one did a cheap layer alone, it would fetch
+// them from the others, and those would fetch them back.
+static void spread(const kilnn_graph *graph, const kn_node *node, kilnn_plan *plan) {
+    const kilnn_tensor *src = kn_tensor_of(graph, node->input_count ? kn_input(node, 0) : 0);
+    const kilnn_tensor *dst = kn_tensor_of(graph, kn_output(node));
+    const bool reads_all =
+        node->kind == KN_POOL || node->kind == KN_REDUCE || node->kind == KN_CONVERT;
+    const kilnn_tensor *touched =
+        reads_all && kn_element_count(src) >= kn_element_count(dst) ? src : dst;
+    const int64_t threads =
+        kn_element_count(touched) * kn_type_bytes(touched->type) / BYTES_PER_THREAD;
+    plan->useful_threads = (int)kn_clamp(threads, plan->useful_threads, KILNN_MAX_THREADS);
+}
+
 static kilnn_status plan_node(kn_program *program, const kn_node *node, const int64_t *offsets) {
     kilnn_graph *graph = program->graph;
     const kilnn_value result = kn_output(node);
@@ -117,11 +133,27 @@ static kilnn_status plan_node(kn_program *program, const kn_node *node, const in
         return KILNN_OK;
     kilnn_plan **plan = &program->plans[program->planned_count];
     KN_TRY(kn_plan_node(graph, node, plan));
+    spread(graph, node, *plan);
     program->planned_count++;
     kilnn_layer *layer = add_layer(program, node->label, operations_text(graph, node), result);
     layer->kernel = kilnn_plan_kernel(*plan);
     layer->flops = kn_flops(graph, node);
     return KILNN_OK;
+}
+
+// Each thread's scratch space starts at the same place in every layer, so it stays in one cache.
+static void align_scratch(const kn_program *program) {
+    int64_t shared = 0, own = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = program->graph->inputs.count; i < program->planned_count; i++) {
+            kilnn_plan *plan = program->plans[i];
+            if (plan->useful_threads == 1)
+                continue;
+            shared = kn_max(shared, plan->shared_bytes);
+            own = kn_max(own, plan->thread_bytes);
+            plan->shared_bytes = shared;
+            plan->thread_bytes = own;
+        }
 }
 
 static kilnn_status plan_layers(kn_program *program, const int64_t *offsets) {
@@ -137,6 +169,7 @@ static kilnn_status plan_layers(kn_program *program, const int64_t *offsets) {
     for (const kn_node *node = graph->first; node; node = node->next)
         if (node->is_described)
             KN_TRY(kn_labelled(node->label, plan_node(program, node, offsets)));
+    align_scratch(program);
     for (const kn_node *node = graph->first; node; node = node->next)
         if (!node->is_described)
             add_layer(program, node->label, operations_text(graph, node), kn_output(node));

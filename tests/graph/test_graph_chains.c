@@ -115,6 +115,16 @@ static void only_large_inputs_run_in_strips(void) {
     end_runner(&r);
 }
 
+static void threads_take_a_strip_each_of_a_small_input(void) {
+    const block b = same_size_block();
+    const kilnn_thread_pool pool = reversed_pool(3, NULL);
+    runner r = runner_on(&b, &(kilnn_session_options){.pool = &pool});
+    for (int batch = 1; batch <= 3; batch++)
+        check(&b, &r, KILNN_LIST(batch, NARROW, 20, 12), "conv+relu>conv+maximum>conv");
+    check(&b, &r, KILNN_LIST(1, NARROW, 5, 12), "");
+    end_runner(&r);
+}
+
 static void a_value_with_another_reader_is_kept_whole(void) {
     block b = same_size_block();
     b.shares_middle = true;
@@ -127,6 +137,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(strips_equal_separate_calls),
         TEST(only_large_inputs_run_in_strips),
+        TEST(threads_take_a_strip_each_of_a_small_input),
         TEST(a_value_with_another_reader_is_kept_whole),
     };
     return RUN_TESTS(tests);
