@@ -33,9 +33,14 @@ static bool is_stage(const kilnn_graph *graph, const kn_node *node) {
     const kn_value *weights = kn_value_of(graph, kn_input(node, 1));
     const int64_t *shape = weights->tensor.shape;
     const kilnn_list padding = kn_padding_by_end(conv);
-    return weights->is_constant && weights->tensor.rank == 4 && !conv->transposed &&
+    if (!weights->is_constant || weights->tensor.rank != 4 || conv->transposed)
+        return false;
+    // Of such a layer only the inner strips would take the 3x3 kernel, which has other bits.
+    const int64_t most_padding = kn_max(padding.values[0], padding.values[2]);
+    const bool is_uneven = shape[2] == 3 && kn_along_lines(&conv->stride) == 2 && most_padding == 2;
+    return !is_uneven &&
            (shape[2] * shape[3] == 1 || (shape[1] == 1 && shape[0] == conv->groups)) &&
-           kn_max(padding.values[0], padding.values[2]) < kn_lines_reached(conv, &weights->tensor);
+           most_padding < kn_lines_reached(conv, &weights->tensor);
 }
 
 // A chain is wide in the middle: no value inside it is smaller than its result.

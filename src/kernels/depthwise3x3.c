@@ -1,5 +1,6 @@
 #include "kernels/depthwise3x3.h"
 
+#include "kernels/ahead.h"
 #include "kernels/finish.h"
 
 // A tile is two lines of pixels, so that each input line is read half as often. In its tile_shape
@@ -75,12 +76,16 @@ KN_INLINE void multiply_vector(const kn_depthwise_image *p, int64_t channel, int
     }
 }
 
-KN_INLINE void multiply_tile(const kn_depthwise_image *tile, int stride, int lines, int pixels) {
+KN_INLINE void multiply_tile(const kn_depthwise_image *tile, stream *ahead, int stride, int lines,
+                             int pixels) {
     if (pixels > MOST_PIXELS)
         return;
     const kn_depthwise_image p = *tile;
-    for (int64_t channel = 0; channel < p.channels; channel += VEC_LANES)
+    for (int64_t channel = 0; channel < p.channels; channel += VEC_LANES) {
+        if (p.prefetches)
+            fetch_share(ahead);
         multiply_vector(&p, channel, stride, lines, (tile_shape){pixels, 1, false, vec_first(0)});
+    }
 }
 
 #define FOR_PIXELS(X, s, l) \
@@ -92,14 +97,15 @@ KN_INLINE void multiply_tile(const kn_depthwise_image *tile, int stride, int lin
                 FOR_PIXELS (X, 2, 2)     \
                     FOR_PIXELS (X, 3, 1) \
                         FOR_PIXELS (X, 3, 2)
-#define DEFINE_SIZE(stride, lines, pixels)                                               \
-    static void multiply_##stride##_##lines##_##pixels(const kn_depthwise_image *tile) { \
-        multiply_tile(tile, stride, lines, pixels);                                      \
+#define DEFINE_SIZE(stride, lines, pixels)                                             \
+    static void multiply_##stride##_##lines##_##pixels(const kn_depthwise_image *tile, \
+                                                       stream *ahead) {                \
+        multiply_tile(tile, ahead, stride, lines, pixels);                             \
     }
 #define NAME_SIZE(stride, lines, pixels) multiply_##stride##_##lines##_##pixels,
 
 FOR_SIZES(DEFINE_SIZE)
-static void (*const by_size[])(const kn_depthwise_image *) = {FOR_SIZES(NAME_SIZE)};
+static void (*const by_size[])(const kn_depthwise_image *, stream *) = {FOR_SIZES(NAME_SIZE)};
 enum {
     SIZES_PER_HEIGHT = KN_COUNT_OF(by_size) / (KN_UPSAMPLES * LINES)
 };
@@ -112,6 +118,7 @@ static void multiply(const kn_depthwise_image *image) {
     const int64_t tiles = kn_ceil_div(granules, MOST_PIXELS / granule), narrow = granules / tiles,
                   wider = granules % tiles;
     kn_depthwise_image tile = *image;
+    stream ahead = lines_ahead(image, sizeof(float), LINES, tiles * image->channels / VEC_LANES);
     for (int64_t y = 0; y < height; y += LINES) {
         int64_t lines = kn_min(LINES, height - y);
         tile.lacks_first[0] = image->lacks_first[0] && y == 0;
@@ -127,10 +134,10 @@ static void multiply(const kn_depthwise_image *image) {
             tile.dst = image->dst + at;
             tile.finish.addend = image->finish.addend ? image->finish.addend + at : NULL;
             by_size[((image->stride - 1) * LINES + lines - 1) * SIZES_PER_HEIGHT + pixels - 1](
-                &tile);
+                &tile, &ahead);
             x += pixels;
         }
     }
 }
 
-KN_KERNELS(kn_depthwise3x3) = {multiply};
+KN_KERNELS(kn_depthwise3x3) = {IS_PORTABLE ? NULL : multiply};

@@ -20,6 +20,7 @@ typedef struct kn_depthwise_image {
         const void *src_data;
     };
     int64_t src_origin, src_step[2]; // the origin is the offset of that first input
+    bool prefetches;                 // the lines of src that come next, which must be dense
     const float *weights;
     int64_t tap_step;
     union {
@@ -34,7 +35,7 @@ typedef struct kn_depthwise_image {
 } kn_depthwise_image;
 
 typedef struct kn_depthwise3x3_table {
-    void (*multiply)(const kn_depthwise_image *image);
+    void (*multiply)(const kn_depthwise_image *image); // null in the portable set
 } kn_depthwise3x3_table;
 
 KN_DECLARE_KERNELS(kn_depthwise3x3)

@@ -4,10 +4,14 @@
 
 #ifdef VEC_HAS_BF16
 #define KN_STORES_BF16_DIRECTLY
-#include "kernels/finish_coded.h"
-
-#define NARROW_TYPE KILNN_BF16
+#define SLIDE_TYPE KILNN_BF16
 #define DEPTH 2
+
+KN_INLINE vec add_words(vec sums, vec a, vec b) {
+    return vec_add_bf16_pairs(sums, a, b);
+}
+
+#include "kernels/slide_tiles.h"
 
 // For each line of outputs.
 typedef struct inputs {
@@ -20,7 +24,6 @@ typedef struct filter {
 } filter;
 
 #define padding_word(coding) 0
-#define flip_of(coding) ((void)(coding), 0)
 
 KN_INLINE filter load_filter(const kn_depthwise_image *p, int64_t channel, int lanes) {
     filter f = {.start = vec_zero()};
@@ -52,16 +55,44 @@ KN_INLINE uvec element_bits(vec weights) {
     return (uvec)weights >> 16;
 }
 
-KN_INLINE vec load_stack(const char *src, int64_t step) {
-    return vec_zip_halves(src, src + step, VEC_LANES);
+KN_INLINE void start_tile(const kn_slide *s, slide_state *state, vec *padding) {
+    (void)s, (void)state, (void)padding;
 }
 
-KN_INLINE vec add_words(vec sums, vec a, vec b) {
-    return vec_add_bf16_pairs(sums, a, b);
+// Each input makes a word with the one before it. An odd last tap is a multiply-add, since a weight
+// of zero would turn an infinite input into NaN.
+KN_INLINE void add_joined_taps(int taps, const char *from, const float *weights,
+                               slide_state *state) {
+    vec kept[SLIDE_TAPS];
+    FOR_UP_TO (t, taps, SLIDE_TAPS)
+        if (t % 2 == 0)
+            kept[t] = (vec)((uvec)vec_load(weights + t * state->tap_step) << 16 * (t == taps - 1));
+    uint32_t present = state->present;
+    KN_OPAQUE(present);
+    uvec last = {0};
+    FOR_UP_TO (i, SLIDE_OUTPUTS + taps - 1, SLIDE_INPUTS) {
+        from += i ? state->src_bytes : 0;
+        KN_OPAQUE(from);
+        uvec bits = {0};
+        if (__builtin_expect(present >> i & 1, 1))
+            bits = (uvec)vec_load_bits(from, 2, state->read_lanes);
+        else if (2 * present < 1U << i)
+            return;
+        else if (!(2 * present >> i & 1))
+            continue;
+        const vec single = (vec)(bits << 16), pair = (vec)((uvec)single | last);
+        FOR_UP_TO (t, taps, SLIDE_TAPS) {
+            const bool is_single = t % 2 == 0 && t == taps - 1;
+            if (i >= t && i - t < SLIDE_OUTPUTS && (t % 2 == 1 || is_single))
+                state->sums[i - t] = is_single ? vec_fma(single, kept[t], state->sums[i - t])
+                                               : add_words(state->sums[i - t], pair, kept[t & ~1]);
+        }
+        last = bits;
+    }
 }
 
 #include "kernels/depthwise_columns.h"
-#include "kernels/depthwise_stacks.h"
+#include "kernels/slide_words.h"
 
-KN_KERNELS(kn_depthwise_bf16) = {DEPTH, prepare, multiply_3x3, stack, deal, multiply};
+KN_KERNELS(kn_depthwise_bf16) = WORD_DEPTHWISE_KERNELS;
 #endif

@@ -1,6 +1,6 @@
-// The 3x3 kernel of depthwise_words.h, in a kernel file that has first defined:
+// The 3x3 kernel of depthwise_words.h, in a kernel file that has included slide_tiles.h and then
+// defined:
 //
-//   NARROW_TYPE                        as in coded_tile
 //   inputs, load_column(f, rows, ...)  the inputs of four lines, or for a stride of 2, of three
 //   filter, load_filter(image, ...)    for one vector of channels, with the sums' `start`
 //   add_column(sums, inputs, f, x, line)
@@ -34,27 +34,11 @@ KN_INLINE inputs next_column(reader *r, const filter *f, int stride, int lanes) 
     return next;
 }
 
-KN_INLINE void store_pixel(const kn_finish *finish, vec scale, vec bias, kilnn_type type, char *to,
-                           vec sums, int lanes) {
-    if (NARROW_TYPE == KILNN_U8)
-        sums = vec_from_ints((ivec)sums);
-    // The steps that are often absent stay branches: copies of the loop would not repay their size.
-    bool scales = NARROW_TYPE == KILNN_U8 && finish->scales, caps = finish->high < __builtin_inff();
-    KN_OPAQUE(scales);
-    KN_OPAQUE(caps);
-    if (NARROW_TYPE == KILNN_U8 && scales)
-        sums = vec_held(sums * scale);
-    sums = vec_max(vec_splat(finish->low), sums + bias);
-    if (caps)
-        sums = vec_held(vec_min(vec_splat(finish->high), sums));
-    store_vector(&finish->coding, type, to, sums, lanes);
-}
-
 // Each column goes into the three outputs that read it, so the sums pass from one variable to the
 // next.
 KN_INLINE void slide(const kn_depthwise_image *p, const strip *s, const void *padding,
                      int64_t channel, int stride, kilnn_type type, int lanes) {
-    const int64_t in_bytes = kn_type_bytes(NARROW_TYPE), out_bytes = kn_type_bytes(type);
+    const int64_t in_bytes = kn_type_bytes(SLIDE_TYPE), out_bytes = kn_type_bytes(type);
     const int lines = 3 - stride;
     const filter f = load_filter(p, channel, lanes);
     const kn_finish *finish = &p->finish;
@@ -112,7 +96,7 @@ KN_INLINE strip strip_at(const kn_depthwise_image *p, int64_t y, int64_t x, int6
         p->src_origin + y * stride * p->src_step[0] + (x * stride + s.lacks_first) * p->src_step[1];
     FOR_EACH (i, 4)
         s.rows[i] = i >= first && i <= last
-                        ? kn_element_at(p->src_data, NARROW_TYPE, at + i * p->src_step[0])
+                        ? kn_element_at(p->src_data, SLIDE_TYPE, at + i * p->src_step[0])
                         : NULL;
     return s;
 }
@@ -123,11 +107,15 @@ KN_INLINE void multiply_image(const kn_depthwise_image *image, int stride, kilnn
     const int64_t strips = kn_ceil_div(p.outputs[1], STRIP),
                   width = kn_ceil_div(p.outputs[1], strips);
     const int64_t whole = p.channels - p.channels % VEC_LANES;
+    stream ahead = lines_ahead(&p, kn_type_bytes(SLIDE_TYPE), 3 - stride,
+                               strips * kn_max(whole / VEC_LANES, 1));
     for (int64_t y = 0; y < p.outputs[0]; y += 3 - stride) {
         for (int64_t x = 0; x < p.outputs[1]; x += width) {
             const strip s = strip_at(&p, y, x, kn_min(x + width, p.outputs[1]), stride, type);
-            for (int64_t channel = 0; channel < whole; channel += VEC_LANES)
+            for (int64_t channel = 0; channel < whole; channel += VEC_LANES) {
+                fetch_share(&ahead);
                 slide(&p, &s, &padding, channel, stride, type, VEC_LANES);
+            }
             if (whole < p.channels)
                 slide(&p, &s, &padding, whole, stride, type, (int)(p.channels - whole));
         }
@@ -140,9 +128,9 @@ KN_INLINE void multiply_image(const kn_depthwise_image *image, int stride, kilnn
     }
 
 DEFINE_LOOPS(dense_to_f32, 1, KILNN_F32)
-DEFINE_LOOPS(dense_to_narrow, 1, NARROW_TYPE)
+DEFINE_LOOPS(dense_to_narrow, 1, SLIDE_TYPE)
 DEFINE_LOOPS(strided_to_f32, 2, KILNN_F32)
-DEFINE_LOOPS(strided_to_narrow, 2, NARROW_TYPE)
+DEFINE_LOOPS(strided_to_narrow, 2, SLIDE_TYPE)
 
 static void multiply_3x3(const kn_depthwise_image *image) {
     if (image->finish.coding.type == KILNN_F32)

@@ -48,11 +48,21 @@ KN_INLINE ivec vec_add_pairs(ivec sums, ivec a, ivec b) {
 KN_INLINE ivec vec_load_byte_pairs(const void *from) {
     return (ivec)_mm512_cvtepi8_epi16(_mm256_loadu_si256(from));
 }
-#define VEC_INSERTS_BYTES
-KN_INLINE ivec vec_insert_all_bytes(ivec words, int place, const void *from) {
-    return (ivec)_mm512_mask_shuffle_epi8((__m512i)words, 0x1111111111111111ULL << place,
-                                          _mm512_broadcast_i32x4(_mm_loadu_si128(from)),
-                                          (__m512i)(vec_lane_numbers() * 0x01010101));
+#define VEC_STACKS_BYTES
+KN_INLINE ivec vec_stack_in_lanes(const char *const *rows, int row_count, int count) {
+    __m128i bytes[4];
+    FOR_UP_TO (i, row_count, 4)
+        bytes[i] = VEC_IS_WHOLE(count) ? _mm_loadu_si128((const void *)rows[i])
+                                       : _mm_maskz_loadu_epi8(vec_first(count), rows[i]);
+    __m512i all = _mm512_zextsi128_si512(bytes[0]);
+    all = row_count > 1 ? _mm512_inserti32x4(all, bytes[1], 1) : all;
+    all = row_count > 2 ? _mm512_inserti32x4(all, bytes[2], 2) : all;
+    all = row_count > 3 ? _mm512_inserti32x4(all, bytes[3], 3) : all;
+    // Two transpositions of 4 by 4: of words, and then of the bytes in each quarter.
+    const __m512i words = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return (ivec)_mm512_shuffle_epi8(
+        _mm512_permutexvar_epi32(words, all),
+        _mm512_set4_epi32(0x0f0b0703, 0x0e0a0602, 0x0d090501, 0x0c080400));
 }
 
 // Through their intrinsics, gcc copies the sums to another register before each of these.

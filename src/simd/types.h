@@ -43,13 +43,16 @@ KN_INLINE void vec_store_words(void *to, vec value, int count) {
         vec_store_part(to, value, vec_first(count));
 }
 
-// Puts bytes from memory into byte `place` of each lane, which holds 0.
-KN_INLINE ivec vec_insert_bytes(ivec words, int place, const void *from, int count) {
-#ifdef VEC_INSERTS_BYTES
-    if (VEC_IS_WHOLE(count))
-        return vec_insert_all_bytes(words, place, from);
+// Byte i of each lane comes from rows[i], or past the `row_count` rows is 0.
+KN_INLINE ivec vec_stack_bytes(const char *const *rows, int row_count, int count) {
+#ifdef VEC_STACKS_BYTES
+    return vec_stack_in_lanes(rows, row_count, count);
+#else
+    uvec words = {0};
+    FOR_UP_TO (i, row_count, 4)
+        words |= (uvec)vec_load_bits(rows[i], 1, count) << 8 * i;
+    return (ivec)words;
 #endif
-    return words | (ivec)((uvec)vec_load_bits(from, 1, count) << 8 * place);
 }
 
 // Four bytes of any alignment, in every lane.

@@ -90,7 +90,8 @@ static void strips_equal_separate_calls(void) {
             b.expand.stride = KILNN_LIST(one_in(4) ? 2 : 1, 1);
             b.depthwise.stride = random_list(2, 1, 4);
             b.depthwise.dilation = random_list(2, 1, 3);
-            b.depthwise.padding = random_list(4, 0, b.kernel - 1);
+            b.depthwise.padding = random_list(
+                4, 0, b.kernel == 3 && b.depthwise.stride.values[0] == 2 ? 1 : b.kernel - 1);
         }
         const int threads = 1 + i % 3;
         const kilnn_thread_pool pool = reversed_pool(threads, NULL);

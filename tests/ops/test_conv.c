@@ -83,13 +83,26 @@ static void random_pointwise(void) {
 static void narrow_problem(void) {
     conv_problem p = random_geometry(100);
     p.size.values[p.size.count - 1] = random_int(16, 100);
-    set_channels(&p, one_in(2) ? 1 : random_int(2, 4), 5, 4);
+    if (one_in(4))
+        p.kernel.values[random_int(0, p.size.count > 1) ? p.size.count - 2 : p.size.count - 1] =
+            random_int(6, 12);
+    p.transposed = one_in(5);
+    set_channels(&p, one_in(2) ? 1 : random_int(2, 9), 5, 4);
     finish_and_check(&p);
+}
+
+static bool masks_rows(void) {
+    kilnn_info info;
+    assert_ok(kilnn_get_info(&info));
+    return strncmp(info.isa, "avx", 3) == 0;
 }
 
 static void random_few_out_channels(void) {
     for_each_seed(200, narrow_problem);
     assert_reached("planar");
+    assert_reached("grouped");
+    if (masks_rows())
+        assert_reached("rowwise");
 }
 
 static void channels_first_problem(void) {
@@ -139,6 +152,8 @@ static void depthwise_problem(void) {
     conv_problem p = random_geometry(250);
     if (one_in(3))
         p.kernel = random_list(p.size.count, 3, 3);
+    else if (one_in(4))
+        p.kernel.values[p.size.count - 1] = random_int(6, 17);
     set_channels(&p, random_int(2, 100), 1, one_in(3) ? 3 : 1);
     finish_and_check(&p);
 }

@@ -177,7 +177,7 @@ static void any_mix_of_floats(void) {
     assert_reached("scatter");
 }
 
-static void depthwise_problem(void) {
+static void narrow_group_problem(void) {
     conv_problem p = {.batch = random_int(1, 2),
                       .groups = one_in(2) ? 16 * random_int(1, 5) : random_int(8, 70),
                       .size = random_list(2, 7, 20),
@@ -185,6 +185,15 @@ static void depthwise_problem(void) {
                       .stride = one_in(2) ? KILNN_LIST(1, 1) : KILNN_LIST(2, 2),
                       .padding = random_list(4, one_in(2), 1)};
     p.in = p.out = p.groups;
+    if (one_in(3)) {
+        p.groups = random_int(2, 9);
+        p.in = p.groups * 4 * random_int(1, 3);
+        p.out = p.groups * random_int(1, 8);
+    } else if (one_in(4)) {
+        p.size = KILNN_LIST(3, random_int(20, 50));
+        p.kernel = KILNN_LIST(1, random_int(8, 18));
+    }
+    p.transposed = one_in(5);
     randomize_conv_options(&p);
     p.src = p.dst = CHANNELS_LAST;
     if (one_in(2)) {
@@ -197,9 +206,11 @@ static void depthwise_problem(void) {
     check_with_any_result(args, &p, one_in(2) ? KILNN_F32 : one_in(2) ? KILNN_U8 : KILNN_S8);
 }
 
-static void small_depthwise_kernels(void) {
-    for_each_seed(200, depthwise_problem);
+static void narrow_groups_in_place(void) {
+    for_each_seed(160, narrow_group_problem);
     assert_reached("depthwise");
+    if (kernels_have("bf16"))
+        assert_reached("grouped_bf16");
 }
 
 static kilnn_conv_args constant_conv(kilnn_type src, double x, kilnn_type weights, double w,
@@ -307,7 +318,7 @@ int main(void) {
                                        TEST(bytes_with_scales_and_tails),
                                        TEST(any_mix_of_floats),
                                        TEST(pointwise_bf16_on_planes),
-                                       TEST(small_depthwise_kernels),
+                                       TEST(narrow_groups_in_place),
                                        TEST(extreme_bytes_do_not_saturate),
                                        TEST(a_bf16_sum_of_4096_ones_is_4096),
                                        TEST(padding_counts_as_real_zero),

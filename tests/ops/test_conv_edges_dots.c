@@ -143,10 +143,12 @@ static void batch_problem(void) {
     note_conv(&args);
     assert_ok(kilnn_conv(&args));
     const int64_t image = random_int(0, p.batch - 1);
-    kilnn_tensor among_others;
-    assert_ok(kilnn_slice(&args.dst, 0, image, image + 1, 1, &among_others));
     assert_ok(kilnn_slice(&args.src, 0, image, image + 1, 1, &args.src));
-    args.dst = new_tensor(KILNN_F32, shape_of(&among_others), ANY_OUTPUT);
+    // The same dst again, since another layout may have another method.
+    assert_ok(kilnn_slice(&args.dst, 0, image, image + 1, 1, &args.dst));
+    const kilnn_tensor among_others = new_tensor(KILNN_F32, shape_of(&args.dst), DENSE);
+    assert_ok(kilnn_reorder(&(kilnn_reorder_args){args.dst, among_others}));
+    fill_uniform(&args.dst, -1, 1);
     assert_ok(kilnn_conv(&args));
     assert_same_bits(&args.dst, &among_others);
 }

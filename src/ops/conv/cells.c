@@ -91,8 +91,8 @@ static void add_phases(kn_spans *list, const kn_axis *axis, int64_t start, int64
     }
 }
 
-static void find_spans(kn_spans *list, const kn_sliding_plan *plan, int a, int64_t start,
-                       int64_t size, int64_t step) {
+void kn_find_spans(kn_spans *list, const kn_sliding_plan *plan, int a, int64_t start, int64_t size,
+                   int64_t step) {
     const kn_axis *axis = &plan->geometry.axes[a];
     list->count = 0;
     if (plan->geometry.transposed) {
@@ -196,8 +196,8 @@ kn_cells *kn_cells_build(const kn_sliding_work *work, const kn_box *box, const i
     kn_span *spans = (kn_span *)(cells + 1);
     for (int a = 0; a < KN_PLACE_AXES; a++) {
         cells->axes[a].spans = spans;
-        find_spans(&cells->axes[a], work->plan, a, box->start[a], box->size[a],
-                   steps ? steps[a] : 1);
+        kn_find_spans(&cells->axes[a], work->plan, a, box->start[a], box->size[a],
+                      steps ? steps[a] : 1);
         spans += cells->axes[a].count;
     }
     cells->source_rows = (int64_t *)spans;

@@ -37,6 +37,10 @@ typedef struct kn_cell {
 // For tiles of up to these sizes. The cells themselves are at the plan's at.cells.
 void kn_cells_reserve(kn_sliding_plan *plan, const int64_t *sizes);
 
+// Along axis `a`, for the outputs start + i * step. The list has room for `size` spans.
+void kn_find_spans(kn_spans *list, const kn_sliding_plan *plan, int a, int64_t start, int64_t size,
+                   int64_t step);
+
 // Sorts the outputs box->start + i * steps, where null steps mean 1, for the work's images.
 kn_cells *kn_cells_build(const kn_sliding_work *work, const kn_box *box, const int64_t *steps);
 

@@ -2,7 +2,7 @@
 
 #include "kernels/gemm.h"
 #include "kernels/winograd.h"
-#include "ops/conv/methods.h"
+#include "ops/conv/depthwise.h"
 
 #include <math.h>
 
@@ -20,10 +20,22 @@ typedef struct candidate {
 typedef struct method {
     void (*plan)(kn_sliding_plan *);
     double cycles;
+    bool reads_src_type; // rather than that of the packing's kernels
 } method;
+
+static method faster(method a, method b) {
+    return b.cycles < a.cycles ? b : a;
+}
 
 static bool is_depthwise(const kn_geometry *g) {
     return g->in_channels == 1 && g->out_channels == 1;
+}
+
+static method sliding_in_f32(const kn_geometry *g, kilnn_type src_type, bool is_channelwise) {
+    const method across = is_channelwise
+                              ? (method){kn_depthwise_plan, kn_depthwise_cycles(g, NULL), false}
+                              : (method){kn_grouped_plan, kn_grouped_cycles(g, NULL), false};
+    return faster(across, (method){kn_rowwise_plan, kn_rowwise_cycles(g, src_type), false});
 }
 
 static void try_winograd(candidate *best, const kn_geometry *g) {
@@ -45,8 +57,11 @@ static void try_winograd(candidate *best, const kn_geometry *g) {
     }
 }
 
-static candidate in_f32(kn_packing packing, const kn_geometry *g, bool may_transform) {
-    candidate best = {packing, is_depthwise(g) ? kn_depthwise_cycles(g) : kn_direct_cycles(g)};
+static candidate in_f32(kn_packing packing, const kn_geometry *g, kilnn_type src_type,
+                        bool may_transform) {
+    candidate best = {packing,
+                      fmin(is_depthwise(g) ? kn_depthwise_cell_cycles(g) : kn_direct_cycles(g),
+                           sliding_in_f32(g, src_type, is_depthwise(g)).cycles)};
     const double scatter = kn_scatter_cycles(g);
     if (is_depthwise(g))
         best.packing.form = KN_PACKED_CHANNELWISE;
@@ -70,9 +85,10 @@ static bool joins_taps(const kn_packing *packing, const kn_geometry *g,
 
 static method fastest_on_words(const kn_geometry *g, const kn_packing *packing, kilnn_type src_type,
                                const kilnn_tensor *weights) {
-    const method direct = {kn_direct_plan, kn_word_cycles(g, packing, src_type, weights->type)};
-    const method grouped = {kn_grouped_plan, kn_grouped_cycles(g, src_type, weights)};
-    return grouped.cycles < direct.cycles ? grouped : direct;
+    const kn_word_depthwise *words = kn_depthwise_kernel_for(src_type, weights);
+    return faster(
+        (method){kn_direct_plan, kn_word_cycles(g, packing, src_type, weights->type), false},
+        (method){kn_grouped_plan, words ? kn_grouped_cycles(g, words) : INFINITY, true});
 }
 
 static candidate in_words(kn_packing packing, const kn_geometry *g, kilnn_type src_type,
@@ -111,7 +127,7 @@ kn_packing kn_choose_packing(const kn_conv_problem *p, const kn_geometry *g, kil
         return best.packing;
     }
     if (fits_f32 && g->in_channels > 0 && g->out_channels > 0 && kn_output_pixels(g) > 0)
-        best = in_f32(panels, g, are_floats && p->algorithm != KILNN_CONV_DIRECT);
+        best = in_f32(panels, g, src_type, are_floats && p->algorithm != KILNN_CONV_DIRECT);
     best.packing.stored = type == KILNN_F32 ? KILNN_NO_TYPE : KILNN_F32;
     if (!has_words || (is_depthwise(g) && best.cycles < INFINITY))
         return best.packing;
@@ -122,50 +138,82 @@ kn_packing kn_choose_packing(const kn_conv_problem *p, const kn_geometry *g, kil
 }
 
 // These add the same terms in the same order, so any of them may run.
-static method fastest_plain_method(const kn_sliding_plan *plan) {
-    const kn_geometry *g = &plan->geometry;
-    method best = plan->packing.form == KN_PACKED_CHANNELWISE
-                      ? (method){kn_depthwise_plan, kn_depthwise_cycles(g)}
-                      : (method){kn_direct_plan, kn_direct_cycles(g)};
+static method fastest_in_order(const kn_sliding_plan *plan, const kn_geometry *g) {
+    const method pointwise = {kn_pointwise_plan, kn_pointwise_cycles(plan, g), false};
+    if (plan->words)
+        return faster((method){kn_direct_plan,
+                               kn_word_cycles(g, &plan->packing, kn_src_type(plan),
+                                              kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS)->type),
+                               false},
+                      pointwise);
+    const method best = plan->packing.form == KN_PACKED_CHANNELWISE
+                            ? (method){kn_depthwise_cell_plan, kn_depthwise_cell_cycles(g), false}
+                            : (method){kn_direct_plan, kn_direct_cycles(g), false};
     if (plan->kernel_type != KILNN_F32)
         return best;
-    const method others[] = {{kn_planar_plan, kn_planar_cycles(g)},
-                             {kn_pointwise_plan, kn_pointwise_cycles(plan)}};
-    for (int i = 0; i < KN_COUNT_OF(others); i++)
-        best = others[i].cycles < best.cycles ? others[i] : best;
+    return faster(faster(best, (method){kn_planar_plan, kn_planar_cycles(g), false}), pointwise);
+}
+
+static method fastest_sliding(const kn_sliding_plan *plan, const kn_geometry *g) {
+    const kilnn_type src_type = kn_src_type(plan);
+    const kn_word_depthwise *words =
+        kn_depthwise_kernel_for(src_type, kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS));
+    method best = {NULL, INFINITY, false};
+    if (plan->words)
+        return words ? (method){kn_grouped_plan, kn_grouped_cycles(g, words), true} : best;
+    if (plan->kernel_type == KILNN_F32 && plan->packing.form != KN_PACKED_SCATTER)
+        best = sliding_in_f32(g, src_type, plan->packing.form == KN_PACKED_CHANNELWISE);
+    if (!words || plan->packing.form != KN_PACKED_CHANNELWISE)
+        return best;
+    // The others are not charged for converting, so this gets it as a discount.
+    return faster(best,
+                  (method){kn_depthwise_plan,
+                           kn_depthwise_cycles(g, words) - converting_cycles(g, src_type), true});
+}
+
+static method fastest_plain_method(const kn_sliding_plan *plan) {
+    const kn_geometry *g = &plan->geometry, judged = kn_judged_geometry(g);
+    const double images = kn_output_pixels(g) / kn_output_pixels(&judged);
+    method best = fastest_sliding(plan, &judged);
+    if (best.cycles == INFINITY)
+        return fastest_in_order(plan, g);
+    const method in_order = fastest_in_order(plan, &judged);
+    if (in_order.cycles <= best.cycles)
+        return images == 1 ? in_order : fastest_in_order(plan, g);
+    best.cycles +=
+        best.reads_src_type && !plan->words ? converting_cycles(&judged, kn_src_type(plan)) : 0;
+    best.cycles *= images;
     return best;
 }
 
-// In bf16 the kernels on words have bits of their own, so the batch's size must not decide.
-static bool suits_depthwise_words(const kn_sliding_plan *plan) {
-    if (plan->packing.form != KN_PACKED_CHANNELWISE || !plan->packing.stored)
-        return false;
-    kn_geometry one = plan->geometry;
-    one.axes[KN_BATCH].input = one.axes[KN_BATCH].output = 1;
-    const double cycles = kn_depthwise_word_cycles(plan, &one);
-    return cycles < INFINITY && (plan->kernel_type == KILNN_S32 ||
-                                 cycles < fmin(kn_depthwise_cycles(&one), kn_planar_cycles(&one)) +
-                                              converting_cycles(&one, kn_src_type(plan)));
+static void set_kernel_type(kn_sliding_plan *plan, kilnn_type type) {
+    plan->kernel_type = type;
+    plan->tail.stores =
+        type == KILNN_F32    ? KN_STORES_F32
+        : type == KILNN_BF16 ? KN_STORES_FLOATS
+        : type == KILNN_S32 || kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS)->type == KILNN_S16
+            ? KN_STORES_SUMS
+            : KN_STORES_BYTES;
 }
 
 void kn_choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
     const kn_geometry *g = &plan->geometry;
     const kn_packing *packing = &plan->packing;
     const bool has_scales = plan->tail.weights_slot != KN_NO_SLOT;
-    method best = {NULL, INFINITY};
-    if (plan->words)
-        best = fastest_on_words(g, packing, kn_src_type(plan),
-                                kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS));
-    else if (suits_depthwise_words(plan))
-        best = (method){kn_depthwise_plan_in_words, kn_depthwise_word_cycles(plan, g)};
-    else if (packing->form == KN_PACKED_SCATTER)
-        best = (method){kn_scatter_plan, kn_scatter_cycles(g)};
+    if (packing->depth > 1)
+        plan->words = kn_word_gemm_for(kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS)->type);
+    set_kernel_type(plan, plan->words                    ? plan->words->a_type
+                          : packing->stored == KILNN_S32 ? KILNN_S32
+                                                         : KILNN_F32);
+    method best = {NULL, INFINITY, false};
+    if (packing->form == KN_PACKED_SCATTER)
+        best = (method){kn_scatter_plan, kn_scatter_cycles(g), false};
     else if (packing->winograd_form && algorithm != KILNN_CONV_DIRECT && !has_scales)
-        best = (method){kn_winograd_plan, kn_winograd_cycles(g, packing->winograd_form)};
-    if (!best.plan || best.cycles == INFINITY)
+        best = (method){kn_winograd_plan, kn_winograd_cycles(g, packing->winograd_form), false};
+    if (best.cycles == INFINITY)
         best = fastest_plain_method(plan);
-    else if (plan->words && kn_pointwise_cycles(plan) < best.cycles)
-        best = (method){kn_pointwise_plan, kn_pointwise_cycles(plan)};
+    if (best.reads_src_type)
+        set_kernel_type(plan, kn_src_type(plan));
     plan->base.cycles = best.cycles;
     best.plan(plan);
 }

@@ -74,18 +74,6 @@ static kilnn_status check_zero_points(const kn_run *run) {
     return kn_check_zero_points(run, KN_SLOT_WEIGHTS);
 }
 
-static void choose_kernels(kn_sliding_plan *plan, kilnn_type weights) {
-    plan->kernel_type = plan->packing.stored == KILNN_S32 ? KILNN_S32 : KILNN_F32;
-    if (plan->packing.depth > 1) {
-        plan->words = kn_word_gemm_for(weights);
-        plan->kernel_type = plan->words->a_type;
-    }
-    if (plan->kernel_type == KILNN_S32 || (plan->words && weights == KILNN_S16))
-        plan->tail.stores = KN_STORES_SUMS;
-    else if (plan->words)
-        plan->tail.stores = weights == KILNN_BF16 ? KN_STORES_FLOATS : KN_STORES_BYTES;
-}
-
 static void plan_work(kn_sliding_plan *plan, const kn_conv_problem *p) {
     const bool transposed = plan->geometry.transposed;
     const kilnn_tensor *weights = kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
@@ -106,7 +94,6 @@ static void plan_work(kn_sliding_plan *plan, const kn_conv_problem *p) {
                                      .groups = plan->geometry.groups,
                                      .transposed = transposed};
     plan->shape = kn_packed_shape_of(weights, plan->packing);
-    choose_kernels(plan, weights->type);
     kn_choose_method(plan, p->algorithm);
     if (has_terms)
         kn_plan_weights(plan);

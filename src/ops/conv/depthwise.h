@@ -1,20 +1,30 @@
-// What the methods share that run on the depthwise kernels.
+// What the methods share whose vectors run across groups.
 #ifndef KN_OPS_CONV_DEPTHWISE_H
 #define KN_OPS_CONV_DEPTHWISE_H
 
 #include "kernels/depthwise_words.h"
+#include "ops/conv/lines.h"
 #include "ops/conv/methods.h"
 
-// Whether the 3x3 kernels apply.
-bool kn_depthwise_is_3x3(const kn_geometry *geometry);
-
-// The kernel on words for these types, if this CPU has one; and the one that a plan has chosen.
+// The kernels on words for these types, if this CPU has them; and those that a plan has chosen.
 const kn_word_depthwise *kn_depthwise_kernel_for(kilnn_type src_type, const kilnn_tensor *weights);
 const kn_word_depthwise *kn_depthwise_kernel_of(const kn_sliding_plan *plan);
-// The input's pixels with their padding; infinite if staging that would not pay.
-double kn_staged_pixels(const kn_geometry *geometry, int64_t most_reach);
-// Puts the weights of some channels at the plan's at.state, as words along `axis`.
-void kn_prepare_depthwise_words(const kn_sliding_work *work, int64_t channel, int64_t count,
-                                int axis);
+
+static inline const kn_slide_kernel *kn_slide_kernel_for(const kn_word_depthwise *words) {
+    return words ? &words->slide : kn_slide_f32();
+}
+
+// Cuts the groups into units of whole `granule`s and at most `most` groups, and the pixels into
+// tiles. Reserves the target.
+void kn_cut_groups(kn_sliding_plan *plan, int64_t granule, int64_t most);
+
+// Whether the work's unit is not that of the item before, whose prepared weights would serve.
+static inline bool kn_changes_unit(const kn_sliding_work *work) {
+    return work->items_done == 0 || work->plan->units > 1;
+}
+
+// Whether the 3x3 kernels apply; and their work on the first `count` channels of a unit.
+bool kn_depthwise_is_3x3(const kn_geometry *geometry);
+void kn_depthwise_3x3(const kn_sliding_work *work, int64_t channel, int64_t count);
 
 #endif

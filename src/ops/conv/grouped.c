@@ -1,99 +1,95 @@
-// Convolution of bytes or bf16 in groups with so few output channels that several fill a vector.
-//
-// The source is staged once more, so that each lane finds the words of its own group. The depthwise
-// kernel then adds the same terms as the direct method would, in the same order.
-#include "ops/conv/depthwise.h"
-
+// Convolution in groups with so few output channels that a vector holds several of them. Each lane
+// picks the inputs of its own group out of one load: in f32, or in words of bytes or bf16.
 #include "kernels/gemm.h"
+#include "kernels/move.h"
+#include "ops/conv/depthwise.h"
 
 #include <math.h>
 
 enum {
-    VECTORS = 2, // of output channels in a unit
-    DEALT_WORDS = 16384,
-    MOST_REACH = 64
+    MOST_TERMS = 4096
 };
 
-static int64_t unit_lanes(void) {
-    return VECTORS * kn_gemm()->lanes;
+static int64_t input_words(const kn_geometry *g, const kn_word_depthwise *words) {
+    return g->in_channels / (words ? words->depth : 1);
 }
 
-double kn_grouped_cycles(const kn_geometry *g, kilnn_type src_type, const kilnn_tensor *weights) {
-    const kn_word_depthwise *kernel = kn_depthwise_kernel_for(src_type, weights);
+// The groups in a vector: its lanes hold their outputs, and an input of each.
+static int64_t groups_together(const kn_geometry *g, const kn_word_depthwise *words) {
     const int64_t lanes = kn_gemm()->lanes;
-    if (!kernel || g->transposed || g->out_channels == 0 || 2 * g->out_channels > lanes ||
-        lanes % g->out_channels != 0 || g->in_channels % kernel->depth != 0 ||
-        g->in_channels > g->out_channels * kernel->depth)
+    return kn_min(kn_min(lanes / g->out_channels, (lanes - 1) / input_words(g, words) + 1),
+                  g->groups);
+}
+
+static kn_lines choose_lines(const kn_geometry *g, const kn_word_depthwise *words) {
+    const kn_slide_costs costs = {0.6, 1.1, (double)input_words(g, words)};
+    return kn_choose_lines(g, kn_slide_kernel_for(words), KN_SLIDE_GROUPS, costs,
+                           kn_ceil_div(g->groups, groups_together(g, words)));
+}
+
+double kn_grouped_cycles(const kn_geometry *g, const kn_word_depthwise *words) {
+    const int64_t terms = kn_saturating_mul(kn_tap_count(g), g->in_channels);
+    if (g->in_channels == 0 || g->out_channels == 0 || g->out_channels > kn_gemm()->lanes ||
+        terms > MOST_TERMS || (words && g->in_channels % words->depth != 0) ||
+        groups_together(g, words) < 2)
         return INFINITY;
-    const double words = (double)g->in_channels / kernel->depth;
-    const double per_vector = kn_output_pixels(g) * (0.65 * words * (double)kn_tap_count(g) + 3) +
-                              (1 + 3 * words) * kn_staged_pixels(g, MOST_REACH);
-    return per_vector * (double)kn_ceil_div(g->groups * g->out_channels, lanes) +
-           kn_staging_cycles(g);
+    const double dealing =
+        (double)g->groups * (20 + 2 * (double)(kn_tap_count(g) * input_words(g, words)));
+    return choose_lines(g, words).cycles + dealing + kn_staging_cycles(g);
+}
+
+// Puts the panels of a vector's groups side by side: vector, tap, word, lane.
+static void deal(kn_slide *slide, const kn_sliding_work *work, int64_t first, int64_t groups) {
+    const kn_sliding_plan *plan = work->plan;
+    const int64_t lanes = kn_gemm()->lanes, taps = plan->shape.runs, words = slide->in_channels;
+    float *filter = (float *)(work->scratch + plan->at.state);
+    slide->channel_step = lanes;
+    slide->group_step = taps * words * lanes;
+    slide->tap_step = plan->flips_kernel ? -words * lanes : words * lanes;
+    slide->weights = filter + (plan->flips_kernel ? (taps - 1) * words * lanes : 0);
+    for (int64_t i = 0; i < groups && kn_changes_unit(work); i++) {
+        const kn_panel panel = kn_panel_at(work, first + i, 0);
+        kn_move()->copy_rows(
+            filter + i / slide->groups * slide->group_step + i % slide->groups * panel.columns,
+            panel.data + (plan->flips_kernel ? (taps - 1) * panel.tap_step : 0),
+            &(kn_row_copy){taps * words, panel.columns, lanes, 1, panel.channel_step, 1},
+            sizeof(float));
+    }
 }
 
 static void do_unit(kn_sliding_work *work, int64_t unit) {
     const kn_sliding_plan *plan = work->plan;
     const kn_geometry *g = &plan->geometry;
-    const kn_word_depthwise *kernel = kn_depthwise_kernel_of(plan);
-    const int64_t channel = unit * plan->unit_channels,
-                  count = kn_min(plan->unit_channels, g->groups * g->out_channels - channel);
-    const int64_t first = channel / g->out_channels, groups = count / g->out_channels,
-                  words = plan->shape.run_words;
-    const kn_panel panel = kn_panel_at(work, first, 0);
-    const kn_image dense = kn_stage_densely(work, first * g->in_channels, groups * g->in_channels);
-    const kn_dealing dealing = {.group_lanes = g->out_channels,
-                                .words = words,
-                                .groups = groups,
-                                .pixels = kn_volume(KN_PLACE_AXES, work->input_box.size),
-                                .src = dense.elements,
-                                .src_coding = work->operands->staged,
-                                .dealt = (uint32_t *)(work->scratch + plan->at.staged),
-                                .taps = plan->shape.runs,
-                                .weights = panel.words,
-                                .tap_step = panel.tap_step,
-                                .group_step = plan->shape.matrix_bytes / (int64_t)sizeof(uint32_t),
-                                .filter = (uint32_t *)(work->scratch + plan->at.state)};
-    kernel->deal(&dealing);
-    work->source.elements = dealing.dealt;
-    kn_open_target(work, channel);
-    kn_cell cell;
-    kn_product product;
-    kn_first_cell(kn_cells_of(work), &cell);
-    kn_cell_product(work, &cell, &product);
-    kn_segment *rows = kn_cells_of(work)->segments, *next = rows + product.segment_count;
-    const int64_t together = g->axes[KN_WIDTH].dilation == 1 ? g->axes[KN_WIDTH].kernel : 1;
-    product.segments = next;
-    for (const kn_segment *row = rows; row < product.segments; row++)
-        for (int64_t tap = 0; tap < row->count; tap += together)
-            *next++ = (kn_segment){row->a + tap * product.a_step, (row->b + tap) * words,
-                                   together * words};
-    product.segment_count = next - product.segments;
-    product.columns = count;
-    product.a_step = unit_lanes();
-    product.b_data = dealing.filter;
-    product.b_step = plan->shape.runs * words + 1;
-    kernel->multiply(&product, product.segment_count);
-    kn_close_target(work, channel, count);
+    const kn_word_depthwise *words = kn_depthwise_kernel_of(plan);
+    const int64_t first = unit * plan->unit_channels / g->out_channels,
+                  groups = kn_min(plan->unit_channels / g->out_channels, g->groups - first);
+    kn_slide slide = {.lanes = KN_SLIDE_GROUPS,
+                      .columns = groups * g->out_channels,
+                      .groups = groups_together(g, words),
+                      .in_channels = input_words(g, words),
+                      .out_channels = g->out_channels};
+    deal(&slide, work, first, groups);
+    kn_open_source(work, first * g->in_channels, groups * g->in_channels);
+    kn_open_target(work, first * g->out_channels);
+    kn_slide_tile(work, kn_slide_kernel_for(words), &slide);
+    kn_close_target(work, first * g->out_channels, slide.columns);
 }
 
 void kn_grouped_plan(kn_sliding_plan *plan) {
-    static const kn_sliding_method method = {kn_cells_start_tile, do_unit, false};
-    const kn_geometry *g = &plan->geometry;
-    const int64_t words = plan->shape.run_words;
-    int64_t sizes[KN_PLACE_AXES], *bytes = &plan->base.thread_bytes;
-    plan->kernel_type = kn_src_type(plan);
-    plan->lists_all_rows = true;
-    plan->padded_axes = KN_PLACE_AXES - KN_DEPTH;
-    kn_cut_channels(plan, 1, g->groups * g->out_channels, unit_lanes());
-    kn_tile_pixels_with_halo(&plan->tiling, g, DEALT_WORDS / (words * unit_lanes()));
-    kn_tiling_largest(&plan->tiling, sizes);
-    kn_cells_reserve(plan, sizes);
-    kn_reserve_restaged_source(plan, unit_lanes() / g->out_channels * g->in_channels,
-                               words * unit_lanes(), sizeof(uint32_t));
+    static const kn_sliding_method method = {NULL, do_unit, false};
+    const kn_geometry *g = &plan->geometry, judged = kn_judged_geometry(g);
+    const kn_word_depthwise *words = kn_depthwise_kernel_of(plan);
+    const int64_t together = groups_together(g, words),
+                  vector_bytes = kn_tap_count(g) * input_words(g, words) * kn_gemm()->lanes *
+                                 (int64_t)sizeof(float);
+    kn_cut_groups(plan, together, kn_max(kn_process.cpu.l2_bytes / 4 / vector_bytes, 1) * together);
+    kn_plan_lines(plan, choose_lines(&judged, words));
+    const int64_t groups = plan->unit_channels / g->out_channels;
+    kn_reserve_source(plan, groups * g->in_channels);
     plan->at.state =
-        kn_reserve(bytes, (plan->shape.runs * words + 1) * unit_lanes(), sizeof(uint32_t));
-    kn_reserve_target(plan);
+        kn_reserve(&plan->base.thread_bytes, kn_ceil_div(groups, together), vector_bytes);
     plan->method = &method;
-    plan->base.kernel = plan->kernel_type == KILNN_BF16 ? "grouped_bf16" : "grouped_int8";
+    plan->base.kernel = !words                            ? "grouped"
+                        : plan->kernel_type == KILNN_BF16 ? "grouped_bf16"
+                                                          : "grouped_int8";
 }

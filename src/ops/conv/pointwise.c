@@ -18,11 +18,11 @@ static bool is_pointwise(const kn_geometry *g) {
     return g->in_channels > 0;
 }
 
-double kn_pointwise_cycles(const kn_sliding_plan *plan) {
-    if (!is_pointwise(&plan->geometry) || kn_src_type(plan) != plan->kernel_type ||
+double kn_pointwise_cycles(const kn_sliding_plan *plan, const kn_geometry *geometry) {
+    if (!is_pointwise(geometry) || kn_src_type(plan) != plan->kernel_type ||
         kn_is_in(plan->kernel_type, KN_INTEGERS))
         return INFINITY;
-    kn_geometry g = plan->geometry;
+    kn_geometry g = *geometry;
     kn_geometry_join_axes(&g);
     kn_tail tail = plan->tail;
     tail.kernels_activate = true;

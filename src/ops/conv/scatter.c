@@ -60,9 +60,7 @@ double kn_scatter_cycles(const kn_geometry *g) {
     if (!g->transposed || g->in_channels == 0 || g->out_channels >= kn_gemm()->panel_columns ||
         column_count(g) > MOST_COLUMNS)
         return INFINITY;
-    // Judged on one image, so that the batch's size cannot change the method.
-    kn_geometry one = *g;
-    one.axes[KN_BATCH].input = one.axes[KN_BATCH].output = 1;
+    const kn_geometry one = kn_one_image(g);
     kn_tiling tiling;
     int64_t sizes[KN_PLACE_AXES];
     choose_tiling(&tiling, &one);

@@ -26,6 +26,13 @@ typedef struct kn_sliding_method {
     bool opens_panels; // a unit is one panel, which it gets from kn_open_panel
 } kn_sliding_method;
 
+// See lines.h.
+typedef struct kn_lines {
+    int axis;
+    int64_t period, input_step, jump;
+    double cycles;
+} kn_lines;
+
 struct kn_sliding_plan {
     kilnn_plan base;
     kn_geometry geometry;
@@ -57,6 +64,7 @@ struct kn_sliding_plan {
     kilnn_type kernel_type;    // in which the kernels read src
     int64_t zero_points_at;
     bool flips_kernel;
+    kn_lines lines;
     int64_t chunks; // into which the direct method cuts each sum
     struct kn_winograd_blocks {
         kn_winograd_shape shape;
@@ -120,6 +128,13 @@ static inline kilnn_type kn_src_type(const kn_sliding_plan *plan) {
     return kn_plan_tensor(&plan->base, KN_SLOT_SRC)->type;
 }
 
+// Methods that differ in their bits are judged on this, so that the batch's size cannot decide.
+static inline kn_geometry kn_one_image(const kn_geometry *geometry) {
+    kn_geometry one = *geometry;
+    one.axes[KN_BATCH].input = one.axes[KN_BATCH].output = 1;
+    return one;
+}
+
 // Of what the kernels write, as far as its width goes.
 static inline kilnn_type kn_target_type(const kn_sliding_plan *plan) {
     return plan->tail.writes_dst ? kn_plan_tensor(&plan->base, KN_SLOT_DST)->type : KILNN_F32;
@@ -142,14 +157,12 @@ kilnn_status kn_sliding_new(const char *operation, const kn_geometry *geometry, 
 // the target.
 void kn_cut_channels(kn_sliding_plan *plan, int64_t groups, int64_t channels, int64_t most);
 void kn_reserve_source(kn_sliding_plan *plan, int64_t channels);
-// For a method that stages twice: densely, and from there with this pitch.
-void kn_reserve_restaged_source(kn_sliding_plan *plan, int64_t channels, int64_t pitch,
-                                int64_t element_bytes);
+// For a method that stages whatever src's layout, with this pitch.
+void kn_reserve_staged_source(kn_sliding_plan *plan, int64_t channels, int64_t pitch);
 void kn_reserve_target(kn_sliding_plan *plan);
 
 // Running. The layouts of source and target are set before start_tile, and their data by these.
 void kn_open_source(kn_sliding_work *work, int64_t channel, int64_t count);
-kn_image kn_stage_densely(kn_sliding_work *work, int64_t channel, int64_t count);
 void kn_open_target(kn_sliding_work *work, int64_t channel);
 void kn_close_target(const kn_sliding_work *work, int64_t channel, int64_t count);
 // Takes the tile's results for some channels through the tail to dst.

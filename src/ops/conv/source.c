@@ -17,7 +17,7 @@ static bool spreads(const kn_sliding_plan *plan) {
     return plan->packing.joins_taps && plan->words->spread && plan->shape.run_terms % 2 != 0;
 }
 
-static int64_t reserve_pixels(kn_sliding_plan *plan, int64_t pitch, int64_t element_bytes) {
+static int64_t reserve_pixels(kn_sliding_plan *plan, int64_t pitch) {
     const kn_geometry *g = &plan->geometry;
     int64_t sizes[KN_PLACE_AXES], elements = pitch;
     kn_tiling_largest(&plan->tiling, sizes);
@@ -27,35 +27,28 @@ static int64_t reserve_pixels(kn_sliding_plan *plan, int64_t pitch, int64_t elem
                                                    : kn_inputs_for(g, a, sizes[a]));
     // Joined taps may read a word's worth past the last pixel.
     return kn_reserve(&plan->base.thread_bytes, kn_saturating_add(elements, plan->packing.depth),
-                      element_bytes);
+                      kn_type_bytes(plan->kernel_type));
 }
 
-void kn_reserve_restaged_source(kn_sliding_plan *plan, int64_t channels, int64_t pitch,
-                                int64_t element_bytes) {
+void kn_reserve_staged_source(kn_sliding_plan *plan, int64_t channels, int64_t pitch) {
     plan->staged_channels = channels;
     plan->staged_pitch = pitch;
-    plan->at.staged = reserve_pixels(plan, pitch, element_bytes);
-    plan->at.dense = reserve_pixels(plan, channels, kn_type_bytes(plan->kernel_type));
+    plan->at.staged = reserve_pixels(plan, pitch);
 }
 
 void kn_reserve_source(kn_sliding_plan *plan, int64_t channels) {
     const kn_geometry *g = &plan->geometry;
-    const int64_t bytes = kn_type_bytes(plan->kernel_type);
+    const int64_t depth = plan->words ? plan->packing.depth : 1;
     if (channels == 0 || (!plan->padded_axes && !kn_must_stage(plan) &&
                           (kn_is_channels_last(g->src_strides) || channels == 1)))
         return;
-    if (spreads(plan)) {
-        kn_reserve_restaged_source(plan, channels,
-                                   kn_ceil_div(plan->shape.run_terms + 1, g->axes[KN_WIDTH].stride),
-                                   bytes);
-        return;
-    }
-    plan->staged_channels = channels;
-    plan->staged_pitch = !plan->words ? kn_pixel_pitch(channels)
-                         : plan->packing.joins_taps
-                             ? channels
-                             : kn_pixel_pitch(plan->shape.run_words) * plan->packing.depth;
-    plan->at.staged = reserve_pixels(plan, plan->staged_pitch, bytes);
+    if (spreads(plan))
+        plan->at.dense = reserve_pixels(plan, channels);
+    kn_reserve_staged_source(
+        plan, channels,
+        spreads(plan) ? kn_ceil_div(plan->shape.run_terms + 1, g->axes[KN_WIDTH].stride)
+        : plan->packing.joins_taps ? channels
+                                   : kn_pixel_pitch(kn_ceil_div(channels, depth)) * depth);
 }
 
 void kn_find_source(kn_sliding_work *work) {
@@ -108,19 +101,18 @@ static void stage(const kn_sliding_work *work, const kn_image *image, int64_t ch
             kn_coded_at(src_from(work, channel), kn_place_offset(box.start, strides)), strides);
 }
 
-kn_image kn_stage_densely(kn_sliding_work *work, int64_t channel, int64_t count) {
+static kn_image stage_densely(kn_sliding_work *work, int64_t channel, int64_t count) {
     kn_image dense = {.elements = work->scratch + work->plan->at.dense};
     kn_lay_out(&dense, work->plan->geometry.src_strides, &work->input_box,
                work->plan->staged_channels);
     stage(work, &dense, channel, count);
-    work->source_channel = channel;
     return dense;
 }
 
 static void stage_spread(kn_sliding_work *work, int64_t channel, int64_t count) {
     const kn_sliding_plan *plan = work->plan;
     const int64_t stride = plan->geometry.axes[KN_WIDTH].stride;
-    const kn_image dense = kn_stage_densely(work, channel, count);
+    const kn_image dense = stage_densely(work, channel, count);
     const kn_spreading spreading = {kn_volume(KN_WIDTH, work->input_box.size),
                                     work->source.strides[KN_HEIGHT],
                                     dense.strides[KN_HEIGHT],

@@ -1,0 +1,361 @@
+// The loops of slide.h, in a kernel file that has first defined:
+//
+//   SLIDE_TYPE                  of src; KILNN_U8 stands for both bytes
+//   add_words(sums, a, b)
+//
+// and that then defines start_tile and add_pass, which are declared here.
+#ifndef KN_KERNELS_SLIDE_TILES_H
+#define KN_KERNELS_SLIDE_TILES_H
+
+#include "kernels/ahead.h"
+#include "kernels/finish_coded.h"
+#include "kernels/slide.h"
+#include "simd/row_lanes.h"
+
+enum {
+    SLIDE_OUTPUTS = IS_PORTABLE ? 4 : VEC_REGISTERS / 2,
+    SLIDE_TAPS = IS_PORTABLE ? 3 : VEC_REGISTERS > 16 ? 7 : 5,
+    SLIDE_INPUTS = SLIDE_OUTPUTS + SLIDE_TAPS - 1
+};
+
+// These are constants where a body is inlined.
+typedef struct slide_form {
+    kn_slide_lanes lanes;
+    bool partial; // some lanes of an input must not be read
+} slide_form;
+
+// Some outputs of one vector of columns.
+typedef struct slide_tile {
+    int64_t first;
+    int outputs;
+    int read_lanes, lanes;
+    int64_t src, weights, dst;
+    int64_t channel; // of the first lane
+    int64_t place;   // in a row, beyond that which the first column reads
+} slide_tile;
+
+// A tile's registers.
+typedef struct slide_state {
+    vec sums[SLIDE_OUTPUTS];
+    int64_t src_bytes, tap_step; // from one input and one tap to the next
+    uint32_t present, needed;    // a bit for each input of the run
+    int read_lanes;
+    vec_part parts[2];
+    ivec places;
+    // For bytes: what turns them into the instruction's, the zero point, and its share of each sum.
+    ivec flip;
+    vec zero, surplus;
+    bool has_surplus;
+    const char *padding;
+} slide_state;
+
+KN_INLINE void start_tile(const kn_slide *s, slide_state *state, vec *padding);
+KN_INLINE void add_pass(slide_form form, int taps, const char *from, const float *weights,
+                        slide_state *state);
+
+KN_INLINE bool is_row(slide_form form) {
+    return form.lanes == KN_SLIDE_ROW || form.lanes == KN_SLIDE_ROW_BY_2;
+}
+
+KN_INLINE vec load_input(slide_form form, const char *from, const slide_state *state) {
+    const vec value = vec_load_if(form.partial, (const float *)from, state->parts[0]);
+#ifdef VEC_HAS_ROW_LANES
+    if (form.lanes == KN_SLIDE_ROW_BY_2)
+        return vec_evens(
+            value, vec_load_if(form.partial, (const float *)from + VEC_LANES, state->parts[1]));
+#endif
+    if (form.lanes != KN_SLIDE_GROUPS)
+        return vec_held(value);
+    return (vec)((ivec)vec_permute(value, state->places) ^ state->flip);
+}
+
+// A pass in which each word is one input.
+KN_INLINE void add_taps(slide_form form, int taps, const char *from, const float *weights,
+                        slide_state *state) {
+    vec kept[SLIDE_TAPS];
+    FOR_UP_TO (t, taps, SLIDE_TAPS) {
+        kept[t] = is_row(form) ? vec_splat(*weights)
+                               : vec_load_if(form.partial && form.lanes == KN_SLIDE_CHANNELS,
+                                             weights, state->parts[0]);
+        weights += state->tap_step;
+        KN_OPAQUE(weights);
+    }
+    if (SLIDE_TYPE == KILNN_U8 && state->has_surplus)
+        FOR_UP_TO (t, taps, SLIDE_TAPS)
+            state->surplus = add_words(state->surplus, state->zero, kept[t]);
+    uint32_t present = state->present, needed = SLIDE_TYPE == KILNN_U8 ? state->needed : present;
+    KN_OPAQUE(present);
+    KN_OPAQUE(needed);
+    FOR_UP_TO (i, SLIDE_OUTPUTS + taps - 1, SLIDE_INPUTS) {
+        from += i ? state->src_bytes : 0;
+        KN_OPAQUE(from);
+        vec value = state->zero;
+        if (__builtin_expect(present >> i & 1, 1))
+            value = load_input(form, from, state);
+        else if (needed < 1U << i)
+            return;
+        else if (!state->has_surplus)
+            continue;
+        FOR_UP_TO (t, taps, SLIDE_TAPS)
+            if (i >= t && i - t < SLIDE_OUTPUTS)
+                state->sums[i - t] = add_words(state->sums[i - t], value, kept[t]);
+    }
+}
+
+// Whether a vector's groups have too many inputs for one load, which then moves with the channel.
+KN_INLINE bool has_wide_groups(const kn_slide *s) {
+    return s->groups * s->in_channels > VEC_LANES;
+}
+
+// The inner loop reads the same cache lines again and again.
+KN_INLINE void add_group_pass(const kn_slide *s, slide_form form, int taps, const char *from,
+                              const float *weights, slide_state *state) {
+    const ivec places = state->places;
+    const bool moves = has_wide_groups(s);
+    for (int64_t left = s->in_channels; left > 0; left--, weights += s->channel_step) {
+        add_pass(form, taps, from, weights, state);
+        from += moves * sizeof(float);
+        state->places += !moves;
+    }
+    state->places = places;
+}
+
+KN_INLINE void add_run(const kn_slide *s, const slide_tile *tile, slide_form form, int taps,
+                       const kn_tap_run *run, slide_state *state) {
+    if (taps > SLIDE_TAPS)
+        return;
+    const int64_t bytes = kn_type_bytes(SLIDE_TYPE);
+    const char *from = (const char *)s->src + (tile->src + run->src) * bytes;
+    const float *weights = s->weights + tile->weights + run->weights;
+    const kn_tap_pass *end = s->passes + s->pass_count;
+    for (int64_t left = is_row(form) ? s->in_channels : 1; left > 0; left--) {
+        for (const kn_tap_pass *pass = s->passes; pass < end; pass++) {
+#ifdef VEC_HAS_ROW_LANES
+            FOR_UP_TO (half, is_row(form) && form.partial ? 2 : 0, 2)
+                state->parts[half] = vec_inside(
+                    state->places + (int32_t)pass->place + half * VEC_LANES, (int32_t)s->row_size);
+#endif
+            if (form.lanes == KN_SLIDE_GROUPS)
+                add_group_pass(s, form, taps, from + pass->src * bytes, weights + pass->weights,
+                               state);
+            else
+                add_pass(form, taps, from + pass->src * bytes, weights + pass->weights, state);
+        }
+        weights += s->channel_step;
+        from += s->src_channel_step * bytes;
+    }
+}
+
+KN_INLINE void store_pixel(const kn_finish *finish, vec scale, vec bias, kilnn_type type, char *to,
+                           vec sums, int lanes) {
+    if (SLIDE_TYPE == KILNN_U8)
+        sums = vec_from_ints((ivec)sums);
+    // The steps that are often absent stay branches: copies of the loop would not repay their size.
+    bool scales = SLIDE_TYPE == KILNN_U8 && finish->scales, caps = finish->high < __builtin_inff();
+    KN_OPAQUE(scales);
+    KN_OPAQUE(caps);
+    if (SLIDE_TYPE == KILNN_U8 && scales)
+        sums = vec_held(sums * scale);
+    sums = vec_max(vec_splat(finish->low), sums + bias);
+    if (caps)
+        sums = vec_held(vec_min(vec_splat(finish->high), sums));
+    store_vector(&finish->coding, type, to, sums, lanes);
+}
+
+KN_INLINE vec sum_of(const slide_state *state, int r) {
+    return (vec)((uvec)state->sums[r] - (uvec)state->surplus);
+}
+
+KN_INLINE vec load_factor(const float *values, float otherwise, const slide_tile *tile,
+                          bool is_shared) {
+    if (!values)
+        return vec_splat(otherwise);
+    return is_shared ? vec_splat(values[tile->channel])
+                     : vec_load_words(values + tile->channel, tile->lanes);
+}
+
+KN_INLINE void store_sums(const kn_slide *s, const slide_tile *tile, const vec *sums,
+                          kilnn_type type, int lanes) {
+    const kn_finish finish = s->finish;
+    const bool is_shared = SLIDE_TYPE == KILNN_F32 && s->lanes >= KN_SLIDE_ROW;
+    const vec scale = load_factor(finish.scales, 1, tile, is_shared),
+              bias = load_factor(finish.bias, -0.0F, tile, is_shared);
+    const int64_t step = s->dst_step;
+    void *dst = s->dst;
+    for (int64_t r = 0, count = tile->outputs, at = tile->dst; r < count; r++, at += step) {
+        char *to = kn_element_at(dst, type, at);
+        if (SLIDE_TYPE == KILNN_F32 && finish.addend)
+            store_pixel(&finish, scale, vec_load_words(finish.addend + at, lanes), type, to,
+                        sums[r] * scale + bias, lanes);
+        else if (type == KILNN_S32)
+            vec_store_words(to, sums[r], lanes);
+        else
+            store_pixel(&finish, scale, bias, type, to,
+                        SLIDE_TYPE == KILNN_F32 ? sums[r] * scale : sums[r], lanes);
+    }
+}
+
+KN_INLINE void store_as(const kn_slide *s, const slide_tile *tile, const vec *sums,
+                        kilnn_type type) {
+    if (!IS_PORTABLE && tile->lanes == VEC_LANES)
+        store_sums(s, tile, sums, type, VEC_LANES);
+    else
+        store_sums(s, tile, sums, type, tile->lanes);
+}
+
+static __attribute__((noinline)) void end_in_memory(const kn_slide *s, const slide_tile *tile,
+                                                    const vec *sums) {
+    if (SLIDE_TYPE == KILNN_F32 || s->finish.coding.type == KILNN_F32)
+        store_as(s, tile, sums, KILNN_F32);
+    else if (SLIDE_TYPE == KILNN_U8 && s->finish.coding.type == KILNN_NO_TYPE)
+        store_as(s, tile, sums, KILNN_S32);
+    else
+        store_as(s, tile, sums, SLIDE_TYPE);
+}
+
+// Without branches: absent steps are there as ones that change nothing.
+KN_INLINE void end_in_registers(const kn_slide *s, const slide_tile *tile, slide_form form,
+                                const slide_state *state, kilnn_type type) {
+    const int outputs = tile->outputs,
+              lanes = VEC_PARTS_ARE_FREE && form.partial ? tile->lanes : VEC_LANES;
+    const kn_coding coding = s->finish.coding;
+    const vec scale = SLIDE_TYPE == KILNN_U8 ? load_factor(s->finish.scales, 1, tile, false)
+                                             : vec_zero(),
+              bias = load_factor(s->finish.bias, -0.0F, tile, is_row(form)),
+              low = vec_splat(s->finish.low), high = vec_splat(s->finish.high);
+    const int64_t step = s->dst_step * kn_type_bytes(type);
+    char *to = kn_element_at(s->dst, type, tile->dst);
+    FOR_EACH (r, SLIDE_OUTPUTS) {
+        if (r > 0 && r == outputs)
+            return;
+        to += r ? step : 0;
+        KN_OPAQUE(to);
+        vec sums = sum_of(state, r);
+        if (SLIDE_TYPE == KILNN_U8)
+            sums = vec_held(vec_from_ints((ivec)sums) * scale);
+        store_vector(&coding, type, to, vec_clamp(sums + bias, low, high), lanes);
+    }
+}
+
+KN_INLINE void end_slide(const kn_slide *s, const slide_tile *tile, slide_form form,
+                         const slide_state *state) {
+    const kilnn_type type = SLIDE_TYPE == KILNN_F32 ? KILNN_F32 : s->finish.coding.type;
+    const bool is_rare =
+        SLIDE_TYPE == KILNN_F32 ? s->finish.scales || s->finish.addend : type == KILNN_NO_TYPE;
+    if (IS_PORTABLE || is_rare ||
+        (!VEC_PARTS_ARE_FREE && (tile->lanes < VEC_LANES || (form.partial && !is_row(form))))) {
+        vec kept[SLIDE_OUTPUTS];
+        FOR_EACH (r, SLIDE_OUTPUTS)
+            kept[r] = sum_of(state, r);
+        end_in_memory(s, tile, kept);
+    } else if (type == KILNN_F32) {
+        end_in_registers(s, tile, form, state, KILNN_F32);
+    } else {
+        end_in_registers(s, tile, form, state, SLIDE_TYPE);
+    }
+}
+
+KN_INLINE void multiply_tile(const kn_slide *s, const slide_tile *tile, slide_form form,
+                             const ivec *places) {
+    slide_state state = {.src_bytes = s->src_step * kn_type_bytes(SLIDE_TYPE),
+                         .tap_step = s->tap_step,
+                         .read_lanes = form.partial ? tile->read_lanes : VEC_LANES,
+                         .parts = {vec_first(tile->read_lanes)},
+                         .places =
+                             is_row(form) ? vec_lane_numbers() + (int32_t)tile->place : *places};
+    vec padding;
+    start_tile(s, &state, &padding);
+    for (const kn_tap_run *run = s->runs; run < s->runs + s->run_count; run++) {
+        const int64_t needed = tile->outputs + run->taps - 1,
+                      first = kn_max(run->first - tile->first, 0),
+                      end = kn_min(run->end - tile->first, needed);
+        if (first >= end)
+            continue;
+        state.present = (1U << end) - (1U << first);
+        state.needed = (1U << needed) - 1;
+        if (run->taps == 3)
+            add_run(s, tile, form, 3, run, &state);
+        else if (run->taps == 2)
+            add_run(s, tile, form, 2, run, &state);
+        else if (run->taps == 1)
+            add_run(s, tile, form, 1, run, &state);
+        else if (run->taps == 5)
+            add_run(s, tile, form, 5, run, &state);
+        else if (run->taps == 4)
+            add_run(s, tile, form, 4, run, &state);
+        else
+            add_run(s, tile, form, 7, run, &state);
+    }
+    end_slide(s, tile, form, &state);
+}
+
+typedef void tile_function(const kn_slide *, const slide_tile *, const ivec *);
+
+// Where masks cost nothing, the partial form serves for the whole one.
+#define WHOLE_OR(whole, partial) (VEC_PARTS_ARE_FREE ? (partial) : (whole))
+
+#define DEFINE_TILE(name, lanes, partial)                                                 \
+    static __attribute__((noinline)) void name(const kn_slide *s, const slide_tile *tile, \
+                                               const ivec *places) {                      \
+        multiply_tile(s, tile, (slide_form){lanes, partial}, places);                     \
+    }
+
+// A line is cut into tiles of even size.
+typedef struct slide_walk {
+    int64_t narrow, wider_end;
+    stream ahead;
+} slide_walk;
+
+// `repeats` is the number of vectors, times that of the planes or lines.
+KN_INLINE slide_walk start_walk(const kn_slide *s, int64_t repeats) {
+    const int64_t tiles = kn_ceil_div(s->outputs, SLIDE_OUTPUTS), narrow = s->outputs / tiles;
+    slide_walk walk = {.narrow = narrow, .wider_end = s->outputs % tiles * (narrow + 1)};
+    if (s->ahead.bytes)
+        walk.ahead = stream_from(s->src, s->ahead.offset, s->ahead.bytes / (tiles * repeats));
+    return walk;
+}
+
+KN_INLINE bool next_tile(const kn_slide *s, const slide_walk *walk, slide_tile *tile) {
+    tile->first += tile->outputs;
+    tile->outputs = (int)walk->narrow + (tile->first < walk->wider_end);
+    return tile->first < s->outputs;
+}
+
+// Each lane's group, times the inputs of one. This product is exact for lanes below 16.
+KN_INLINE ivec group_places(const kn_slide *s) {
+    const int32_t inverse = (int32_t)kn_ceil_div(256, s->out_channels);
+    return (vec_lane_numbers() * inverse >> 8) * (int32_t)s->in_channels;
+}
+
+// Channels are the innermost loop, so that memory is used in order.
+KN_INLINE void slide_channels(const kn_slide *s, bool has_groups, tile_function *whole,
+                              tile_function *partial) {
+    const int64_t lanes = has_groups ? s->groups * s->out_channels : VEC_LANES,
+                  inputs = has_groups ? s->groups * s->in_channels : VEC_LANES,
+                  all = has_groups ? s->columns / s->out_channels * s->in_channels : s->columns,
+                  moves = has_groups && has_wide_groups(s) ? s->in_channels - 1 : 0;
+    const int64_t depth = has_groups ? 4 / kn_type_bytes(SLIDE_TYPE) : 1;
+    const ivec places = has_groups ? group_places(s) : (ivec){0};
+    slide_walk walk = start_walk(s, s->lines * kn_ceil_div(s->columns, lanes));
+    for (int64_t line = 0; line < s->lines; line++) {
+        for (slide_tile tile = {0}; next_tile(s, &walk, &tile);) {
+            tile.src = s->src_origin + line * s->src_line_step + tile.first * s->src_step;
+            tile.dst = s->dst_origin + line * s->dst_line_step + tile.first * s->dst_step;
+            tile.weights = tile.channel = 0;
+            for (int64_t left = all; left > 0; left -= inputs) {
+                tile.lanes = (int)kn_min(s->columns - tile.channel, lanes);
+                tile.read_lanes = (int)kn_min(left - moves, VEC_LANES);
+                const bool is_whole = tile.read_lanes == VEC_LANES &&
+                                      (!VEC_PARTS_ARE_FREE || tile.lanes == VEC_LANES);
+                fetch_share(&walk.ahead);
+                (is_whole ? whole : partial)(s, &tile, &places);
+                tile.src += inputs * depth;
+                tile.weights += s->group_step;
+                tile.dst += lanes;
+                tile.channel += lanes;
+            }
+        }
+    }
+}
+
+#endif
