@@ -4,12 +4,13 @@
 
 KN_INLINE uvec join_word(char *to, const char *from, const kn_wording *w, int terms, int lanes,
                          int bytes, int depth) {
-    uvec word = (uvec)vec_load_bits(from, bytes, lanes);
-    FOR_UP_TO (j, terms - 1, 3) {
-        from += w->row_step * bytes;
-        word = bytes == 1 ? (uvec)vec_insert_bytes((ivec)word, j + 1, from, lanes)
-                          : word | (uvec)vec_load_bits(from, bytes, lanes) << 16;
-    }
+    const char *rows[4] = {0};
+    FOR_UP_TO (j, terms, 4)
+        rows[j] = from + j * w->row_step * bytes;
+    uvec word = (uvec)(bytes == 1 ? vec_stack_bytes(rows, terms, lanes)
+                                  : vec_load_bits(from, bytes, lanes));
+    if (bytes == 2 && terms > 1)
+        word |= (uvec)vec_load_bits(rows[1], bytes, lanes) << 16;
     if (bytes == 1 && w->type == KILNN_U8)
         word ^= (uvec)(vec_lane_numbers() < lanes) & 0x80808080 >> (32 - 8 * terms);
     if (bytes * depth == 4)

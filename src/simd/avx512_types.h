@@ -50,7 +50,7 @@ KN_INLINE ivec vec_load_byte_pairs(const void *from) {
 }
 #define VEC_STACKS_BYTES
 KN_INLINE ivec vec_stack_in_lanes(const char *const *rows, int row_count, int count) {
-    __m128i bytes[4];
+    __m128i bytes[4] = {0};
     FOR_UP_TO (i, row_count, 4)
         bytes[i] = VEC_IS_WHOLE(count) ? _mm_loadu_si128((const void *)rows[i])
                                        : _mm_maskz_loadu_epi8(vec_first(count), rows[i]);
