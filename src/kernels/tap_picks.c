@@ -114,8 +114,9 @@ KN_INLINE void do_line(kn_tap_kind kind, const kn_tap_block *b, tap_line line, i
         FOR_EACH (p, planes) {
             store_lanes(line.dst + p * b->dst_strides.plane + x, results[p].value, count);
             if (kind == KN_TAP_ARGMAX)
-                store_indices(b, line.index_offset + p * b->index_strides.plane + x,
-                              results[p].place, count);
+                store_indices(b->indices, b->index_bytes,
+                              line.index_offset + p * b->index_strides.plane + x, results[p].place,
+                              count);
         }
     }
 }
@@ -136,9 +137,5 @@ DEFINE_RUN(run_sum, KN_TAP_SUM)
 DEFINE_RUN(run_max, KN_TAP_MAX)
 DEFINE_RUN(run_argmax, KN_TAP_ARGMAX)
 
-KN_KERNELS(kn_tap_picks) = {{[KN_TAP_SUM] = run_sum,
-                             [KN_TAP_LONG_SUM] = run_sum,
-                             [KN_TAP_BLEND] = run_sum,
-                             [KN_TAP_MAX] = run_max,
-                             [KN_TAP_ARGMAX] = run_argmax},
-                            VEC_LANES};
+KN_KERNELS(kn_tap_picks) = {
+    {[KN_TAP_SUM] = run_sum, [KN_TAP_MAX] = run_max, [KN_TAP_ARGMAX] = run_argmax}, VEC_LANES};

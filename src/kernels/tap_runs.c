@@ -105,7 +105,8 @@ KN_INLINE void do_line(kn_tap_kind kind, const kn_tap_block *b, const chunking *
             else
                 store_lanes(to + p * b->dst_strides.plane, result.value, c->channels);
             if (kind == KN_TAP_ARGMAX)
-                store_indices(b, at + p * b->index_strides.plane, result.place, c->channels);
+                store_indices(b->indices, b->index_bytes, at + p * b->index_strides.plane,
+                              result.place, c->channels);
         }
     }
 }
@@ -123,13 +124,9 @@ KN_INLINE void do_block(kn_tap_kind kind, const kn_tap_block *b) {
         do_line(kind, b, &c, start_line(kind, b, plane, z, y), 1);
 }
 
-DEFINE_RUN(run_long_sum, KN_TAP_LONG_SUM)
+DEFINE_RUN(run_sum, KN_TAP_SUM)
 DEFINE_RUN(run_max, KN_TAP_MAX)
 DEFINE_RUN(run_argmax, KN_TAP_ARGMAX)
 
-KN_KERNELS(kn_tap_runs) = {{[KN_TAP_SUM] = run_long_sum,
-                            [KN_TAP_LONG_SUM] = run_long_sum,
-                            [KN_TAP_BLEND] = run_long_sum,
-                            [KN_TAP_MAX] = run_max,
-                            [KN_TAP_ARGMAX] = run_argmax},
-                           VEC_LANES};
+KN_KERNELS(kn_tap_runs) = {
+    {[KN_TAP_SUM] = run_sum, [KN_TAP_MAX] = run_max, [KN_TAP_ARGMAX] = run_argmax}, VEC_LANES};

@@ -2,53 +2,13 @@
 #ifndef KN_KERNELS_TAP_STEPS_H
 #define KN_KERNELS_TAP_STEPS_H
 
-#include "kernels/taps.h"
+#include "kernels/tap_rows.h"
 #include "simd/vec.h"
 
 #include <math.h>
 
-// A row of outputs.
-typedef struct tap_line {
-    const float *src;
-    float *dst;
-    int64_t index_offset; // of the line if indices are written, and of the plane if they are read
-    int64_t rows, place;
-    float divisor;
-} tap_line;
-
 KN_INLINE bool is_sum(kn_tap_kind kind) {
     return kind != KN_TAP_MAX && kind != KN_TAP_ARGMAX;
-}
-
-KN_INLINE int64_t line_offset(const kn_tap_strides *strides, int64_t z, int64_t y) {
-    return z * strides->axes[0] + y * strides->axes[1];
-}
-
-// Lists the line's rows too. Its pointers are left out.
-KN_INLINE tap_line list_rows(kn_tap_kind kind, const kn_tap_block *b, int64_t plane, int64_t z,
-                             int64_t y) {
-    const kn_tap_axis *depth = &b->axes[0], *height = &b->axes[1];
-    const kn_taps deep = depth->taps[b->start[0] + z], high = height->taps[b->start[1] + y];
-    kn_tap_row *row = b->rows;
-    for (int64_t i = 0; i < deep.count; i++) {
-        for (int64_t j = 0; j < high.count; j++, row++) {
-            int64_t d = deep.first + i * depth->step, h = high.first + j * height->step;
-            row->offset = line_offset(&b->src_strides, d, h);
-            if (kind == KN_TAP_ROUTE)
-                row->index_offset = line_offset(&b->index_strides, d, h);
-            else if (kind == KN_TAP_ARGMAX)
-                row->place = (int32_t)(d * depth->pitch + h * height->pitch);
-            else if (is_sum(kind))
-                row->weight =
-                    deep.weights[i * depth->weight_step] * high.weights[j * height->weight_step];
-        }
-    }
-    return (tap_line){.index_offset =
-                          plane * b->index_strides.plane +
-                          (kind == KN_TAP_ARGMAX ? line_offset(&b->index_strides, z, y) : 0),
-                      .rows = deep.count * high.count,
-                      .place = (b->start[0] + z) * depth->pitch + (b->start[1] + y) * height->pitch,
-                      .divisor = deep.divisor * high.divisor};
 }
 
 KN_INLINE tap_line start_line(kn_tap_kind kind, const kn_tap_block *b, int64_t plane, int64_t z,
@@ -87,19 +47,17 @@ KN_INLINE tap_result select_result(vec_mask mask, tap_result if_set, tap_result 
 
 // A long sum moves into one of these every KN_SHORT_SUM terms.
 typedef struct tap_total {
-    double lanes[VEC_LANES];
+    double lanes __attribute__((vector_size(2 * sizeof(vec)), aligned(sizeof(vec))));
 } tap_total;
 
 // Returns the new total.
 static __attribute__((noinline, unused)) vec add_to_total(tap_total *total, bool is_first,
                                                           vec sum) {
-    if (is_first)
-        *total = (tap_total){{0}};
-    float lanes[VEC_LANES];
-    vec_store(lanes, sum);
-    for (int i = 0; i < VEC_LANES; i++)
-        lanes[i] = (float)(total->lanes[i] += lanes[i]);
-    return vec_load(lanes);
+    tap_total more = {__builtin_convertvector(sum, __typeof__(total->lanes))};
+    if (!is_first)
+        more.lanes += total->lanes;
+    *total = more;
+    return __builtin_convertvector(more.lanes, vec);
 }
 
 // Counts a term of each sum, and empties them into their totals when that is due.
@@ -132,15 +90,15 @@ KN_INLINE void store_lanes(float *to, vec value, int count) {
 }
 
 // The low halves, if they have 64 bits.
-KN_INLINE ivec load_indices(const kn_tap_block *b, bool are_wide, int64_t offset, int count) {
-    const float *words = (const float *)b->indices;
+KN_INLINE ivec load_indices(const char *indices, bool are_wide, int64_t offset, int count) {
+    const float *words = (const float *)indices;
     return (ivec)(!are_wide ? load_lanes(words + offset, count)
                             : vec_load_nearby(words + 2 * offset, 2, count));
 }
 
-KN_INLINE void store_indices(const kn_tap_block *b, int64_t offset, ivec places, int count) {
-    float *words = (float *)b->indices;
-    if (b->index_bytes == 4) {
+KN_INLINE void store_indices(char *indices, int bytes, int64_t offset, ivec places, int count) {
+    float *words = (float *)indices;
+    if (bytes == 4) {
         store_lanes(words + offset, (vec)places, count);
         return;
     }
@@ -152,12 +110,6 @@ KN_INLINE void store_indices(const kn_tap_block *b, int64_t offset, ivec places,
                     (int)kn_min(2 * (count - first), VEC_LANES));
     }
 }
-
-// Each row of outputs, some planes at a time, for as long as that many are left.
-#define FOR_LINES(b, plane, planes_at_once, z, y)                                \
-    for (; (plane) + (planes_at_once) <= (b)->planes; (plane) += planes_at_once) \
-        for (int64_t z = 0; z < (b)->size[0]; z++)                               \
-            for (int64_t y = 0; y < (b)->size[1]; y++)
 
 // One function for each kind, since a compiler allocates registers badly in one that holds them
 // all.

@@ -3,38 +3,32 @@
 #ifndef KN_KERNELS_TAPS_H
 #define KN_KERNELS_TAPS_H
 
-#include "kernels/coding.h"
 #include "kernels/table.h"
 
 enum {
     KN_TAP_AXES = 3, // depth, height, width
     KN_TAP_WIDTH = 2,
     KN_MOST_LANES = 16,
-    KN_MOST_BYTE_TAPS = 257, // whose sum fits in 16 bits
-    KN_SHORT_SUM = 64        // terms that are added in single precision
+    // Additions in a row in single precision. For terms of like size, n of them lose at most n / 2
+    // roundings, which keeps a sum within 1e-6.
+    KN_SHORT_SUM = 24
 };
 
 typedef enum kn_tap_kind {
     KN_TAP_SUM,
-    KN_TAP_LONG_SUM, // stays accurate with any number of taps
-    KN_TAP_BLEND,    // has at most two taps along the width, and does not divide
     KN_TAP_MAX,
     KN_TAP_ARGMAX, // also writes the place of the first maximum, or of the last NaN
     KN_TAP_ROUTE   // sums the inputs whose index is the output's place
 } kn_tap_kind;
-
-// How kn_tap_windows goes through a line, unless it writes places.
-typedef enum kn_window_order {
-    KN_BY_WINDOWS,
-    KN_BY_COLUMNS, // each is reduced once for several windows; none may be empty or dilated
-    KN_BY_ROWS     // which reads wide windows in the order of memory
-} kn_window_order;
 
 // Of one output along one axis.
 typedef struct kn_taps {
     int64_t first, count;
     const float *weights;
     float divisor;
+    uint16_t run; // of outputs from here on with the same count and divisor
+    bool slides;  // they also have the same weights, and each starts one input further
+    bool repeats; // the output before has the very same taps
 } kn_taps;
 
 typedef struct kn_tap_axis {
@@ -45,7 +39,7 @@ typedef struct kn_tap_axis {
 
 // One combination of a depth tap and a height tap.
 typedef struct kn_tap_row {
-    int64_t offset, index_offset;
+    int64_t offset;
     float weight;
     int32_t place;
 } kn_tap_row;
@@ -79,7 +73,6 @@ typedef struct kn_tap_strides {
 typedef struct kn_tap_block {
     kn_tap_kind kind;
     bool divides;
-    kn_window_order order;
     float zero; // that sums start from: -0 keeps the sign of a copied zero
     kn_tap_axis axes[KN_TAP_AXES];
     int64_t planes, channels, start[KN_TAP_AXES], size[KN_TAP_AXES];
@@ -99,40 +92,14 @@ typedef struct kn_tap_block {
 } kn_tap_block;
 
 typedef struct kn_tap_table {
-    void (*run[KN_TAP_ROUTE + 1])(const kn_tap_block *block); // by kind
+    void (*run[KN_TAP_ARGMAX + 1])(const kn_tap_block *block); // by kind
     int lanes;
 } kn_tap_table;
-typedef kn_tap_table kn_tap_channels_table, kn_tap_windows_table, kn_tap_picks_table,
-    kn_tap_runs_table;
+typedef kn_tap_table kn_tap_picks_table, kn_tap_runs_table;
 
-// Vectors along the channels. It alone routes, and it has no maxima.
-KN_DECLARE_KERNELS(kn_tap_channels)
-// The same for taps without weights: maxima, and short sums that divide.
-KN_DECLARE_KERNELS(kn_tap_windows)
 // Vectors along a row of outputs, which must be adjacent. It has no long sums.
 KN_DECLARE_KERNELS(kn_tap_picks)
 // Vectors along an output's taps, whose pixels must be adjacent and narrower than a vector.
 KN_DECLARE_KERNELS(kn_tap_runs)
-
-typedef struct kn_tap_codings {
-    kn_coding src, dst;
-} kn_tap_codings;
-
-typedef enum kn_narrow_method {
-    // These move elements as they are, and so need equal codings. With one tap, they copy.
-    KN_LARGEST,
-    KN_LOCATED, // the largest, and its place; but for s32, a window spans under 2^16 places
-    // These take scales for bytes alone, and short sums; but KN_MOST_BYTE_TAPS in an average.
-    KN_AVERAGE,
-    KN_WEIGHTED
-} kn_narrow_method;
-
-// Vectors along the channels, for a src and a dst of one type that is not f32.
-typedef struct kn_tap_narrow_table {
-    bool (*takes)(kn_narrow_method method, kilnn_type type, int64_t channels);
-    void (*run)(kn_narrow_method method, const kn_tap_block *block, const kn_tap_codings *codings);
-} kn_tap_narrow_table;
-
-KN_DECLARE_KERNELS(kn_tap_narrow)
 
 #endif

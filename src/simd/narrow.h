@@ -45,6 +45,42 @@ KN_INLINE uvec vec_if_above_s16(uvec a, uvec b, uvec if_so, uvec if_not) {
 #endif
 }
 
+KN_INLINE uvec vec_if_above_u16(uvec a, uvec b, uvec if_so, uvec if_not) {
+#if VEC_LANES == 16
+    return (uvec)_mm512_mask_mov_epi16(
+        (__m512i)if_not, _mm512_cmpgt_epu16_mask((__m512i)a, (__m512i)b), (__m512i)if_so);
+#else
+    return vec_select_bits((uvec)((vec_u16)a > (vec_u16)b), if_so, if_not);
+#endif
+}
+
+// a == b ? value : 0
+KN_INLINE uvec vec_if_equal(ivec a, ivec b, uvec value) {
+#if VEC_LANES == 16
+    return (uvec)_mm512_maskz_mov_epi32(_mm512_cmpeq_epi32_mask((__m512i)a, (__m512i)b),
+                                        (__m512i)value);
+#else
+    return value & (uvec)(a == b);
+#endif
+}
+
+// From one byte to a vector of them. Unless parts are free, they must make whole words.
+KN_INLINE uvec vec_load_bytes(const void *from, int count) {
+#if VEC_LANES == 16
+    return (uvec)_mm512_maskz_loadu_epi8(UINT64_MAX >> (64 - count), from);
+#else
+    return (uvec)vec_load_part(from, vec_first(count >> 2));
+#endif
+}
+
+KN_INLINE void vec_store_bytes(void *to, uvec value, int count) {
+#if VEC_LANES == 16
+    _mm512_mask_storeu_epi8(to, UINT64_MAX >> (64 - count), (__m512i)value);
+#else
+    vec_store_part(to, (vec)value, vec_first(count >> 2));
+#endif
+}
+
 #ifdef VEC_HAS_BF16
 // Stores both as bf16, unless that would flush a denormal number.
 KN_INLINE bool vec_try_store_bf16(void *to, vec first, vec second) {

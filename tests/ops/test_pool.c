@@ -36,7 +36,7 @@ static void every_channel_count(void) {
         check_random(channels, random_int(1, 12), CHANNELS_LAST, CHANNELS_LAST);
         end_problem();
     }
-    assert_reached("taps_windows");
+    assert_reached("taps_channels");
 }
 
 static void every_row_length(void) {

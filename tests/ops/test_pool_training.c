@@ -122,7 +122,7 @@ static void typed_problem(void) {
 static void random_types(void) {
     for_each_seed(400, typed_problem);
     assert_reached("taps_narrow");
-    assert_reached("taps_windows");
+    assert_reached("taps_channels");
     assert_reached("taps_picks");
     assert_reached("scatter");
 }

@@ -1,3 +1,4 @@
+#include "base/overlap.h"
 #include "ops/pool/windows.h"
 
 enum {
@@ -9,12 +10,14 @@ static const char operation[] = "pool_backward";
 // Routing tests every tap of every window, a vector of channels at a time, where scattering visits
 // each window once for each channel.
 static bool suits_routing(const kilnn_pool_backward_args *args, const kn_geometry *g) {
-    if (args->dst_grad.strides[1] != 1 || args->indices.strides[1] != 1 ||
-        args->src_grad.strides[1] != 1)
+    const kilnn_type type = args->dst_grad.type;
+    if (args->dst_grad.strides[1] != 1 || args->src_grad.strides[1] != 1 ||
+        !kn_steps_alike(&args->dst_grad, &args->indices) || !kn_element_count(&args->dst_grad) ||
+        args->src_grad.type != type || !kn_takes_pixels(KN_ROUTED, type, g->groups))
         return false;
-    const int64_t lanes = kn_tap_channels()->lanes;
+    const int64_t lanes = kn_tap_picks()->lanes;
     double taps = (double)kn_tap_count(g) * kn_output_pixels(g) / kn_input_pixels(g);
-    return g->groups >= lanes / 2 && taps <= (double)lanes;
+    return g->groups >= 4 && taps <= 2 * (double)kn_min(lanes, g->groups);
 }
 
 // Whether a channel is small, and its rows follow each other in memory.

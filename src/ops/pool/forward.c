@@ -14,7 +14,7 @@ static bool has_narrow_maxima(const kilnn_pool_args *args) {
     return args->kind == KILNN_POOL_MAX && args->src.type != KILNN_F32 &&
            args->dst.type == args->src.type && args->src.strides[1] == 1 &&
            args->dst.strides[1] == 1 &&
-           kn_tap_narrow()->takes(KN_LARGEST, args->src.type, args->src.shape[1]);
+           kn_takes_pixels(KN_LARGEST, args->src.type, args->src.shape[1]);
 }
 
 // A reduction can share one large window between threads.

@@ -4,14 +4,13 @@
 #include <string.h>
 
 enum {
-    MOST_PICKED_TAPS = 2 * KN_SHORT_SUM, // along the width, and in rows
+    MOST_PICKED_TAPS = 128, // along the width, and in rows
     STRIP_TAPS = 4096,
     STRIP_PIXELS = 1024,
     TILE_FLOATS = 8192,
     SPAN_FLOATS = 32768, // about what a tile converts, unless one window has more
     CHANNEL_GRANULE = 128,
-    STAGED_CHANNELS = 32,
-    WIDE_WINDOW = 6
+    STAGED_CHANNELS = 32
 };
 
 static bool takes_whole_images(const kn_tap_plan *plan) {
@@ -24,7 +23,7 @@ static bool is_plain(const kn_tap_plan *plan, int slot) {
 
 // Rows of a few outputs would leave most of each vector empty.
 static bool suits_staged_source(const kn_tap_plan *plan) {
-    const int64_t lanes = kn_tap_channels()->lanes, *sizes = plan->sizes;
+    const int64_t lanes = kn_tap_picks()->lanes, *sizes = plan->sizes;
     const int64_t inputs = kn_volume(KN_TAP_AXES, plan->source.sizes + KN_DEPTH);
     const int64_t outputs = kn_volume(KN_TAP_AXES, sizes + KN_DEPTH);
     const kilnn_type type = kn_plan_tensor(&plan->base, KN_TAP_FROM)->type;
@@ -93,11 +92,13 @@ static bool is_interleaved(const kn_tap_plan *plan) {
 
 static kn_tap_method choose_method(const kn_tap_plan *plan, int64_t channels) {
     const kn_tap_axis *width = &plan->block.axes[KN_TAP_WIDTH];
-    const int64_t lanes = kn_tap_channels()->lanes, taps = plan->most_taps[KN_TAP_WIDTH];
+    const int64_t lanes = kn_tap_picks()->lanes, taps = plan->most_taps[KN_TAP_WIDTH];
     const int64_t rows = plan->most_taps[0] * plan->most_taps[1];
     if (plan->block.kind == KN_TAP_ROUTE || channels > lanes / 2)
         return KN_ALONG_CHANNELS;
-    bool can_pick = taps <= MOST_PICKED_TAPS && rows <= MOST_PICKED_TAPS;
+    bool can_pick = plan->block.kind == KN_TAP_SUM
+                        ? taps + rows <= KN_SHORT_SUM
+                        : taps <= MOST_PICKED_TAPS && rows <= MOST_PICKED_TAPS;
     bool has_runs = width->step == 1 && plan->src_strides[KN_WIDTH] == channels;
     bool is_wide =
         taps >= lanes || taps * channels >= 2 * lanes || 2 * plan->sizes[KN_WIDTH] < taps;
@@ -157,6 +158,8 @@ static void reserve_scratch(kn_tap_plan *plan) {
     int64_t *bytes = &plan->base.thread_bytes, sizes[KN_PLACE_AXES];
     const int64_t elements = kn_tiling_largest(&plan->tiling, sizes) * plan->strip;
     plan->rows_at = kn_reserve(bytes, plan->most_taps[0] * plan->most_taps[1], sizeof(kn_tap_row));
+    if (plan->floats.order != KN_BY_WINDOWS || plan->narrow.order != KN_BY_WINDOWS)
+        plan->room_at = kn_reserve(bytes, KN_TAP_ROOM, 1);
     if (plan->method == KN_ALONG_OUTPUTS)
         kn_reserve_picks(plan);
     if (plan->source.copy == KN_CONVERTED_SPANS)
@@ -169,35 +172,13 @@ static void reserve_scratch(kn_tap_plan *plan) {
         plan->indices.tile_at = kn_reserve(bytes, elements, plan->block.index_bytes);
 }
 
-// Whether windows overlap so much that it pays to reduce each column once for several of them.
-static bool suits_shared_columns(const kn_tap_plan *plan, int64_t channels) {
-    const kn_tap_axis *width = &plan->block.axes[KN_TAP_WIDTH];
-    int64_t columns = 0;
-    for (int64_t x = 0; x < plan->sizes[KN_WIDTH]; x++) {
-        if (width->taps[x].count == 0)
-            return false;
-        columns += width->taps[x].count;
-    }
-    const int64_t rows = plan->most_taps[0] * plan->most_taps[1];
-    const int64_t vectors = channels / kn_tap_channels()->lanes;
-    return width->step == 1 && columns >= 2 * plan->input_width && rows > 1 && vectors >= 2 &&
-           plan->sizes[KN_WIDTH] >= 4;
-}
-
 static void choose_kernel(kn_tap_plan *plan, int64_t channels) {
-    static const char *const names[] = {"taps_channels", "taps_windows", "taps_picks", "taps_runs"};
-    const kn_tap_table *const kernels[] = {kn_tap_channels(), kn_tap_windows(), kn_tap_picks(),
-                                           kn_tap_runs()};
+    static const char *const names[] = {"taps_channels", "taps_picks", "taps_runs"};
+    const kn_tap_table *const kernels[] = {NULL, kn_tap_picks(), kn_tap_runs()};
     plan->method = choose_method(plan, channels);
-    if (plan->method == KN_ALONG_CHANNELS && plan->block.divides &&
-        plan->block.kind != KN_TAP_LONG_SUM) {
-        plan->method = KN_WINDOWS_ALONG_CHANNELS;
-        if (suits_shared_columns(plan, channels))
-            plan->block.order = KN_BY_COLUMNS;
-        else if (plan->most_taps[KN_TAP_WIDTH] >= WIDE_WINDOW &&
-                 channels > 4 * kn_tap_windows()->lanes)
-            plan->block.order = KN_BY_ROWS;
-    }
+    plan->pixel_method = kn_pixel_method_of(plan);
+    if (plan->method == KN_ALONG_CHANNELS)
+        kn_choose_pixel_kernels(plan, KILNN_F32, channels, &plan->floats);
     plan->kernel = kernels[plan->method];
     plan->base.kernel = names[plan->method];
 }
@@ -209,11 +190,6 @@ static void plan_work(kn_tap_plan *plan) {
         convert_source(plan);
     const int64_t channels = plan->is_interleaved ? plan->sizes[KN_CHANNEL] : 1;
     const int64_t taps = kn_volume(KN_TAP_AXES, plan->most_taps);
-    if (plan->block.kind == KN_TAP_SUM && taps > KN_SHORT_SUM)
-        plan->block.kind = KN_TAP_LONG_SUM;
-    if (plan->block.kind == KN_TAP_SUM && plan->most_taps[KN_TAP_WIDTH] <= 2 &&
-        !plan->block.divides)
-        plan->block.kind = KN_TAP_BLEND;
     choose_kernel(plan, channels);
     plan->values.is_staged = plan->tail.count || !is_plain(plan, KN_TAP_TO) ||
                              !suits_kernel(plan, plan->values.strides, channels);
@@ -221,10 +197,10 @@ static void plan_work(kn_tap_plan *plan) {
         plan->block.kind == KN_TAP_ARGMAX && !suits_kernel(plan, plan->indices.strides, channels);
     cut_up(plan, channels);
     plan->base.cycles = (double)kn_volume(KN_IMAGE_AXES, plan->sizes) * (3 + 1.5 * (double)taps) /
-                        kn_tap_channels()->lanes;
-    reserve_scratch(plan);
+                        kn_tap_picks()->lanes;
     if (plan->source.copy == KN_CONVERTED_SPANS)
         kn_choose_narrow_kernel(plan);
+    reserve_scratch(plan);
 }
 
 static void describe(kn_tap_plan *plan, const kn_tap_problem *problem) {

@@ -2,6 +2,8 @@
 #ifndef KN_OPS_TAPS_PLAN_H
 #define KN_OPS_TAPS_PLAN_H
 
+#include "kernels/coding.h"
+#include "kernels/tap_pixels.h"
 #include "ops/shared/tail.h"
 #include "ops/taps/taps.h"
 
@@ -13,10 +15,32 @@ enum {
 
 typedef enum kn_tap_method {
     KN_ALONG_CHANNELS,
-    KN_WINDOWS_ALONG_CHANNELS,
     KN_ALONG_OUTPUTS,
     KN_ALONG_TAPS
 } kn_tap_method;
+
+// How a line is taken with vectors along the channels.
+typedef enum kn_window_order {
+    KN_BY_WINDOWS, // for short sums
+    // Each column is reduced once for several windows, which must be in order and neither empty nor
+    // dilated. For KN_LARGEST, and short sums of f32.
+    KN_BY_COLUMNS,
+    KN_BY_ROWS // with the deep function
+} kn_window_order;
+
+// The kernels along the channels for one type.
+typedef struct kn_pixel_kernels {
+    kn_window_order order;
+    kn_line_functions line, columns;
+} kn_pixel_kernels;
+
+typedef struct kn_tap_codings {
+    kn_coding src, dst;
+} kn_tap_codings;
+
+enum {
+    KN_TAP_SLICE = 1024 // bytes of a pixel whose columns go through the room together
+};
 
 // Where a result goes: to its tensor, or to a tile in scratch space and on from there.
 typedef struct kn_tap_target {
@@ -49,20 +73,20 @@ typedef struct kn_tap_plan {
         kn_tap_copy copy;
         int64_t tile_at, sizes[KN_IMAGE_AXES], strides[KN_IMAGE_AXES]; // of the tensor
     } source;
-    // If a run's codings allow it, this kernel takes the tensors as they are, and no tile is
-    // staged.
+    // If a run's codings allow it, the tensors are taken as they are, and no tile is staged.
     bool has_narrow_kernel;
-    kn_narrow_method narrow_method;
+    kn_pixel_method pixel_method;
+    kn_pixel_kernels floats, narrow;
     kn_tail tail;
 
     kn_tap_method method;
-    const kn_tap_table *kernel;
+    const kn_tap_table *kernel; // unless it goes along the channels
     // Whether a block's planes are images with all their channels, or single channels.
     bool is_interleaved;
     // The width is cut into strips, and the other axes into tiles.
     int64_t strip, strips;
     kn_tiling tiling;
-    int64_t rows_at, vectors_at, pieces_at, picks_at;
+    int64_t rows_at, vectors_at, pieces_at, picks_at, room_at;
     kn_taps tables[]; // and then the weights
 } kn_tap_plan;
 
@@ -77,6 +101,13 @@ void kn_reserve_picks(kn_tap_plan *plan);
 // For the block's strip.
 const kn_pick_vector *kn_list_picks(const kn_tap_plan *plan, const kn_tap_block *block,
                                     char *scratch);
+
+kn_pixel_method kn_pixel_method_of(const kn_tap_plan *plan);
+// Returns whether there are any, as there always are for f32.
+bool kn_choose_pixel_kernels(const kn_tap_plan *plan, kilnn_type type, int64_t channels,
+                             kn_pixel_kernels *kernels);
+void kn_run_pixels(const kn_tap_plan *plan, const kn_tap_block *block,
+                   const kn_tap_codings *codings, char *scratch);
 
 void kn_choose_narrow_kernel(kn_tap_plan *plan);
 // Returns false, having done nothing, if the run's scales and zero points do not suit that kernel.

@@ -129,6 +129,7 @@ static void compute(tile *t, kn_tap_block *b) {
     const kn_tap_plan *plan = t->plan;
     const view src = source_view(t);
     const view dst = written_view(t, KN_TAP_TO, &plan->values, sizeof(float));
+    const kn_tap_codings floats = {kn_plain_coding(KILNN_F32), kn_plain_coding(KILNN_F32)};
     view indices = {0};
     if (b->kind == KN_TAP_ROUTE)
         indices = read_view(t, KN_TAP_INDICES, plan->indices.strides, b->index_bytes);
@@ -139,7 +140,10 @@ static void compute(tile *t, kn_tap_block *b) {
         b->dst = place(t, dst, i, sizeof(float), &b->dst_strides);
         if (indices.data)
             b->indices = place(t, indices, i, b->index_bytes, &b->index_strides);
-        plan->kernel->run[b->kind](b);
+        if (plan->kernel)
+            plan->kernel->run[b->kind](b);
+        else
+            kn_run_pixels(plan, b, &floats, t->range->scratch);
     }
 }
 

@@ -1,6 +1,10 @@
 // The taps of every output along each axis.
 #include "ops/taps/plan.h"
 
+enum {
+    LEAST_SLIDE = 4 // outputs; shorter ones would only cut up runs
+};
+
 static const float one = 1;
 
 static int64_t entry_count(const kn_tap_problem *problem, int axis) {
@@ -28,7 +32,7 @@ static kn_reading read_rule(const kn_tap_problem *problem, int axis, int64_t out
 static void fill_forward(const kn_tap_problem *problem, int axis, kn_taps *taps, float *weights) {
     for (int64_t o = 0; o < entry_count(problem, axis); o++) {
         kn_reading reading = read_rule(problem, axis, o);
-        taps[o] = (kn_taps){reading.first, reading.count, &one, reading.divisor};
+        taps[o] = (kn_taps){reading.first, reading.count, &one, .divisor = reading.divisor};
         if (problem->is_weighted) {
             taps[o].weights = weights;
             *weights++ = reading.weights[0];
@@ -42,14 +46,14 @@ static void fill_forward(const kn_tap_problem *problem, int axis, kn_taps *taps,
 static void fill_backward(const kn_tap_problem *problem, int axis, kn_taps *taps, float *weights) {
     const kn_axis *sizes = &problem->geometry->axes[KN_DEPTH + axis];
     for (int64_t i = 0; i < sizes->input; i++)
-        taps[i] = (kn_taps){0, 0, &one, 1};
+        taps[i] = (kn_taps){0, 0, &one, .divisor = 1};
     for (int64_t o = 0; o < sizes->output; o++) {
         kn_reading reading = read_rule(problem, axis, o);
         weights[o] = 1 / reading.divisor;
         for (int64_t t = 0; t < reading.count; t++) {
             kn_taps *entry = &taps[reading.first + t * sizes->dilation];
             if (entry->count++ == 0)
-                *entry = (kn_taps){o, 1, &weights[o], 1};
+                *entry = (kn_taps){o, 1, &weights[o], .divisor = 1};
         }
     }
     if (!problem->is_weighted)
@@ -80,9 +84,34 @@ static void join_rows(kn_tap_plan *plan, kn_taps *const *taps) {
             stride != row->count * plan->src_strides[KN_WIDTH])
             return;
         *row = (kn_taps){rows.first * row->count, rows.count * row->count, &one,
-                         rows.divisor * row->divisor};
-        *taps[axis] = (kn_taps){0, 1, &one, 1};
+                         .divisor = rows.divisor * row->divisor};
+        *taps[axis] = (kn_taps){0, 1, &one, .divisor = 1};
         plan->input_width = row->first + row->count;
+    }
+}
+
+static bool have_same_weights(const kn_taps *a, const kn_taps *b, int64_t step) {
+    for (int64_t t = 0; a->weights != b->weights && t < a->count; t++)
+        if (a->weights[t * step] != b->weights[t * step])
+            return false;
+    return true;
+}
+
+static void find_runs(kn_taps *taps, int64_t count, int64_t weight_step) {
+    taps[count - 1].run = 1;
+    for (int64_t i = count - 2, slide = 1; i >= 0; i--) {
+        kn_taps *here = taps + i, *next = here + 1;
+        const bool is_alike =
+            here->count == next->count && here->divisor == next->divisor && next->run < UINT16_MAX;
+        const int64_t shift = next->first - here->first;
+        const bool is_shifted =
+            is_alike && (shift == 0 || shift == 1) && have_same_weights(here, next, weight_step);
+        slide = is_shifted && shift == 1 ? slide + 1 : 1;
+        next->repeats = is_shifted && shift == 0;
+        here->slides = slide >= LEAST_SLIDE;
+        here->run = (uint16_t)(here->slides                ? slide
+                               : is_alike && !next->slides ? next->run + 1
+                                                           : 1);
     }
 }
 
@@ -97,7 +126,7 @@ kn_tap_span kn_span_read(const kn_tap_plan *plan, int axis, int64_t first, int64
                               kn_max(span.end, taps->first + (taps->count - 1) * along->step + 1)};
     span.start = kn_min(span.start, span.end);
     // Vectors along a row may take in its other inputs.
-    if (axis == KN_TAP_WIDTH && plan->method >= KN_ALONG_OUTPUTS)
+    if (axis == KN_TAP_WIDTH && plan->method != KN_ALONG_CHANNELS)
         span = (kn_tap_span){kn_max(span.start - KN_MOST_LANES, 0),
                              kn_min(span.end + KN_MOST_LANES, plan->input_width)};
     return span;
@@ -125,6 +154,7 @@ void kn_fill_tap_tables(kn_tap_plan *plan, const kn_tap_problem *problem) {
     if (!problem->is_backward && !problem->is_weighted)
         join_rows(plan, taps);
     for (int axis = 0; axis < KN_TAP_AXES; axis++) {
+        find_runs(taps[axis], entry_count(problem, axis), plan->block.axes[axis].weight_step);
         plan->most_taps[axis] = 1;
         for (const kn_taps *entry = taps[axis]; entry < taps[axis + 1]; entry++)
             plan->most_taps[axis] = kn_max(plan->most_taps[axis], entry->count);

@@ -4,7 +4,7 @@
 #define KN_OPS_TAPS_TAPS_H
 
 #include "base/plan.h"
-#include "kernels/taps.h"
+#include "kernels/tap_pixels.h"
 #include "kilnn/post.h"
 #include "ops/shared/geometry.h"
 
@@ -34,6 +34,9 @@ typedef struct kn_tap_problem {
 } kn_tap_problem;
 
 kilnn_status kn_taps_plan(const kn_tap_problem *problem, kilnn_plan **result);
+
+// Whether images of this type go through a kernel along their channels as they are.
+bool kn_takes_pixels(kn_pixel_method method, kilnn_type type, int64_t channels);
 
 // One value for each spatial axis of a checked image.
 kilnn_status kn_check_per_axis(const char *operation, const char *list_name, const kilnn_list *list,

@@ -1,0 +1,343 @@
+// A line of outputs for tap_pixels.c, one vector at a time in the order of memory. A pixel's last
+// vector overlaps the one before, so only pixels that are shorter than a vector need partial ones.
+#ifndef KN_KERNELS_TAP_LINES_H
+#define KN_KERNELS_TAP_LINES_H
+
+#include "kernels/tap_values.h"
+#include "simd/level.h"
+
+enum {
+    ANY = 0, // in place of a constant count
+    MOST_FIXED = 5,
+    MOST_VECTORS = 4
+};
+
+// Sets of counts.
+enum {
+    ONE = 1 << 1,
+    TWO = 1 << 2,
+    THREE = 1 << 3,
+    FOUR = 1 << 4,
+    FIVE = 1 << 5
+};
+
+// One output. Where windows slide over adjacent pixels, it stands for a run of them.
+typedef struct window {
+    const kn_taps *taps, *end; // the second past the outputs that share a blend
+    int64_t x, rows, count;
+    int lanes; // elements in each vector
+    char *dst;
+    ivec place; // for routing
+    factor factor;
+    vec weights[MOST_FIXED];
+} window;
+
+KN_INLINE int lanes_for(body k, int64_t length) {
+    const int whole = VEC_LANES * per_lane(k);
+    return k.is_partial ? (int)kn_min(length, whole) : whole;
+}
+
+KN_INLINE bool is_flat(body k, const kn_pixel_line *l) {
+    return k.method != KN_LOCATED && !routes(k) && l->src_stride == l->channels &&
+           l->dst_stride == l->channels;
+}
+
+// Places count from a window's first tap, in lanes as wide as the elements.
+KN_INLINE uvec splat_place(body k, int64_t place) {
+    return per_lane(k) == 2 ? (uvec)((vec_u16){0} + (uint16_t)place) : (uvec){0} + (uint32_t)place;
+}
+
+// Where some taps lie, in src and in indices that are read.
+typedef struct spot {
+    const char *src, *indices;
+} spot;
+
+// Hidden from the optimiser, which would otherwise derive each address from the one before.
+KN_INLINE spot moved(body k, spot from, int64_t elements) {
+    from.src += elements * bytes_of(k);
+    KN_OPAQUE(from.src);
+    if (routes(k)) {
+        from.indices += elements * index_bytes_of(k);
+        KN_OPAQUE(from.indices);
+    }
+    return from;
+}
+
+KN_INLINE partial take_tap(body k, const kn_pixel_line *l, const window *w, spot row, int64_t t,
+                           uvec row_place) {
+    const int64_t along = t * l->tap_stride;
+    uvec value = load(k, row.src + along * bytes_of(k), w->lanes);
+    if (routes(k))
+        value = vec_if_equal(load_indices(row.indices, k.method == KN_ROUTED_WIDE, along, w->lanes),
+                             w->place, value);
+    return one_tap(k, &l->meaning, value, row_place + splat_place(k, t * l->step));
+}
+
+KN_INLINE partial take_row(body k, const kn_pixel_line *l, const window *w, int fixed, spot row,
+                           uvec place) {
+    partial result = {0};
+    vec probe = vec_zero(), before = probe;
+    FOR_UP_TO (t, fixed == ANY ? 1 : fixed, MOST_FIXED) {
+        const partial tap = take_tap(k, l, w, row, t, place);
+        add(k, &l->meaning, t == 0, &result, tap, w->weights[t]);
+        if (!has_probe(k))
+            continue;
+        // One operation probes two taps.
+        if (t > 0 && t % 2 == 0)
+            result.parts[2] = (uvec)vec_fma(before, (vec)tap.parts[0], probe);
+        if (t % 2 == 0)
+            probe = (vec)result.parts[2];
+        before = (vec)tap.parts[0];
+    }
+    const int64_t end = fixed == ANY ? w->count : 0;
+    KN_NO_UNROLL
+    for (int64_t t = 1; t < end; t++)
+        add(k, &l->meaning, false, &result, take_tap(k, l, w, row, t, place),
+            vec_splat(w->taps->weights[t * l->weight_step]));
+    return result;
+}
+
+KN_INLINE void load_weights(body k, const kn_pixel_line *l, window *w, int64_t first, int count) {
+    FOR_UP_TO (t, k.method == KN_WEIGHTED ? count : 0, MOST_FIXED)
+        w->weights[t] = vec_splat(w->taps->weights[(first + t) * l->weight_step]);
+}
+
+KN_INLINE bool blends(body k, int count) {
+    return k.method == KN_WEIGHTED && count == 2;
+}
+
+KN_INLINE void store_places(body k, const kn_pixel_line *l, const window *w, int64_t channel,
+                            uvec places) {
+    const int64_t at = w->x * l->index_stride + channel;
+    const int32_t first = w->rows ? (int32_t)w->taps->first + l->rows->place : -1;
+    FOR_UP_TO (half, per_lane(k), 2) {
+        const int lanes = (int)kn_min(w->lanes - half * VEC_LANES, VEC_LANES);
+        const ivec some = per_lane(k) == 1
+                              ? (ivec)places
+                              : vec_load_bits((uint16_t *)&places + half * VEC_LANES, 2, VEC_LANES);
+        if (lanes > 0)
+            store_indices(l->indices, l->index_bytes, at + half * VEC_LANES, some + first, lanes);
+    }
+}
+
+// Sums are taken from `sums` if that is given.
+KN_INLINE void finish(body k, const kn_pixel_line *l, const window *w, int64_t channel,
+                      partial result, const vec *sums, vec *probe) {
+    uvec value = result.parts[0];
+    if (compares(k)) {
+        value = largest_of(k, &l->meaning, result.parts);
+    } else if (k.method != KN_COPIED) {
+        vec all[4];
+        FOR_UP_TO (i, per_lane(k), 4)
+            all[i] = sums ? sums[i] : sum_of(k, result.parts, i);
+        value = encode_sums(k, &l->meaning, all, (float)(w->rows * w->count), w->factor);
+    }
+    store(k, w->dst, value, w->lanes);
+    if (has_probe(k))
+        *probe += (vec)result.parts[2];
+    if (k.method == KN_LOCATED && l->indices)
+        store_places(k, l, w, channel, result.parts[1]);
+}
+
+KN_INLINE window window_at(body k, const kn_pixel_line *l, int64_t x, int64_t length) {
+    const kn_taps *taps = l->taps + x;
+    window w = {taps,
+                taps,
+                x,
+                taps->count ? l->row_count : 0,
+                taps->count,
+                .lanes = lanes_for(k, length),
+                .dst = l->dst + x * l->dst_stride * bytes_of(k)};
+    if (k.method == KN_AVERAGE)
+        w.factor = factor_of(l->meaning.scale / (l->divisor * taps->divisor));
+    return w;
+}
+
+// What a loop is compiled for: adjacent vectors, and windows of rows * count taps.
+typedef struct shape {
+    int vectors, rows, count;
+} shape;
+
+#define FOR_VECTORS(v, s) FOR_UP_TO (v, (s).vectors, MOST_VECTORS)
+
+KN_INLINE spot vector_of(body k, spot first, int v) {
+    const int64_t elements = v * VEC_LANES * per_lane(k);
+    return (spot){first.src + elements * bytes_of(k),
+                  routes(k) ? first.indices + elements * index_bytes_of(k) : NULL};
+}
+
+// A blend keeps its two columns apart, in results[0] and results[1].
+KN_INLINE void add_row(body k, const kn_pixel_line *l, const window *w, shape s, spot at,
+                       const kn_tap_row *row, bool is_first, partial results[2][MOST_VECTORS]) {
+    const uvec place =
+        splat_place(k, k.method == KN_LOCATED ? (int64_t)row->place - l->rows->place : 0);
+    at = moved(k, at, row->offset);
+    FOR_UP_TO (t, blends(k, s.count) ? 2 : 1, 2) {
+        FOR_VECTORS (v, s)
+            add(k, &l->meaning, is_first, &results[t][v],
+                blends(k, s.count) ? take_tap(k, l, w, vector_of(k, at, v), t, place)
+                                   : take_row(k, l, w, s.count, vector_of(k, at, v), place),
+                vec_splat(row->weight));
+    }
+}
+
+KN_INLINE void take_rows(body k, const kn_pixel_line *l, const window *w, shape s, spot at,
+                         partial results[2][MOST_VECTORS]) {
+    FOR_VECTORS (v, s)
+        results[0][v] = results[1][v] = nothing(k, &l->meaning, s.count == ANY && !w->rows);
+    FOR_UP_TO (r, s.rows, MOST_FIXED)
+        add_row(k, l, w, s, at, l->rows + r, r == 0, results);
+    const kn_tap_row *const end = l->rows + (s.rows == ANY ? w->rows : 0);
+    KN_NO_UNROLL
+    for (const kn_tap_row *row = l->rows; row != end; row++)
+        add_row(k, l, w, s, at, row, false, results);
+}
+
+// The sums of two columns serve all the outputs that lie between them.
+KN_INLINE void blend(body k, const kn_pixel_line *l, window w, shape s,
+                     partial columns[2][MOST_VECTORS]) {
+    do {
+        const vec near = vec_splat(w.taps->weights[0]);
+        const vec far = vec_splat(w.taps->weights[l->weight_step]);
+        FOR_VECTORS (v, s) {
+            partial result = {0};
+            add(k, &l->meaning, true, &result, columns[0][v], near);
+            add(k, &l->meaning, false, &result, columns[1][v], far);
+            window part = w;
+            part.dst += v * w.lanes * bytes_of(k);
+            finish(k, l, &part, 0, result, NULL, NULL);
+        }
+        w.dst += l->dst_stride * bytes_of(k);
+    } while (++w.taps != w.end);
+}
+
+KN_INLINE void do_vectors(body k, const kn_pixel_line *l, window w, shape s, spot first,
+                          int64_t channel, vec *probe) {
+    partial results[2][MOST_VECTORS];
+    take_rows(k, l, &w, s, moved(k, first, channel), results);
+    w.dst += channel * bytes_of(k);
+    KN_OPAQUE(w.dst);
+    if (blends(k, s.count)) {
+        blend(k, l, w, s, results);
+        return;
+    }
+    FOR_VECTORS (v, s) {
+        finish(k, l, &w, channel + v * w.lanes, results[0][v], NULL, probe);
+        w.dst += w.lanes * bytes_of(k);
+    }
+}
+
+// Several vectors at a time share the scalar work, which outweighs the rest only for f32.
+KN_INLINE int most_vectors(body k, shape s) {
+    if (k.is_partial || s.count == ANY || k.method == KN_ROUTED_WIDE ||
+        (k.type != KILNN_F32 && k.method != KN_COPIED))
+        return 1;
+    return k.method == KN_COPIED || (k.method == KN_WEIGHTED && s.count <= 2) ? MOST_VECTORS : 2;
+}
+
+KN_INLINE void do_window(body k, const kn_pixel_line *l, window w, shape s, int64_t length,
+                         vec *probe) {
+    const spot first = moved(k, (spot){l->src, l->indices}, w.taps->first * l->src_stride);
+    if (!blends(k, s.count) && (s.count != ANY || w.count))
+        load_weights(k, l, &w, 0, s.count == ANY ? 1 : s.count);
+    w.place = (ivec){0} + (int32_t)(l->place + w.x);
+    int64_t channel = 0;
+    s.vectors = most_vectors(k, s);
+    for (; s.vectors > 1 && channel <= length - s.vectors * w.lanes; channel += s.vectors * w.lanes)
+        do_vectors(k, l, w, s, first, channel, probe);
+    if (s.vectors > 2 && channel <= length - 2 * w.lanes) {
+        s.vectors = 2;
+        do_vectors(k, l, w, s, first, channel, probe);
+        channel += 2 * w.lanes;
+    }
+    s.vectors = 1;
+    for (; channel < length; channel += w.lanes)
+        do_vectors(k, l, w, s, first, kn_min(channel, length - w.lanes), probe);
+}
+
+KN_INLINE void do_run(body k, const kn_pixel_line *l, window w, shape s, int64_t pixels,
+                      int64_t length, vec *probe) {
+    const kn_taps *const end = w.taps + pixels;
+    for (w.end = w.taps; w.taps != end; w.taps = w.end) {
+        int64_t outputs = 1;
+        while (++w.end != end && blends(k, s.count) && w.end->first == w.taps->first)
+            outputs++;
+        do_window(k, l, w, s, length, probe);
+        w.x += outputs;
+        w.dst += outputs * l->dst_stride * bytes_of(k);
+    }
+}
+
+// The counts of taps in a row that have code of their own, for windows with this many rows.
+KN_INLINE unsigned fixed_counts(body k, int rows) {
+    const bool is_quick = k.type == KILNN_F32 || (k.type == KILNN_U8 && compares(k));
+    if (k.method == KN_COPIED)
+        return rows == 1 ? ONE : 0;
+    const unsigned needed = k.method == KN_WEIGHTED && rows == ANY ? TWO : 0; // for the same bits
+    if (VEC_IS_PORTABLE || k.is_careful || k.type == KILNN_S32 ||
+        (k.is_partial && !VEC_PARTS_ARE_FREE))
+        return needed;
+    if (k.is_partial && !widens(k) && rows != ANY)
+        return 0;
+    // By rows.
+    static const uint8_t quick[][4] = {
+        [KN_LARGEST] = {TWO | THREE | FOUR | FIVE, TWO | THREE | FOUR | FIVE, TWO, TWO | THREE},
+        [KN_LOCATED] = {TWO | THREE, 0, TWO, THREE},
+        [KN_AVERAGE] = {TWO | THREE | FOUR | FIVE, TWO | THREE | FOUR | FIVE, TWO, TWO | THREE},
+        [KN_WEIGHTED] = {ONE | TWO | THREE | FOUR, ONE | TWO | THREE | FOUR | FIVE, ONE | TWO, 0},
+        [KN_ROUTED] = {ONE | TWO | THREE, ONE | TWO, ONE | TWO, TWO | THREE},
+        [KN_ROUTED_WIDE] = {ONE | TWO}};
+    static const uint8_t slow[][4] = {[KN_LARGEST] = {TWO | THREE, 0, TWO},
+                                      [KN_LOCATED] = {TWO},
+                                      [KN_AVERAGE] = {TWO | THREE, 0, TWO},
+                                      [KN_WEIGHTED] = {TWO, ONE, ONE | TWO},
+                                      [KN_ROUTED] = {ONE | TWO},
+                                      [KN_ROUTED_WIDE] = {0}};
+    return (is_quick && !(k.is_partial && k.type == KILNN_F32) ? quick : slow)[k.method][rows];
+}
+
+// Returns where it stopped: at the end, or at a window that needs a function for ANY rows.
+KN_INLINE int64_t do_runs(body k, const kn_pixel_line *l, int rows, int64_t x, vec *probe) {
+    while (x < l->pixels) {
+        const int64_t pixels = kn_min(l->taps[x].run, l->pixels - x);
+        const bool slides = is_flat(k, l) && l->taps[x].slides;
+        const int64_t length = slides ? pixels * l->channels : l->channels;
+        const int64_t windows = slides ? 1 : pixels;
+        const window w = window_at(k, l, x, length);
+        bool is_done = false;
+        FOR_EACH (i, MOST_FIXED) {
+            if (!is_done && (fixed_counts(k, rows) >> (i + 1) & 1) && w.count == i + 1) {
+                do_run(k, l, w, (shape){1, rows, i + 1}, windows, length, probe);
+                is_done = true;
+            }
+        }
+        if (!is_done && rows != ANY)
+            break;
+        if (!is_done)
+            do_run(k, l, w, (shape){1, ANY, ANY}, windows, length, probe);
+        x += pixels;
+    }
+    return x;
+}
+
+// Returns whether the line must be done again with care.
+KN_INLINE bool do_line(body k, const kn_pixel_line *given) {
+    kn_pixel_line l = *given; // stores cannot change these
+    vec probe = vec_zero();
+    int64_t x = 0;
+    FOR_EACH (i, 3) {
+        if (fixed_counts(k, i + 1) && l.row_count == i + 1) {
+            kn_tap_row rows[3];
+            FOR_UP_TO (r, i + 1, 3)
+                rows[r] = given->rows[r];
+            l.rows = rows;
+            x = do_runs(k, &l, i + 1, 0, &probe);
+            l.rows = given->rows;
+        }
+    }
+    if (k.method != KN_COPIED)
+        do_runs(k, &l, ANY, x, &probe);
+    return has_probe(k) && isnan(vec_sum(probe));
+}
+
+#endif
