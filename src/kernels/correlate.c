@@ -96,6 +96,25 @@ static void pair_terms(const kn_product *p, bool of_b, int64_t offset, int64_t c
         pair_row(words, waiting, NULL, count);
 }
 
+// Groups
+
+static void spread(const kn_group_copies *given) {
+    const kn_group_copies s = *given;
+    const int64_t step = kn_spread_groups(VEC_LANES, s.apart, s.copies);
+    const int64_t steps = (s.groups - 1) / step, last = s.groups - steps * step;
+    const vec halves = vec_from_ints(vec_lane_numbers()) + 0.5F;
+    const ivec places = __builtin_convertvector(halves / (float)s.copies, ivec) * s.apart;
+    const vec_part part = vec_first((int)(step - 1) * s.apart + 1);
+    const vec_part last_part = vec_first((int)(last - 1) * s.apart + 1);
+    for (int64_t i = 0; i < s.pixels; i++) {
+        const float *from = s.from + i * s.from_step;
+        float *to = s.to + i * s.to_step;
+        for (int64_t left = steps; left > 0; left--, from += step * s.apart, to += step * s.copies)
+            vec_store(to, vec_permute(vec_load_part(from, part), places));
+        vec_store(to, vec_permute(vec_load_part(from, last_part), places));
+    }
+}
+
 // Dot products
 
 typedef vec dot_sums[MOST_DOT_ROWS][MOST_DOT_COLUMNS];
@@ -172,4 +191,4 @@ static void dot_rows(const kn_product *p) {
     }
 }
 
-KN_KERNELS(kn_correlate) = {sum_rows, pair_terms, dot_rows};
+KN_KERNELS(kn_correlate) = {sum_rows, pair_terms, dot_rows, spread};

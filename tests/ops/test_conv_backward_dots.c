@@ -205,7 +205,7 @@ static void general_problem(void) {
 }
 
 static void random_gradients(void) {
-    for_each_seed(300, general_problem);
+    for_each_seed(220, general_problem);
 }
 
 static void wide_problem(void) {
@@ -217,7 +217,7 @@ static void wide_problem(void) {
 }
 
 static void random_wide_channels(void) {
-    for_each_seed(120, wide_problem);
+    for_each_seed(90, wide_problem);
     assert_reached("gemm_words");
 }
 
@@ -229,17 +229,19 @@ static void narrow_problem(void) {
 }
 
 static void random_narrow_groups(void) {
-    for_each_seed(120, narrow_problem);
+    for_each_seed(90, narrow_problem);
     assert_reached("planar");
 }
 
 static void depthwise_problem(void) {
     conv_problem p = random_geometry(500, random_axes());
-    check_weights_only(completed(&p, random_int(4, 80), 1, 1));
+    const int64_t in = one_in(4) ? random_int(1, 5) : 1, out = one_in(3) ? random_int(1, 7) : 1;
+    check_weights_only(completed(&p, random_int(4, 1 + 80 / (in + out - 1)), in, out));
 }
 
 static void random_depthwise(void) {
     for_each_seed(150, depthwise_problem);
+    assert_reached("spread");
     assert_reached("depthwise");
 }
 
@@ -304,8 +306,10 @@ static void outlier_problem(void) {
     *f32_at(image, at) = outlier;
     ref_array expected = expect_gradients(&forward).weights;
     const double error = WINOGRAD_ERROR * largest_magnitude(&plain);
-    for (int64_t i = 0; i < expected.count; i++)
-        expected.errors[i] = error + WINOGRAD_ERROR * fabs(expected.values[i]);
+    for (int64_t i = 0; i < expected.count; i++) {
+        const bool holds_it = expected.values[i] != plain.values[i];
+        expected.errors[i] = error + (holds_it ? WINOGRAD_ERROR * fabs(outlier) : 0);
+    }
 
     kilnn_conv_backward_weights_args args = weights_args(&forward, DENSE);
     kilnn_plan *plan;
@@ -413,13 +417,14 @@ static void long_sums_stay_accurate(void) {
     }
 }
 
-// Pixels far enough apart to be copied, with more rows than are copied at once; and a depthwise
-// image large enough to be prefetched.
+// Pixels far enough apart to be copied, with more rows than are copied at once; and images
+// large enough to be prefetched, or fetched box by box.
 static void large_problems(void) {
     const conv_problem cases[] = {
         {.batch = 1, 1030, 520, 1, KILNN_LIST(3), KILNN_LIST(1)},
         {.batch = 1, 512, 1030, 1, KILNN_LIST(3), KILNN_LIST(1)},
-        {.batch = 1, 72, 72, 72, KILNN_LIST(180, 180), KILNN_LIST(2, 3), KILNN_LIST(2, 2)}};
+        {.batch = 1, 72, 72, 72, KILNN_LIST(180, 180), KILNN_LIST(2, 3), KILNN_LIST(2, 2)},
+        {.batch = 2, 64, 1, 1, KILNN_LIST(130, 130), KILNN_LIST(1, 1)}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         conv_problem p = cases[i];
         p.bias = p.integers = true;

@@ -183,41 +183,41 @@ static bool can_join(const kn_geometry *g, kn_sums_order order, const kn_word_ge
     return kn_padded_pixels(g, sizes) <= MOST_PADDED_FLOATS / g->in_channels;
 }
 
-// Roughly, of all the taps of all the pixels.
-static double inside_share(const kn_geometry *g) {
-    double share = 1;
-    for (const kn_axis *axis = g->axes; axis < g->axes + KN_PLACE_AXES; axis++) {
-        const int64_t outputs = axis->before / axis->stride,
-                      taps = axis->before / axis->dilation + 1;
-        const double outside = (double)outputs * (double)taps; // at both ends
-        share *= fmax(1 - outside / (double)axis->kernel / (double)axis->output, 0.5);
-    }
-    return share;
-}
-
-double kn_gemm_gradient_cycles(const kn_geometry *g, kn_sums_order order,
-                               const kn_word_gemm *words) {
-    const bool coarse_last = order == KN_COARSE_LAST, joins = can_join(g, order, words);
-    const double taps = (double)kn_tap_count(g), pixels = kn_output_pixels(g);
-    const double channels = (double)column_channels(g, order);
+// Of one group.
+static double product_cycles(const kn_geometry *g, kn_sums_order order, const kn_word_gemm *words,
+                             bool joins) {
+    const double taps = (double)kn_tap_count(g);
     const double vectors = (double)kn_ceil_div(column_channels(g, order), kn_gemm()->lanes);
     const double rows = (double)row_channels(g, order) * (joins ? taps : 1);
     // A tile that is one vector wide has a load for each multiply-add, and a small one waits.
-    double per_pixel = rows * (vectors > 1 ? 0.5 * vectors : 0.62), least = 4 + vectors;
-    per_pixel = per_pixel > least ? per_pixel : least;
+    double per_pixel = fmax(rows * (vectors > 1 ? 0.5 * vectors : 0.62), 4 + vectors);
     if (words) {
-        if (!joins)
-            per_pixel *= inside_share(g);
         const double runs = joins ? taps / (double)g->axes[KN_WIDTH].kernel : 1;
         per_pixel = per_pixel * words->cycles / words->depth +
-                    PAIRING_CYCLES * (rows / kn_gemm()->lanes + 3 * runs + vectors + 3);
+                    PAIRING_CYCLES * (rows / kn_gemm()->lanes + 4 * runs + vectors + 3);
     }
-    double cycles = (joins ? 1 : taps) * (pixels * per_pixel + rows * vectors + 200);
-    if (!kn_is_channels_last(coarse_last ? g->dst_strides : g->src_strides))
-        cycles += KN_TRANSPOSE_CYCLES * channels * (coarse_last ? pixels : kn_input_pixels(g));
-    if (words && !kn_is_channels_last(coarse_last ? g->src_strides : g->dst_strides))
-        cycles += KN_TRANSPOSE_CYCLES * (double)row_channels(g, order) *
-                  (coarse_last ? kn_input_pixels(g) : pixels);
+    const double pixels = kn_output_pixels(g) * (joins ? 1 : kn_inside_share(g));
+    const double boxes = ceil(kn_output_pixels(g) / PANEL_PIXELS);
+    return (joins ? 1 : taps) * (pixels * per_pixel + (3 * rows * vectors + 200) * boxes);
+}
+
+static bool joins_taps(const kn_geometry *g, kn_sums_order order, const kn_word_gemm *words) {
+    return can_join(g, order, words) &&
+           product_cycles(g, order, words, true) < 1.1 * product_cycles(g, order, words, false);
+}
+
+double kn_gemm_gradient_cycles(const kn_geometry *g, kn_sums_order order, const kn_word_gemm *words,
+                               bool converts) {
+    const bool coarse_last = order == KN_COARSE_LAST, joins = joins_taps(g, order, words);
+    double cycles = product_cycles(g, order, words, joins);
+    for (int slot = KN_SLOT_FINE; slot <= KN_SLOT_COARSE; slot++) {
+        const bool is_fine = slot == KN_SLOT_FINE, is_broadcast = is_fine == coarse_last;
+        const bool is_apart = !kn_is_channels_last(is_fine ? g->src_strides : g->dst_strides);
+        const int64_t channels = is_fine ? g->in_channels : g->out_channels;
+        if (converts || (is_apart && (words || !is_broadcast) && channels > 1) ||
+            (is_fine && joins && kn_reads_padding(g)))
+            cycles += kn_pixel_staging_cycles(g, slot, channels);
+    }
     return (double)g->groups * cycles;
 }
 
@@ -263,7 +263,7 @@ static void reserve_copies(kn_gradient_plan *plan, const int64_t *sizes, int64_t
 void kn_gemm_gradient_plan(kn_gradient_plan *plan) {
     const kn_geometry *g = &plan->geometry;
     const int64_t rows = row_channels(g, plan->order), columns = column_channels(g, plan->order);
-    plan->joins_taps = can_join(g, plan->order, plan->words);
+    plan->joins_taps = joins_taps(g, plan->order, plan->words);
     plan->cuts_rows =
         g->groups == 1 && !plan->joins_taps && rows >= 4 * UNIT_ROWS && 2 * rows >= columns;
     plan->units =

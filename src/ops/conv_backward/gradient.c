@@ -31,7 +31,10 @@ void kn_gradient_cut(kn_gradient_plan *plan, int64_t *sizes) {
     plan->later_sums_at = kn_reserve(shared, (plan->parts - 1) * kn_weight_count(g), sizeof(float));
     if (plan->sums_bias)
         plan->bias_sums_at = kn_reserve(shared, plan->parts * kn_coarse_channels(g), sizeof(float));
-    kn_tiling_largest(&plan->tiling, sizes);
+    const double box_bytes =
+        (double)kn_tiling_largest(&plan->tiling, sizes) * kn_bytes_per_pixel(plan);
+    plan->fetches = kn_exceeds_caches(plan) && box_bytes < 1.1 * (double)kn_process.cpu.l2_bytes &&
+                    kn_input_pixels(g) <= 1.2 * kn_output_pixels(g) * (double)kn_tap_count(g);
     plan->at.segments =
         kn_reserve(&plan->base.thread_bytes, kn_volume(KN_WIDTH, sizes), sizeof(kn_segment));
 }
@@ -43,6 +46,10 @@ void kn_for_each_box(kn_gradient_work *work, kn_gradient_step *step) {
     for (int64_t box = first; box < kn_split(boxes, plan->parts, work->part + 1); box++) {
         kn_tiling_box(&plan->tiling, box, &work->box);
         work->adds = box > first;
+        if (plan->fetches && 2 * (work->end_unit - work->first_unit) + 1 >= plan->units) {
+            kn_fetch_pixels(work, KN_SLOT_COARSE);
+            kn_fetch_pixels(work, KN_SLOT_FINE);
+        }
         step(work);
     }
 }

@@ -14,6 +14,7 @@
 #define KN_OPS_CONV_BACKWARD_GRADIENT_H
 
 #include "base/plan.h"
+#include "kernels/correlate_taps.h"
 #include "kernels/gemm_words.h"
 #include "ops/reduce/reduction.h"
 #include "ops/shared/image_tiles.h"
@@ -63,8 +64,13 @@ typedef struct kn_gradient_plan {
     int64_t parts, units;
     int64_t unit_groups;        // for methods whose units are whole groups
     bool joins_taps, cuts_rows; // for the GEMM
+    struct {
+        const kn_tap_shape *shape;
+        int64_t step, cached_lines; // the groups and the lines that are taken at once
+        bool spreads, prefetches;
+    } depthwise;
     kn_winograd_form winograd;
-    bool stages_fine, stages_coarse;
+    bool stages_fine, stages_coarse, fetches;
     // Offsets in a thread's scratch space. `state` and `planes` are the method's own.
     struct {
         int64_t fine, coarse, segments, state, planes, margins, row_words, panel_words;
@@ -95,12 +101,13 @@ typedef struct kn_pixels {
 // The methods. Each estimate is of the whole job, in cycles, and infinite if it does not apply.
 // Only the GEMM has both orders, and takes words.
 double kn_gemm_gradient_cycles(const kn_geometry *geometry, kn_sums_order order,
-                               const kn_word_gemm *words);
+                               const kn_word_gemm *words, bool converts);
 void kn_gemm_gradient_plan(kn_gradient_plan *plan);
 double kn_winograd_gradient_cycles(const kn_geometry *geometry);
 void kn_winograd_gradient_plan(kn_gradient_plan *plan);
 double kn_depthwise_gradient_cycles(const kn_geometry *geometry, kilnn_type type);
 void kn_depthwise_gradient_plan(kn_gradient_plan *plan);
+void kn_depthwise_gradient_add_box(kn_gradient_work *work);
 double kn_planar_gradient_cycles(const kn_geometry *geometry);
 void kn_planar_gradient_plan(kn_gradient_plan *plan);
 
@@ -162,6 +169,12 @@ kn_pixels kn_pixels_in_place(const kn_gradient_work *work, int slot, int64_t cha
 // The same with `count` adjacent channels, for the box or the fine pixels that it reads. They are
 // staged if the plan says so.
 kn_pixels kn_open_pixels(const kn_gradient_work *work, int slot, int64_t channel, int64_t count);
+// Reads the box's part of a dense channels-last image in order, to bring it into the second cache.
+// The methods walk a few channels of each pixel, which is slow from main memory.
+void kn_fetch_pixels(const kn_gradient_work *work, int slot);
+// Of both images, for each coarse pixel.
+double kn_bytes_per_pixel(const kn_gradient_plan *plan);
+bool kn_exceeds_caches(const kn_gradient_plan *plan);
 // Has the plan stage an image for kn_open_pixels.
 void kn_reserve_pixels(kn_gradient_plan *plan, int slot, const int64_t *sizes, int64_t channels);
 // The same for both, if their channels are not adjacent or must be converted.
@@ -170,8 +183,14 @@ void kn_reserve_channels_last(kn_gradient_plan *plan, const int64_t *sizes, int6
 
 // The fine pixels that a box reads, padding included.
 void kn_window_region(const kn_geometry *geometry, const kn_box *box, kn_box *region);
+// The same without the padding.
+kn_box kn_inside_region(const kn_geometry *geometry, const kn_box *box);
 int64_t kn_padded_pixels(const kn_geometry *geometry, const int64_t *sizes);
 bool kn_reads_padding(const kn_geometry *geometry);
+// Roughly, of all the taps of all the pixels.
+double kn_inside_share(const kn_geometry *geometry);
+// The cost of kn_open_pixels over a whole image, if it stages.
+double kn_pixel_staging_cycles(const kn_geometry *geometry, int slot, int64_t channels);
 // Narrow a box to the pixels whose tap at `place` is inside the fine image: along axis `a`, or all.
 void kn_clip_to_tap(const kn_axis *axis, int64_t place, kn_box *box, int a);
 kn_box kn_pixels_under(const kn_geometry *geometry, const int64_t *place, const kn_box *box);

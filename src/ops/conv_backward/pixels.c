@@ -2,6 +2,7 @@
 #include "ops/conv_backward/gradient.h"
 #include "ops/shared/recode.h"
 
+#include <math.h>
 #include <string.h>
 
 static int64_t image_size(const kn_geometry *g, int slot, int axis) {
@@ -13,6 +14,14 @@ void kn_window_region(const kn_geometry *g, const kn_box *box, kn_box *region) {
         region->start[a] = box->start[a] * g->axes[a].stride - g->axes[a].before;
         region->size[a] = kn_window_span(&g->axes[a], box->size[a]);
     }
+}
+
+kn_box kn_inside_region(const kn_geometry *g, const kn_box *box) {
+    kn_box region = {0};
+    kn_window_region(g, box, &region);
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        kn_clip_to_input(&region, g, a);
+    return region;
 }
 
 int64_t kn_padded_pixels(const kn_geometry *g, const int64_t *sizes) {
@@ -45,6 +54,29 @@ bool kn_reads_padding(const kn_geometry *g) {
         if (axis->before > 0 || kn_window_span(axis, axis->output) > axis->input)
             return true;
     return false;
+}
+
+double kn_inside_share(const kn_geometry *g) {
+    double share = 1;
+    for (const kn_axis *axis = g->axes; axis < g->axes + KN_PLACE_AXES; axis++) {
+        const double outputs = (double)kn_ceil_div(axis->before, axis->stride);
+        const double taps = (double)kn_ceil_div(axis->before, axis->dilation);
+        const double outside = outputs * taps + fmax(outputs, taps); // at both ends
+        share *= fmax(1 - outside / (double)axis->kernel / (double)axis->output, 0.3);
+    }
+    return share;
+}
+
+double kn_pixel_staging_cycles(const kn_geometry *g, int slot, int64_t channels) {
+    const bool is_fine = slot == KN_SLOT_FINE;
+    const int64_t *strides = is_fine ? g->src_strides : g->dst_strides;
+    const double pixels = is_fine ? kn_input_pixels(g) : kn_output_pixels(g);
+    if (kn_is_channels_last(strides) && strides[KN_WIDTH] == channels)
+        return pixels * (double)channels * KN_CONVERT_CYCLES;
+    if (kn_is_channels_last(strides))
+        return pixels * fmax((double)channels * KN_CONVERT_CYCLES, 4);
+    const double per_element = KN_TRANSPOSE_CYCLES * (strides[KN_WIDTH] == 1 ? 1 : 4);
+    return pixels * ((double)channels + 4) * per_element;
 }
 
 kn_pixels kn_pixels_in_place(const kn_gradient_work *work, int slot, int64_t channel) {
@@ -93,14 +125,14 @@ kn_pixels kn_open_pixels(const kn_gradient_work *work, int slot, int64_t channel
     if (!(is_fine ? plan->stages_fine : plan->stages_coarse))
         return kn_pixels_in_place(work, slot, channel);
     kn_box region = work->box;
-    if (is_fine)
+    if (is_fine && plan->joins_taps)
         kn_window_region(&plan->geometry, &work->box, &region);
+    else if (is_fine)
+        region = kn_inside_region(&plan->geometry, &work->box);
     region.start[KN_CHANNEL] = channel;
     region.size[KN_CHANNEL] = count;
     int64_t strides[KN_IMAGE_AXES] = {[KN_CHANNEL] = 1}, room = kn_pixel_pitch(count);
     for (int a = KN_WIDTH; a >= 0; a--) {
-        if (is_fine && !plan->joins_taps)
-            kn_clip_to_input(&region, &plan->geometry, a);
         strides[a] = room;
         room *= region.size[a];
     }
@@ -170,4 +202,43 @@ void kn_list_rows(const kn_gradient_work *work, const int64_t *sizes, const kn_w
     product->segment_count = next - first;
     product->a_step = a_step;
     product->b_step = b_step;
+}
+
+static int64_t channels_of(const kn_geometry *g, int slot) {
+    return g->groups * (slot == KN_SLOT_FINE ? g->in_channels : g->out_channels);
+}
+
+double kn_bytes_per_pixel(const kn_gradient_plan *plan) {
+    const kn_geometry *g = &plan->geometry;
+    const double fine = (double)channels_of(g, KN_SLOT_FINE) * kn_input_pixels(g);
+    return (fine / kn_output_pixels(g) + (double)kn_coarse_channels(g)) *
+           (double)kn_type_bytes(kn_plan_tensor(&plan->base, KN_SLOT_COARSE)->type);
+}
+
+bool kn_exceeds_caches(const kn_gradient_plan *plan) {
+    return kn_output_pixels(&plan->geometry) * kn_bytes_per_pixel(plan) >
+           (double)(8 * kn_process.cpu.l2_bytes);
+}
+
+void kn_fetch_pixels(const kn_gradient_work *work, int slot) {
+    const kn_geometry *g = &work->plan->geometry;
+    const kn_pixels image = kn_pixels_in_place(work, slot, 0);
+    const int64_t channels = channels_of(g, slot);
+    if (image.strides[KN_WIDTH] != channels || !kn_is_channels_last(image.strides))
+        return;
+    const kn_box box = slot == KN_SLOT_FINE ? kn_inside_region(g, &work->box) : work->box;
+    const int64_t bytes = kn_type_bytes(kn_plan_tensor(&work->plan->base, slot)->type);
+    const int64_t first = kn_place_offset(box.start, image.strides);
+    int64_t at[KN_PLACE_AXES] = {0};
+    for (int64_t slice = 0; slice < box.size[KN_BATCH] * box.size[KN_DEPTH]; slice++) {
+        at[KN_BATCH] = slice / box.size[KN_DEPTH];
+        at[KN_DEPTH] = slice % box.size[KN_DEPTH];
+        for (at[KN_HEIGHT] = 0; at[KN_HEIGHT] < box.size[KN_HEIGHT]; at[KN_HEIGHT]++) {
+            // Loads set the hardware's prefetcher going, which prefetch instructions do not.
+            const volatile char *data = image.elements;
+            const int64_t row = (first + kn_place_offset(at, image.strides)) * bytes;
+            for (int64_t i = 0; i < box.size[KN_WIDTH] * channels * bytes; i += KN_CACHE_LINE)
+                (void)data[row + i];
+        }
+    }
 }

@@ -12,7 +12,8 @@ enum {
     MOST_ROWS = 1 << 16,
     MOST_PHASES = 8,
     MOST_STAGED_FLOATS = 1 << 21,
-    BOX_PIXELS = 2048
+    BOX_PIXELS = 2048,
+    ROW_CYCLES = 12 // of staging
 };
 
 static int64_t phase_count(const kn_geometry *g) {
@@ -139,6 +140,15 @@ static int64_t fine_floats(const kn_geometry *g, const int64_t *sizes) {
                              phase_count(g) * unit_groups(g) * g->in_channels);
 }
 
+// Of staging. Transposing a few channels out of pixels that are apart wastes most lanes.
+static double element_cycles(const int64_t *strides, int64_t stride, int64_t channels) {
+    const bool is_sparse =
+        kn_is_channels_last(strides) && (stride > 1 || strides[KN_WIDTH] > channels);
+    return KN_TRANSPOSE_CYCLES * (is_sparse    ? fmax(8 / (double)channels, 1.8)
+                                  : stride > 1 ? 1.8
+                                               : 1);
+}
+
 double kn_planar_gradient_cycles(const kn_geometry *g) {
     if (kn_max(g->in_channels, g->out_channels) > MOST_CHANNELS || phase_count(g) > MOST_PHASES ||
         kn_tap_count(g) > MOST_ROWS / g->in_channels)
@@ -155,11 +165,14 @@ double kn_planar_gradient_cycles(const kn_geometry *g) {
     // Most loads of the fine image straddle two cache lines.
     double per_row = steps * (out > 2 ? 0.65 * out : 1.6) + 6 * out;
     double cycles = per_row * (double)kn_round_up(kn_tap_count(g) * g->in_channels, 3) + 300;
+    const double rows = box_pixels / (double)sizes[KN_WIDTH];
     if (stages_fine(g))
-        cycles += (double)kn_padded_pixels(g, sizes) * in *
-                  (KN_TRANSPOSE_CYCLES + (phase_count(g) > 1 ? 2 * KN_COPY_CYCLES : 0));
+        cycles += in * (ROW_CYCLES * rows * (double)phase_count(g) +
+                        (double)kn_padded_pixels(g, sizes) *
+                            element_cycles(g->src_strides, g->axes[KN_WIDTH].stride,
+                                           g->groups * g->in_channels));
     if (g->dst_strides[KN_WIDTH] != 1)
-        cycles += box_pixels * out * KN_TRANSPOSE_CYCLES;
+        cycles += box_pixels * out * element_cycles(g->dst_strides, 1, kn_coarse_channels(g));
     return (double)g->groups * kn_output_pixels(g) / box_pixels * cycles;
 }
 

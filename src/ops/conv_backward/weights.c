@@ -43,8 +43,10 @@ static bool has_order(const kilnn_tensor *weights, kn_sums_order order) {
     return true;
 }
 
-static method gemm_method(const kn_geometry *g, kn_sums_order order, const kn_word_gemm *words) {
-    return (method){kn_gemm_gradient_plan, order, kn_gemm_gradient_cycles(g, order, words), words};
+static method gemm_method(const kn_geometry *g, kn_sums_order order, const kn_word_gemm *words,
+                          bool converts) {
+    return (method){kn_gemm_gradient_plan, order,
+                    kn_gemm_gradient_cycles(g, order, words, converts), words};
 }
 
 static double converting_cycles(const kilnn_tensor *image) {
@@ -62,17 +64,19 @@ static method choose_method(const kn_geometry *g, const kilnn_conv_backward_weig
                                                           : converting_cycles(&args->src) +
                                                                 converting_cycles(&args->dst_grad);
     method methods[] = {
-        gemm_method(g, KN_COARSE_LAST, NULL),
-        gemm_method(g, KN_FINE_LAST, NULL),
+        gemm_method(g, KN_COARSE_LAST, NULL, converting > 0),
+        gemm_method(g, KN_FINE_LAST, NULL, converting > 0),
         {kn_winograd_gradient_plan, KN_COARSE_LAST, winograd, NULL},
         {kn_depthwise_gradient_plan, KN_COARSE_LAST,
          kn_depthwise_gradient_cycles(g, args->src.type), NULL},
         {kn_planar_gradient_plan, KN_COARSE_LAST, kn_planar_gradient_cycles(g), NULL},
-        words ? gemm_method(g, KN_COARSE_LAST, words) : (method){.cycles = INFINITY},
-        words ? gemm_method(g, KN_FINE_LAST, words) : (method){.cycles = INFINITY}};
+        words ? gemm_method(g, KN_COARSE_LAST, words, false) : (method){.cycles = INFINITY},
+        words ? gemm_method(g, KN_FINE_LAST, words, false) : (method){.cycles = INFINITY}};
     method *best = methods;
     for (method *m = methods; m < methods + KN_COUNT_OF(methods); m++) {
-        if (!m->words && m->plan != kn_depthwise_gradient_plan)
+        const bool has_kernels = m->words || (m->plan == kn_depthwise_gradient_plan &&
+                                              g->in_channels * g->out_channels == 1);
+        if (!has_kernels && (m->plan != kn_gemm_gradient_plan || converting == INFINITY))
             m->cycles += converting;
         if (weights_grad && m->cycles < INFINITY && !has_order(weights_grad, m->order))
             m->cycles += REORDER_CYCLES * (double)kn_weight_count(g);
