@@ -73,11 +73,13 @@ static __attribute__((noinline)) int64_t multiply_few_rows(const kn_product *p) 
 }
 
 // A tile one vector wide is bound by its loads, and has barely enough sums in flight. Where rows
-// are evenly spaced, two tiles can share their row pointers and each load of b.
+// are evenly spaced or twinned, two tiles can share their row pointers and each load of b.
 static void multiply_tile_pairs(const kn_product *p, kn_tile_run *run) {
     const tile_shape shape = {MAX_TILE_ROWS, 1, !PADS_COLUMNS, vec_first(run->last_lanes)};
-    const int64_t a_step = p->a_step, b_step = p->b_step, apart = MAX_TILE_ROWS * p->a_rows.step;
+    const int64_t a_step = p->a_step, b_step = p->b_step,
+                  apart = kn_row(p->a_rows, MAX_TILE_ROWS) - kn_row(p->a_rows, 0);
     const int64_t column = run->area.column;
+    const b_word *b = panel_at(p, column);
     for (int64_t row = run->area.row; row < run->area.end_row; row += 2 * MAX_TILE_ROWS) {
         tile_sums upper, lower;
         const a_element *a[MAX_TILE_ROWS];
@@ -85,7 +87,6 @@ static void multiply_tile_pairs(const kn_product *p, kn_tile_run *run) {
         first_sums(p, row + MAX_TILE_ROWS, column, shape, lower);
         find_a_rows(p, row, shape, a);
         for (const kn_segment *s = p->segments, *end = s + p->segment_count; s < end; s++) {
-            const b_word *b = panel_at(p, column);
             int64_t at_a = s->a, at_lower = at_a + apart, at_b = s->b;
             for (int64_t left = s->count; left > 0;
                  left--, at_a += a_step, at_lower += a_step, at_b += b_step) {
@@ -105,12 +106,14 @@ static void multiply_tile_pairs(const kn_product *p, kn_tile_run *run) {
 
 // Rows that are whole pages apart share a set of the first cache, which cannot hold two tiles'
 // rows.
-static bool suits_tile_pairs(const kn_product *p) {
+static int64_t tile_pairs(const kn_product *p) {
     enum {
         PAGE_BYTES = 4096
     };
-    return VEC_PARTS_ARE_FREE && !p->a_rows.offsets &&
-           p->a_rows.step * (int64_t)sizeof(a_element) % PAGE_BYTES != 0;
+    _Static_assert(KN_TWIN_ROWS == MAX_TILE_ROWS, "a twin is a tile");
+    const int64_t pairs = (p->a_rows.offsets ? p->twinned_rows : p->rows) / (2 * MAX_TILE_ROWS);
+    const int64_t step = pairs ? kn_row(p->a_rows, 1) - kn_row(p->a_rows, 0) : 0;
+    return step * (int64_t)sizeof(a_element) % PAGE_BYTES != 0 ? pairs : 0;
 }
 
 // The first tiles of a panel share out the cache lines of each row. Even lines go first, for when
@@ -212,8 +215,8 @@ static void multiply_columns(const kn_product *p, int64_t column, int64_t end_co
     const int vectors = (width + VEC_LANES - 1) / VEC_LANES;
     kn_tile_run run = {.area = {0, 0, column, end_column},
                        .last_lanes = width - (vectors - 1) * VEC_LANES};
-    if (vectors == 1 && suits_tile_pairs(p))
-        multiply_down(p, &run, 1, 2 * MAX_TILE_ROWS, p->rows / (2 * MAX_TILE_ROWS));
+    if (vectors == 1 && VEC_PARTS_ARE_FREE)
+        multiply_down(p, &run, 1, 2 * MAX_TILE_ROWS, tile_pairs(p));
     const int64_t rows = p->rows - run.area.end_row;
     if (rows == 0)
         return;

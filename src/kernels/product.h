@@ -43,6 +43,8 @@ static inline int64_t kn_row(kn_rows rows, int64_t i) {
     return rows.offsets ? rows.offsets[i] : i * rows.step;
 }
 
+#define KN_TWIN_ROWS 8
+
 // Term t of segment s is at a[row i + s.a + t * a_step] and b[s.b + t * b_step + column j].
 // c[row i + column j] takes the terms one by one, in order, whatever the block's size.
 typedef struct kn_product {
@@ -77,6 +79,8 @@ typedef struct kn_product {
     int64_t prefetch_pitch;
     // Instead, if not 0: with each row of b it fetches what lies this many elements further on.
     int64_t b_ahead;
+    // Of this many rows in a's table, each 2 * KN_TWIN_ROWS are two runs that are as far apart.
+    int64_t twinned_rows;
     // Whether it takes a few rows across all the columns, and not all the rows down each panel.
     bool goes_across;
     bool prefetches_a; // the next tile's rows, whose terms must be adjacent

@@ -1,5 +1,7 @@
 #include "ops/conv/cells.h"
 
+#include <string.h>
+
 #define ONE_RUN_MARK INT64_MIN
 
 void kn_cells_reserve(kn_sliding_plan *plan, const int64_t *sizes) {
@@ -151,6 +153,31 @@ static void list_offsets(int64_t *offsets, int64_t first, const kn_cell *cell,
     }
 }
 
+// The rows of a cell's first half, each of which has a twin in the second at the same distance.
+static int64_t half_of(const kn_cell *cell) {
+    for (int a = 0; a < KN_PLACE_AXES; a++)
+        if (cell->spans[a]->count > 1)
+            return cell->rows / cell->spans[a]->count * (cell->spans[a]->count / 2);
+    return 0;
+}
+
+// Makes runs from the two halves take turns. What does not fill a run comes after them.
+static void twin_rows(int64_t *offsets, int64_t half) {
+    const int64_t whole = half - half % KN_TWIN_ROWS;
+    if (!whole)
+        return;
+    const int64_t apart = offsets[half] - offsets[0];
+    memcpy(offsets + 2 * whole, offsets + whole, (size_t)(half - whole) * sizeof *offsets);
+    for (int64_t first = whole - KN_TWIN_ROWS; first >= 0; first -= KN_TWIN_ROWS) {
+        int64_t run[KN_TWIN_ROWS];
+        memcpy(run, offsets + first, sizeof run);
+        for (int i = 0; i < KN_TWIN_ROWS; i++) {
+            offsets[2 * first + i] = run[i];
+            offsets[2 * first + KN_TWIN_ROWS + i] = run[i] + apart;
+        }
+    }
+}
+
 static bool is_one_run(const kn_cell *cell, const int64_t *steps) {
     int64_t next = steps[KN_WIDTH];
     for (int a = KN_WIDTH; a >= 0; a--) {
@@ -189,6 +216,10 @@ static void list_rows(const kn_cells *cells, const kn_cell *cell, const kn_slidi
     }
     list_offsets(source_rows, has_taps ? source : 0, cell, source_steps);
     list_offsets(target_rows, target, cell, target_steps);
+    if (work->plan->twins_rows) {
+        twin_rows(source_rows, half_of(cell));
+        twin_rows(target_rows, half_of(cell));
+    }
 }
 
 kn_cells *kn_cells_build(const kn_sliding_work *work, const kn_box *box, const int64_t *steps) {
@@ -243,6 +274,8 @@ void kn_cell_product(const kn_sliding_work *work, const kn_cell *cell, kn_produc
                             .c_data = work->target.elements,
                             .c_rows = {cells->target_rows + cell->first_row, 0},
                             .finish = work->finish};
+    if (work->plan->twins_rows && cell->rows >= 2 * KN_TWIN_ROWS)
+        product->twinned_rows = half_of(cell) / KN_TWIN_ROWS * 2 * KN_TWIN_ROWS;
     const int64_t *source_rows = product->a_rows.offsets, *target_rows = product->c_rows.offsets;
     if (cell->rows <= 2 || source_rows[2] != ONE_RUN_MARK)
         return;

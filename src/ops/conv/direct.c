@@ -5,7 +5,8 @@
 
 enum {
     LEAST_PIXELS = 64,
-    MOST_PIXELS = 2048
+    MOST_PIXELS = 2048,
+    LEAST_TWINNED_TERMS = 48 // that repay the sorting of the rows
 };
 
 // With weights in words, a term is a word.
@@ -260,6 +261,8 @@ void kn_direct_plan(kn_sliding_plan *plan) {
     kn_reserve_target(plan);
     if (weights_stay_in_cache(plan) && !plan->streams_weights)
         kn_plan_lookahead(plan, false);
+    plan->twins_rows = (g->out_channels - 1) % kn_gemm()->panel_columns < kn_gemm()->lanes &&
+                       term_count(plan) >= LEAST_TWINNED_TERMS;
     plan->method = &method;
     plan->base.kernel = !plan->words                            ? "direct"
                         : plan->tail.stores == KN_STORES_FLOATS ? "direct_bf16"

@@ -45,6 +45,7 @@ struct kn_sliding_plan {
     int64_t unit_channels;   // the most output channels in a unit
     bool needs_tile;         // whatever dst's layout
     bool lists_all_rows;     // of a cell, even if they are evenly spaced
+    bool twins_rows;         // of a cell, for a product that is one vector wide
     int64_t staged_pitch;    // the elements from one pixel to the next, if they are channels-last
     int64_t staged_channels; // 0 if src is read in place
     int padded_axes; // along this many of the last axes, the staged source includes the padding

@@ -94,7 +94,9 @@ static double multiplying_cycles(const kn_geometry *g, const kn_winograd_shape *
     if (are_few_tiles(g, shape, all_tiles(shape)))
         return products.whole * channels * out_vectors * (0.5 * tiles + 1.5);
     const double blocks = ceil(tiles / FRESH_FILTER_TILES);
-    const double passes = keeps_filters(g, shape, products.whole) ? 1 : blocks;
+    // Threads that share out the tiles of a single panel each make all its filters.
+    const double passes = fmax(keeps_filters(g, shape, products.whole) ? 1 : blocks,
+                               g->groups * kn_panels_per_group(g) == 1 ? 1.6 : 1);
     const double chunks = (double)kn_ceil_div(g->in_channels, chunk_channels(g, shape));
     const double per_row = channels * (out_vectors > 1 ? 0.56 : 0.71) + 0.45 * chunks;
     const double filtering = channels * passes * (shape->planes > 36 ? 3 : 1.9);
