@@ -135,7 +135,8 @@ KN_INLINE void multiply_tiles(const kn_product *p, kn_tile_run *run, tile_shape 
     kn_prefetcher ahead = run->ahead;
     for (int64_t column = area->column; column < area->end_column; column += PANEL_COLUMNS) {
         for (int64_t row = area->row; row < area->end_row; row += shape.rows) {
-            if (shape.vectors > 1 && p->b_ahead)
+            if (shape.vectors > 1 && p->b_ahead &&
+                (row < KN_TILES_AHEAD_OF_B * shape.rows || !p->prefetches_a))
                 ahead = b_ahead_of(p, column, row, shape);
             if (shape.vectors == WIDE_VECTORS && p->prefetch_pitch) {
                 ahead = (kn_prefetcher){run->line, (uintptr_t)p->prefetch_pitch};

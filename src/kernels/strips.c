@@ -1,7 +1,6 @@
 #include "kernels/strips.h"
 
 #include "kernels/map.h"
-#include "simd/vec.h"
 
 enum {
     ACTIVATED_AT_ONCE = 1024, // results: enough to repay the call, and still in the first cache
@@ -48,13 +47,27 @@ static void prefetch_a(const kn_product *p, int64_t row, int height, int64_t siz
     }
 }
 
+// Tiles that have nothing else to fetch do so more evenly, if the rows leave no gaps.
+static bool fetch_a_in_tiles(const kn_product *p, kn_tile_run *run, int height, int64_t size) {
+    const kn_area *strip = &run->area;
+    const int64_t step = p->a_rows.step;
+    if (p->prefetch_bytes || p->a_rows.offsets || step != p->segments->count * p->a_step ||
+        strip->end_column <= VEC_LANES || (p->b_ahead && strip->row < KN_TILES_AHEAD_OF_B * height))
+        return false;
+    const int64_t row = strip->end_row + (step * size < LEADING_BYTES ? height : 0);
+    run->ahead =
+        (kn_prefetcher){(uintptr_t)p->a_data + (uintptr_t)((row * step + p->segments->a) * size),
+                        (uintptr_t)(height * p->a_step * size)};
+    return true;
+}
+
 static void walk(const kn_product *p, kn_tile_run *run, kn_tile_loop *loop, int height,
                  int a_bytes) {
     const kn_area all = run->area;
     kn_area *strip = &run->area, waiting = all;
     for (; strip->row < all.end_row; strip->row = strip->end_row) {
         strip->end_row = waiting.end_row = strip->row + height;
-        if (p->prefetches_a && all.column == 0)
+        if (p->prefetches_a && all.column == 0 && !fetch_a_in_tiles(p, run, height, a_bytes))
             prefetch_a(p, strip->end_row, height, a_bytes);
         loop(p, run);
         if (waiting.end_row == all.end_row ||

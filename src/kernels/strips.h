@@ -1,8 +1,13 @@
-// What the product kernels do between their tiles, a strip of rows at a time.
+// What the product kernels do between their tiles, a strip of rows at a time. For kernel files
+// only.
 #ifndef KN_KERNELS_STRIPS_H
 #define KN_KERNELS_STRIPS_H
 
 #include "kernels/product.h"
+#include "simd/vec.h"
+
+// With a b_ahead, up to so many tiles at the top of each panel fetch b.
+#define KN_TILES_AHEAD_OF_B (VEC_LANES >= 16 ? 4 : 1)
 
 // Walks through the memory that is needed next, a little with each term.
 typedef struct kn_prefetcher {

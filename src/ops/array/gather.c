@@ -44,7 +44,7 @@ static void look_up(const kn_run *run, int64_t *offsets, int64_t count) {
     const int64_t size = src->shape[axis], stride = src->strides[axis];
     const void *indices = run->data[INDICES];
     for (int64_t i = 0; i < count; i++) {
-        int64_t index = kn_load_index(indices, type, offsets[i]);
+        int64_t index = kn_load_integer(indices, type, offsets[i]);
         offsets[i] = (index < 0 ? index + size : index) * stride;
     }
 }

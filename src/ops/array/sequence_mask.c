@@ -46,7 +46,8 @@ static void fill_ends(const kn_run *run, const kn_box *tile) {
     kn_nest_simplify(&step);
     const int64_t end = tile->start[axis] + tile->size[axis];
     for (int64_t b = tile->start[batch]; b < tile->start[batch] + tile->size[batch]; b++) {
-        int64_t length = kn_load_index(run->data[LENGTHS], lengths->type, b * lengths->strides[0]);
+        int64_t length =
+            kn_load_integer(run->data[LENGTHS], lengths->type, b * lengths->strides[0]);
         int64_t start = kn_max(length, tile->start[axis]);
         int64_t offset = b * dst->strides[batch] + start * dst->strides[axis];
         if (start < end)

@@ -77,7 +77,7 @@ static bool all_within(const kilnn_tensor *tensor, const void *data, int64_t low
     kn_cursor_seek(&at, &nest, 1, 0);
     do {
         for (int64_t i = 0; i < inner.size; i++) {
-            int64_t value = kn_load_index(data, tensor->type, at.offset[0] + i * inner.stride[0]);
+            int64_t value = kn_load_integer(data, tensor->type, at.offset[0] + i * inner.stride[0]);
             if (value < low || value > high)
                 return false;
         }
@@ -100,7 +100,7 @@ kilnn_status kn_check_indices(const kn_run *run, int slot, int64_t low, int64_t 
     kn_cursor_seek(&at, &nest, 0, 0);
     int64_t value, place[KILNN_MAX_RANK];
     do
-        value = kn_load_index(run->data[slot], tensor->type, at.offset[0]);
+        value = kn_load_integer(run->data[slot], tensor->type, at.offset[0]);
     while (value >= low && value <= high && kn_cursor_next(&at, &nest, 0));
     for (int i = 0; i < tensor->rank; i++)
         place[i] = at.index[tensor->rank - 1 - i];

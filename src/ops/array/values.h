@@ -4,6 +4,7 @@
 
 #include "base/plan.h"
 #include "kilnn/array.h"
+#include "ops/shared/integers.h"
 
 #define KN_INDEX_TYPES (KN_TYPE(KILNN_S32) | KN_TYPE(KILNN_S64))
 
@@ -18,10 +19,6 @@ typedef union kn_element {
 
 kilnn_status kn_encode_scalar(const char *operation, kilnn_scalar value, kilnn_type type,
                               kn_element *element);
-
-static inline int64_t kn_load_index(const void *data, kilnn_type type, int64_t offset) {
-    return type == KILNN_S32 ? ((const int32_t *)data)[offset] : ((const int64_t *)data)[offset];
-}
 
 // For check_data: each element of an s32 or s64 operand, which is not empty, is in [low, high].
 // The message names the first that is not, and the size of the axis that sets the range.

@@ -28,6 +28,8 @@ typedef struct block {
     int64_t heads, first_query, queries;
     int64_t count, width; // of all the heads' queries; and that in whole vectors
     view views[KN_ATTENTION_OPERANDS];
+    const void *upcoming; // what the next product fetches
+    int64_t upcoming_bytes;
     route *routes;   // one for each operand
     bool meets_keys; // first among this thread's blocks, and they come from afar
     _Alignas(KN_CACHE_LINE) float max[KN_MAX_QUERY_BLOCK];

@@ -57,6 +57,8 @@ static void multiply(const block *b, void (*kernel)(const kn_product *), matrix 
         .c = result.data,
         .c_rows.step = result.pitch,
         .finish = finish,
+        .prefetch = b->upcoming,
+        .prefetch_bytes = b->upcoming_bytes,
         .b_ahead = b->meets_keys && b->plan->has_rows ? KEYS_AHEAD * right.row_step : 0,
         .prefetches_a =
             b->meets_keys && !b->plan->has_rows && left.step == (b->plan->has_word_scores ? 2 : 1)};
@@ -163,12 +165,26 @@ static void add_earlier_runs(block *b, matrix sums) {
         sums.data[i] += earlier.data[i];
 }
 
+// Has the next product fetch some rows of key or value, if it can. That hides their way from memory
+// far better than asking for them all at once.
+static bool fetch_in_product(block *b, int operand, int64_t first, int64_t rows, int64_t columns) {
+    const view v = b->views[operand];
+    const bool can = b->meets_keys && !b->plan->has_rows && b->width > kn_gemm()->lanes && v.data &&
+                     v.row_step == columns;
+    b->upcoming = can ? rows_of(b, operand, first).data : NULL;
+    b->upcoming_bytes = can ? rows * columns * kn_type_bytes(v.type) : 0;
+    return can;
+}
+
 static void add_keys(block *b, matrix queries, matrix sums, int64_t first, int64_t end) {
     const kn_attention_plan *plan = b->plan;
     for (; first < end; first += plan->key_block) {
         const matrix scores = matrix_at(b, plan->at.scores, kn_min(plan->key_block, end - first));
+        const bool has_values = fetch_in_product(b, KN_VALUE, first, scores.size, sums.size);
         score(b, queries, scores, first);
-        if (b->meets_keys && !plan->has_rows)
+        // After the last keys come those of the next head, as a rule.
+        fetch_in_product(b, KN_KEY, first + scores.size, scores.size, plan->depth);
+        if (b->meets_keys && !plan->has_rows && !has_values)
             prefetch(rows_of(b, KN_VALUE, first), scores.size, sums.size);
         weigh(b, scores, first);
         if (sums.size > 0)

@@ -137,7 +137,7 @@ static void roi_task(const kn_task_range *range, const void *context) {
     for (int64_t item = range->begin; item < range->end; item++) {
         const int64_t region = item / dst->shape[2], y = item % dst->shape[2];
         const int64_t index =
-            kn_load_index(run->data[IMAGES], images->type, region * images->strides[0]);
+            kn_load_integer(run->data[IMAGES], images->type, region * images->strides[0]);
         const kn_coded image =
             kn_coded_at(kn_coded_operand(run, SRC), run->data[SRC] ? index * src->strides[0] : 0);
         read_region(run, region, corners);

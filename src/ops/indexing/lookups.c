@@ -21,8 +21,8 @@ typedef struct lookup_plan {
 
 static int64_t coordinate(const kn_run *run, int64_t tuple_offset, int i) {
     const kilnn_tensor *indices = kn_plan_tensor(run->plan, KN_INDICES);
-    return kn_load_index(run->data[KN_INDICES], indices->type,
-                         tuple_offset + (i ? i * indices->strides[indices->rank - 1] : 0));
+    return kn_load_integer(run->data[KN_INDICES], indices->type,
+                           tuple_offset + (i ? i * indices->strides[indices->rank - 1] : 0));
 }
 
 static kilnn_status check_tuples(const kn_run *run) {
@@ -104,9 +104,9 @@ static void combine_slice(const lookup_plan *plan, kn_coded dst, kn_coded src) {
                            kn_coded_at(src, at.offset[1]), line);
         for (int64_t i = 0; i < line.size && !kn_is_in(type, KN_FLOATS); i++) {
             const int64_t to = at.offset[0] + i * line.stride[0];
-            const int64_t result =
-                combine_integers(plan->what.combine, kn_load_index(dst.data, type, to),
-                                 kn_load_index(src.data, type, at.offset[1] + i * line.stride[1]));
+            const int64_t result = combine_integers(
+                plan->what.combine, kn_load_integer(dst.data, type, to),
+                kn_load_integer(src.data, type, at.offset[1] + i * line.stride[1]));
             if (type == KILNN_S64)
                 ((int64_t *)dst.data)[to] = result;
             else

@@ -1,5 +1,7 @@
 #include "ops/shared/word_product.h"
 
+#include "ops/shared/integers.h"
+
 #include <inttypes.h>
 
 enum {
@@ -38,13 +40,6 @@ kilnn_status kn_check_product_types(const char *operation, const char *src_name,
     return check_zero_point(operation, "weights", weights);
 }
 
-static int64_t integer_at(const void *data, kilnn_type type, int64_t offset) {
-    return type == KILNN_S32   ? ((const int32_t *)data)[offset]
-           : type == KILNN_S16 ? ((const int16_t *)data)[offset]
-           : type == KILNN_S8  ? ((const int8_t *)data)[offset]
-                               : ((const uint8_t *)data)[offset];
-}
-
 kilnn_status kn_check_zero_points(const kn_run *run, int slot) {
     const kn_operand *operand = &run->plan->operands[slot];
     const kilnn_tensor *points = operand->tensor.zero_point;
@@ -59,7 +54,7 @@ kilnn_status kn_check_zero_points(const kn_run *run, int slot) {
     kn_cursor_seek(&at, &nest, 0, 0);
     do {
         const int64_t value =
-            integer_at(run->data[operand->zero_point_slot], points->type, at.offset[0]);
+            kn_load_integer(run->data[operand->zero_point_slot], points->type, at.offset[0]);
         if (value < lowest || value > lowest + UINT8_MAX)
             return KN_INVALID(run->plan->operation,
                               "%s.zero_point holds %" PRId64 ", which is not a value of %s",
