@@ -12,7 +12,10 @@
 // Tile t of plane p is at inputs[p * input_step + t * KN_WINOGRAD_FEW_PITCH], and at
 // products[p * filters.plane_step + t * filters.pitch].
 typedef struct kn_few_tiles {
-    int tiles;
+    int tiles; // 1, 2 or 4
+    // The tiles are 2 by 2, and the image's edges cut them short. Then only the first two need the
+    // last row of planes, and only the middle two the last column.
+    bool are_cut;
     const float *inputs;
     int64_t input_step;
     const float *weights;

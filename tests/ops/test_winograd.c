@@ -97,8 +97,10 @@ static void each_tile_gives_an_image_the_same_bits_alone(void) {
 }
 
 static void blocks_of_one_to_four_tiles(void) {
-    for (int64_t tiles = 1; tiles <= 4; tiles++) {
+    for (int64_t tiles = 1; tiles <= 5; tiles++) {
         conv_problem hint = dense_3x3(250, 70, 16, 16), p = dense_3x3(250, 70, 4, 4 * tiles - 1);
+        if (tiles == 5)
+            p.size = KILNN_LIST(7, 5); // four again, but cut short along both axes
         p.bias = true;
         kilnn_conv_args large = make_conv(&hint), args = make_conv(&p);
         args.weights = large.weights;

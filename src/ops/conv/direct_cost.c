@@ -7,6 +7,7 @@
 enum {
     CELL_CYCLES = 150,
     SUM_LATENCY = 4,
+    FIRST_CACHE_FLOATS = 8192,
     MOST_PADDED_REACH = 64
 };
 
@@ -35,12 +36,17 @@ static double cycles_per_row(const kn_geometry *g) {
 }
 
 // Goes through the kinds of cell: whole or clipped along each spatial axis. A cell with few rows
-// waits for each sum's previous term.
+// waits for each sum's previous term, or for weights from the second cache.
 static double cell_cycles(const kn_geometry *g, int first_padded) {
     windows along[KN_PLACE_AXES];
     for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++)
         along[a] = count_windows(&g->axes[a], a >= first_padded);
     const double panels = (double)kn_panels_per_group(g), per_row = cycles_per_row(g);
+    const double vectors = (double)kn_ceil_div(g->out_channels, kn_gemm()->lanes);
+    const double panel_floats = (double)(kn_tap_count(g) * g->in_channels) *
+                                (double)kn_min(g->out_channels, kn_gemm()->panel_columns);
+    const double per_term =
+        fmax(SUM_LATENCY * panels, panel_floats > FIRST_CACHE_FLOATS ? 1.7 * vectors : 0);
     double cycles = 0;
     for (int kind = 0; kind < 8; kind++) {
         double cells = 1, rows = (double)g->axes[KN_BATCH].output, terms = (double)g->in_channels;
@@ -55,8 +61,7 @@ static double cell_cycles(const kn_geometry *g, int first_padded) {
             terms *= is_clipped ? along[a].clipped_taps : (double)axis->kernel;
         }
         if (cells > 0)
-            cycles +=
-                cells * (terms * fmax(rows * per_row, SUM_LATENCY * panels) + CELL_CYCLES * panels);
+            cycles += cells * (terms * fmax(rows * per_row, per_term) + CELL_CYCLES * panels);
     }
     return cycles;
 }

@@ -103,7 +103,7 @@ static inline bool is_3x3(const kn_geometry *g) {
 
 static inline bool are_few_tiles(const kn_geometry *g, const kn_winograd_shape *shape,
                                  int64_t tiles) {
-    return tiles <= kn_winograd_few()->most_tiles && is_3x3(g) &&
+    return tiles <= kn_winograd_few()->most_tiles && tiles != 3 && is_3x3(g) &&
            shape->axes[KN_WIDTH].points == KN_WINOGRAD_FEW_SIDE + 2 &&
            chunk_channels(g, shape) == KN_WINOGRAD_FEW_PITCH && sums_in_chunks(g, shape);
 }

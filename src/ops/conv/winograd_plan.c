@@ -92,7 +92,7 @@ static double multiplying_cycles(const kn_geometry *g, const kn_winograd_shape *
                                  product_count products, double out_vectors) {
     const double tiles = (double)all_tiles(shape), channels = (double)g->in_channels;
     if (are_few_tiles(g, shape, all_tiles(shape)))
-        return products.whole * channels * out_vectors * (0.5 * tiles + 1.5);
+        return channels * out_vectors * (0.6 * tiles * products.mean + 1.5 * products.whole);
     const double blocks = ceil(tiles / FRESH_FILTER_TILES);
     // Threads that share out the tiles of a single panel each make all its filters.
     const double passes = fmax(keeps_filters(g, shape, products.whole) ? 1 : blocks,

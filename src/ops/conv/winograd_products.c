@@ -253,6 +253,8 @@ static void multiply_few(products *p, const weight_chunk *c) {
     const struct kn_winograd_blocks *blocks = &p->work->plan->winograd;
     const kn_winograd_block *s = state_of(p->work);
     kn_few_tiles few = {.tiles = (int)s->tiles,
+                        .are_cut = s->tiles == 4 && s->kind_start[KN_CUT_BOTH] == 3 &&
+                                   s->uncut[0] == 1 && s->uncut[1] == 1,
                         .inputs =
                             (const float *)(p->work->scratch + blocks->inputs_at) + c->terms.a,
                         .input_step = s->inputs.plane_step,
