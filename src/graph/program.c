@@ -51,6 +51,7 @@ static kilnn_status trace(kilnn_graph *graph, const kilnn_graph *model,
     graph->label = "";
     graph->outputs = (kn_terminals){output_count, output_count, model->outputs.signatures, outputs};
     kn_recognise_patterns(graph);
+    kn_prune(graph);
     kn_fuse_tails(graph);
     kn_join_chains(graph);
     return kilnn_graph_status(graph);

@@ -50,11 +50,13 @@ bool kn_is_pointwise(const kn_node *node, const kilnn_tensor *weights);
 void kn_fold_weights(kilnn_graph *graph);
 // These are for a session's graph, in this order.
 void kn_recognise_patterns(kilnn_graph *graph);
+void kn_prune(kilnn_graph *graph);
 void kn_fuse_tails(kilnn_graph *graph);
 
 // Rules that have files of their own.
 bool kn_fold_padding(kilnn_graph *graph, kn_node *node);
 bool kn_recognise_shuffle(kilnn_graph *graph, kn_node *node);
+bool kn_join_reshapes(kilnn_graph *graph, kn_node *node);
 bool kn_average_first(kilnn_graph *graph, kn_node *node);
 bool kn_enlarge_last(kilnn_graph *graph, kn_node *node);
 bool kn_keep_batch_axis(kilnn_graph *graph, kn_node *node);

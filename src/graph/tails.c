@@ -37,6 +37,14 @@ static source source_of(const kilnn_graph *graph, kilnn_value value) {
     }
 }
 
+// An operand that varies only along the last axis passes most reshapes, and may be a bias.
+static kilnn_value as_row(kilnn_graph *graph, kilnn_value operand) {
+    const kilnn_tensor *tensor = kn_tensor_of(graph, operand);
+    const bool is_row = tensor->rank > 1 && kn_volume(tensor->rank - 1, tensor->shape) == 1;
+    return is_row ? kilnn_graph_reshape(graph, operand, KILNN_LIST(tensor->shape[tensor->rank - 1]))
+                  : operand;
+}
+
 static kilnn_value undo_permute(kilnn_graph *graph, const kn_node *view, kilnn_value operand) {
     const kilnn_list *axes = view->args;
     const kilnn_tensor *tensor = kn_tensor_of(graph, operand);
@@ -65,7 +73,7 @@ static kilnn_value operand_for(kilnn_graph *graph, const source *s, kilnn_value 
         if (kn_element_count(kn_tensor_of(graph, operand)) == 1)
             return kilnn_graph_reshape(graph, operand, KILNN_EMPTY_LIST);
         if (view->kind == KN_PERMUTE)
-            operand = undo_permute(graph, view, operand);
+            operand = as_row(graph, undo_permute(graph, view, operand));
         else if (kn_have_same_shape(graph, operand, kn_output(view)))
             operand = kilnn_graph_reshape(graph, operand, before);
         else if (!keeps_operand(graph, view, operand))

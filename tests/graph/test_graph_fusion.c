@@ -233,6 +233,58 @@ static void a_flattened_product_takes_a_factor_and_a_tail(void) {
     has_fixed_shape = false;
 }
 
+static kilnn_value one_token(kilnn_graph *g, kilnn_value x) {
+    const kilnn_norm_args layer = {.kind = KILNN_NORM_LAYER, .epsilon = 0.1F};
+    x = ADD(x, attention(g, x));
+    const kilnn_value y = kilnn_graph_norm(g, x, WEIGHTS(12), 0, 0, 0, &layer);
+    x = ADD(x, kilnn_graph_matmul(g, APPLY(KILNN_TANH, y), WEIGHTS(12, 12), WEIGHTS(5, 12)));
+    return kilnn_graph_slice(g, x, -2, -3, 4, 1);
+}
+
+static void only_the_slice_that_is_read_is_computed(void) {
+    check(one_token, KILNN_LIST(2, 5, 12), "attention add norm+tanh matmul+add");
+    kilnn_graph *g = new_graph();
+    runner r = new_runner(compile_with(g, one_token(g, any_input(g, "x", KILNN_F32, 3))));
+    RUN(&r, random_f32(KILNN_LIST(2, 5, 12), ANY_INPUT, false));
+    int count;
+    const kilnn_layer *layers = kilnn_session_profile(r.session, &count);
+    for (int i = 1; i < count; i++)
+        assert_int_equal(layers[i].shape.values[layers[i].shape.count - 2], 2);
+    end_runner(&r);
+}
+
+// MobileViT's way from an image to patches.
+static kilnn_value unfolded(kilnn_graph *g, kilnn_value x) {
+    x = kilnn_graph_reshape(g, APPLY(KILNN_ABS, x), KILNN_LIST(15, 2, 4, 2));
+    x = kilnn_graph_permute(g, x, KILNN_LIST(0, 2, 1, 3));
+    x = kilnn_graph_reshape(g, x, KILNN_LIST(1, 5, 12, 4));
+    x = kilnn_graph_reshape(g, kilnn_graph_permute(g, x, KILNN_LIST(0, 3, 2, 1)),
+                            KILNN_LIST(48, 5));
+    return kilnn_graph_softmax(g, x, NULL);
+}
+
+static void reshapes_in_a_row_copy_once(void) {
+    check(unfolded, KILNN_LIST(1, 5, 6, 8), "abs reshape softmax");
+}
+
+static kilnn_list random_factors(void) {
+    kilnn_list shape = KILNN_LIST(1, 1, 1, 1);
+    static const int64_t primes[] = {2, 2, 2, 2, 3, 3};
+    for (int i = 0; i < COUNT_OF(primes); i++)
+        shape.values[random_int(0, 3)] *= primes[i];
+    return shape;
+}
+
+static kilnn_value random_views(kilnn_graph *g, kilnn_value x) {
+    for (int i = 0; i < 5; i++) {
+        const int64_t turn = random_int(0, 3);
+        x = kilnn_graph_reshape(g, one_in(4) ? APPLY(KILNN_TANH, x) : x, random_factors());
+        x = kilnn_graph_permute(g, x,
+                                KILNN_LIST(turn, (turn + 2) % 4, (turn + 1) % 4, (turn + 3) % 4));
+    }
+    return kilnn_graph_slice(g, x, (int)random_int(-4, 3), -1, INT64_MAX, 1);
+}
+
 // Values are joined, cut and read again in any way. Each is (2, a multiple of 16, 3, 3).
 static kilnn_value random_concats(kilnn_graph *g, kilnn_value x) {
     kilnn_value values[14] = {x}, parts[4];
@@ -294,12 +346,15 @@ static kilnn_value random_network(kilnn_graph *g, kilnn_value x) {
         const kilnn_value a = values[one_in(3) ? random_int(0, i - 1) : i - 1];
         values[i] = random_step(g, a, values[random_int(0, i - 1)]);
     }
-    return ADD(values[COUNT_OF(values) - 1], APPLY(KILNN_EXP, APPLY(KILNN_TANH, x)));
+    x = ADD(values[COUNT_OF(values) - 1], APPLY(KILNN_EXP, APPLY(KILNN_TANH, x)));
+    return one_in(2) ? x : kilnn_graph_slice(g, x, (int)random_int(0, 3), 1, 3, 1);
 }
 
 static void random_problem(void) {
     if (one_in(2))
         check_within(random_network, KILNN_LIST(2, 4, 4, 4), NULL, 1e-4);
+    else if (one_in(3))
+        check_within(random_views, KILNN_LIST(4, 6, 6), NULL, 1e-4);
     else
         check_within(random_concats, KILNN_LIST(2, 16, 3, 3), NULL, 1e-4);
 }
@@ -319,6 +374,8 @@ int main(void) {
         TEST(concats_copy_nothing),
         TEST(channels_are_mixed_on_the_smaller_image),
         TEST(a_flattened_product_takes_a_factor_and_a_tail),
+        TEST(only_the_slice_that_is_read_is_computed),
+        TEST(reshapes_in_a_row_copy_once),
         TEST(random_networks_share_the_arena_safely),
     };
     return RUN_TESTS(tests);
