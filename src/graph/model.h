@@ -11,6 +11,7 @@ struct kilnn_model {
 
 // Memory that only grows.
 typedef struct kn_space {
+    void *block; // to free
     char *memory;
     size_t bytes;
 } kn_space;

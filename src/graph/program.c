@@ -19,10 +19,11 @@ enum {
 kilnn_status kn_space_reserve(kn_space *space, size_t bytes) {
     if (bytes <= space->bytes && space->memory)
         return KILNN_OK;
-    free(space->memory);
-    const bool is_large = bytes >= KN_HUGE_PAGE / 4;
+    free(space->block);
+    // glibc's aligned blocks leave splinters in its heap, which keep it from reusing them.
+    space->block = bytes < KN_HUGE_PAGE ? malloc(bytes + KN_CACHE_LINE) : kn_allocate_tensor(bytes);
     space->memory =
-        kn_allocate_tensor(is_large ? (size_t)kn_round_up((int64_t)bytes, KN_HUGE_PAGE) : bytes);
+        space->block ? (char *)space->block + -(uintptr_t)space->block % KN_CACHE_LINE : NULL;
     space->bytes = space->memory ? bytes : 0;
     return space->memory ? KILNN_OK : KN_NO_MEMORY("session", "out of memory for %zu bytes", bytes);
 }

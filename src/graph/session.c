@@ -51,8 +51,8 @@ void kilnn_session_destroy(kilnn_session *session) {
         return;
     kilnn_graph_destroy(session->late);
     kn_program_destroy(&session->program);
-    free(session->arena.memory);
-    free(session->scratch.memory);
+    free(session->arena.block);
+    free(session->scratch.block);
     free(session->inputs);
     free(session->planned_inputs);
     free(session->saved_inputs);
