@@ -74,7 +74,8 @@ static double expect(const struct job *job, const struct operand *output, const 
     (void)output;
     const struct args *args = job->args;
     const struct function *f = function_of(job->problem);
-    const double x = *element_at(&args->forward.src, index), step = 1e-8;
+    // Narrow values fall on kinks, where the slope is that of the side away from 0.
+    const double x = *element_at(&args->forward.src, index), step = x > 0 ? -1e-8 : 1e-8;
     if (args->forward.dst.data)
         return f->of(x);
     return *element_at(&args->backward.dst_grad, index) * (f->of(x) - f->of(x - step)) / step;
