@@ -1,7 +1,7 @@
 #include "kernels/convert.h"
 
 #include "kernels/coded.h"
-#include "simd/level.h"
+#include "kernels/prefetch.h"
 
 enum {
     PIECE = 512 // elements that pass through a buffer at a time
@@ -24,11 +24,14 @@ KN_INLINE void convert_rows(const kn_conversion *given, kilnn_type other, bool e
     c.from.type = encodes ? other : type;
     c.from.is_scaled = !encodes && is_scaled;
     const int64_t rest = c.count % VEC_LANES, whole = c.count - rest;
+    const uintptr_t ahead = ahead_of_tile(c.rows, c.count, encodes ? c.dst_rows : c.src_rows, type);
     for (int64_t r = 0; r < c.rows; r++) {
         char *to = kn_element_at(c.dst, c.to.type, kn_row(c.dst_rows, r));
         const char *from = kn_element_at(c.src, c.from.type, kn_row(c.src_rows, r));
-        for (int64_t i = 0; i < whole; i += VEC_LANES)
+        for (int64_t i = 0; i < whole; i += VEC_LANES) {
+            fetch_ahead((encodes ? to : from) + i * kn_type_bytes(type), ahead);
             convert_vector(to, from, &c, i, VEC_LANES);
+        }
         if (rest)
             convert_vector(to, from, &c, whole, (int)rest);
     }
@@ -162,31 +165,47 @@ static void convert_in_pieces(const kn_conversion *c) {
     }
 }
 
-// Bytes to a type that holds all their values, as the dot-product kernels need them.
-KN_INLINE void shift_bytes(const kn_conversion *c, int shift, kilnn_type from, kilnn_type to) {
+KN_INLINE uint16_t high_half(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (uint16_t)(bits >> 16);
+}
+
+// Bytes plus a whole number. With `flip` they are unsigned, and then take `shift`.
+KN_INLINE void shift_bytes(const kn_conversion *c, uint8_t flip, int shift, kilnn_type to) {
     const int64_t count = c->count;
+    const int least = c->to.type == KILNN_S8 ? -128 : 0;
+    const uint8_t low = (uint8_t)kn_clamp(least - shift, 0, 255),
+                  high = (uint8_t)kn_clamp(least + 255 - shift, 0, 255);
     for (int64_t r = 0; r < c->rows; r++) {
         void *dst = kn_element_at(c->dst, to, kn_row(c->dst_rows, r));
         const uint8_t *src = (const uint8_t *)c->src + kn_row(c->src_rows, r);
-        if (to == KILNN_S16)
-            EACH(int16_t, (from == KILNN_S8 ? (int8_t)src[i] : src[i]) + shift);
-        else
-            EACH(uint8_t, src[i] ^ 0x80);
+        for (int64_t i = 0; i < count; i++) {
+            const uint8_t x = src[i] ^ flip, floored = x < low ? low : x;
+            if (to == KILNN_S16)
+                ((int16_t *)dst)[i] = (int16_t)(x + shift);
+            else if (to == KILNN_BF16)
+                ((uint16_t *)dst)[i] = high_half((float)(x + shift));
+            else
+                ((uint8_t *)dst)[i] = (uint8_t)((floored > high ? high : floored) + shift);
+        }
     }
 }
 
+// To bytes, or to a type that holds all their values.
 static bool try_shift(const kn_conversion *c) {
     const kilnn_type from = c->from.type, to = c->to.type;
-    if (!kn_is_in(from, KN_BYTES) || !keeps_integers(&c->from) || !keeps_integers(&c->to))
+    if (!kn_is_in(from, KN_BYTES) || !keeps_integers(&c->from) ||
+        (to == KILNN_BF16 ? c->to.is_scaled : !keeps_integers(&c->to)))
         return false;
-    const float shift = c->to.zero_point - c->from.zero_point;
-    const bool widens = to == KILNN_S16 && __builtin_fabsf(shift) <= 256;
-    if (widens && from == KILNN_S8)
-        shift_bytes(c, (int)shift, KILNN_S8, KILNN_S16);
-    else if (widens)
-        shift_bytes(c, (int)shift, KILNN_U8, KILNN_S16);
-    else if (kn_is_in(to, KN_BYTES) && to != from && shift == (to == KILNN_U8 ? 128.0F : -128.0F))
-        shift_bytes(c, 0, KILNN_U8, KILNN_U8);
+    const uint8_t flip = from == KILNN_S8 ? 128 : 0;
+    const float shift = c->to.zero_point - c->from.zero_point - (float)flip;
+    if (to == KILNN_S16 && __builtin_fabsf(shift) <= 512)
+        shift_bytes(c, flip, (int)shift, KILNN_S16);
+    else if (to == KILNN_BF16 && shift >= -256 && shift <= 1)
+        shift_bytes(c, flip, (int)shift, KILNN_BF16);
+    else if (kn_is_in(to, KN_BYTES) && __builtin_fabsf(shift + (to == KILNN_S8 ? 128.0F : 0)) < 256)
+        shift_bytes(c, flip, (int)shift, KILNN_U8);
     else
         return false;
     return true;

@@ -26,12 +26,17 @@ typedef struct kn_listed_rows {
 
 #define KN_MAX_INTERLEAVED 4
 
+// dst[p * dst_plane + i * rows + r] = src[p * src_plane + r * src_row + i]
+typedef struct kn_interleaving {
+    int rows; // from 2 to KN_MAX_INTERLEAVED
+    int64_t src_row, count;
+    int64_t planes, dst_plane, src_plane;
+} kn_interleaving;
+
 typedef struct kn_move_table {
     void (*copy_rows)(void *dst, const void *src, const kn_row_copy *copy, int element_bytes);
     void (*transpose)(void *dst, const void *src, const kn_transposition *block, int element_bytes);
-    // dst[i * rows + r] = src[r * src_row + i], for 2 to KN_MAX_INTERLEAVED rows
-    void (*interleave)(void *dst, const void *src, int rows, int64_t src_row, int64_t count,
-                       int element_bytes);
+    void (*interleave)(void *dst, const void *src, const kn_interleaving *block, int element_bytes);
     void (*copy_listed)(void *dst, const void *src, const kn_listed_rows *list, int element_bytes);
 } kn_move_table;
 

@@ -125,21 +125,42 @@ static void transpose_blocks(const kn_copy *copy, const kn_mover *m, const block
     }
 }
 
+static void move_rows(const kn_copy *copy, const kn_mover *m, char *dst, const char *src,
+                      const kn_row_copy *rows) {
+    if (m->move)
+        m->move(m->context, copy->method, dst, src, rows, NULL);
+    else
+        kn_move()->copy_rows(dst, src, rows, m->src_bytes);
+}
+
 static void copy_row_blocks(const kn_copy *copy, const kn_mover *m, const block_stack *b) {
-    const kn_move_table *move = kn_move();
     const int64_t *along = copy->x.loops[0].stride, *across = copy->y.loops[0].stride;
     char *first_dst = b->dst + (b->x * along[DST] + b->y * across[DST]) * m->dst_bytes;
     const char *first_src = b->src + (b->x * along[SRC] + b->y * across[SRC]) * m->src_bytes;
     kn_row_copy rows = {b->ys, b->xs, across[DST], along[DST], across[SRC], along[SRC]};
-    for (int64_t i = 0; i < b->count; i++) {
-        char *dst = first_dst + i * b->dst_step;
-        const char *src = first_src + i * b->src_step;
-        if (m->move)
-            m->move(m->context, copy->method, dst, src, &rows, NULL);
-        else if (copy->method == KN_COPY_INTERLEAVE)
-            move->interleave(dst, src, (int)b->xs, along[SRC], b->ys, m->src_bytes);
-        else
-            move->copy_rows(dst, src, &rows, m->src_bytes);
+    if (copy->method == KN_COPY_INTERLEAVE && !m->move) {
+        const kn_interleaving all = {(int)b->xs,
+                                     along[SRC],
+                                     b->ys,
+                                     b->count,
+                                     b->dst_step / m->dst_bytes,
+                                     b->src_step / m->src_bytes};
+        kn_move()->interleave(first_dst, first_src, &all, m->src_bytes);
+        return;
+    }
+    // Many planes of a few rows are taken a row at a time, over as many planes as stay in cache.
+    const bool turns =
+        copy->method == KN_COPY_ROWS && b->count > b->ys && b->xs * b->ys * b->ys < BLOCK;
+    const int64_t together = turns ? BLOCK / (b->xs * b->ys) : 1;
+    if (turns) {
+        rows.dst_row = b->dst_step / m->dst_bytes;
+        rows.src_row = b->src_step / m->src_bytes;
+    }
+    for (int64_t i = 0; i < b->count; i += together) {
+        rows.rows = turns ? kn_min(together, b->count - i) : b->ys;
+        for (int64_t y = 0; y < (turns ? b->ys : 1); y++)
+            move_rows(copy, m, first_dst + i * b->dst_step + y * across[DST] * m->dst_bytes,
+                      first_src + i * b->src_step + y * across[SRC] * m->src_bytes, &rows);
     }
 }
 

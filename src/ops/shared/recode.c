@@ -83,9 +83,11 @@ static void recode_interleaved(const recoding *r, char *dst, const char *src, in
         const char *from = src + i * r->src_bytes;
         if (converts_first(r)) {
             convert(r, rows, some, &between, (kn_rows){NULL, most}, from, (kn_rows){NULL, src_row});
-            kn_move()->interleave(to, &between, rows, most, some, r->dst_bytes);
+            kn_move()->interleave(to, &between, &(kn_interleaving){rows, most, some, 1, 0, 0},
+                                  r->dst_bytes);
         } else {
-            kn_move()->interleave(&between, from, rows, src_row, some, r->src_bytes);
+            kn_move()->interleave(&between, from, &(kn_interleaving){rows, src_row, some, 1, 0, 0},
+                                  r->src_bytes);
             convert(r, 1, some * rows, to, (kn_rows){0}, &between, (kn_rows){0});
         }
     }

@@ -1,0 +1,30 @@
+// Prefetching for loops that stream through memory. For kernel files only.
+#ifndef KN_KERNELS_PREFETCH_H
+#define KN_KERNELS_PREFETCH_H
+
+#include "base/tensor.h"
+#include "kernels/product.h"
+#include "simd/level.h"
+
+// The CPU's own prefetchers stop at each page, and fall behind a loop that has other work to do.
+#define AHEAD_BYTES 2048
+
+// How far past itself a run of so many bytes should prefetch. What follows a short one is unknown.
+KN_INLINE uintptr_t ahead_of_run(int64_t bytes) {
+    return bytes >= AHEAD_BYTES ? AHEAD_BYTES : 0;
+}
+
+// A caller that stages tiles computes between its conversions, which is time to fetch the next.
+static inline uintptr_t ahead_of_tile(int64_t rows, int64_t count, kn_rows places,
+                                      kilnn_type type) {
+    const int64_t run = count * (!places.offsets && places.step == count ? rows : 1);
+    const int64_t bytes = run * kn_type_bytes(type);
+    return bytes > 8 * AHEAD_BYTES || bytes < AHEAD_BYTES ? ahead_of_run(bytes) : (uintptr_t)bytes;
+}
+
+KN_INLINE void fetch_ahead(const void *at, uintptr_t ahead) {
+    if (!VEC_IS_PORTABLE)
+        vec_prefetch_l1((uintptr_t)at + ahead);
+}
+
+#endif
