@@ -56,14 +56,23 @@ KN_INLINE void map_rows(map_formula *f, int inputs, bool is_light, const kn_map 
     }
 }
 
+// The portable set calls its heavy formulas from one loop.
+static __attribute__((noinline, unused)) void map_by_calls(const kn_map *map, const kn_lines *third,
+                                                           map_formula *f, int inputs) {
+    map_rows(f, inputs, false, map, third);
+}
+
 // Defines the map_loop `name` over an expression in alpha, beta and the first `inputs` of x, y, z.
-#define DEFINE_MAP(name, inputs, is_light, expression)                            \
-    KN_INLINE vec name##_formula(vec x, vec y, vec z, vec alpha, vec beta) {      \
-        (void)x, (void)y, (void)z, (void)alpha, (void)beta;                       \
-        return expression;                                                        \
-    }                                                                             \
-    static void name(const kn_map *map, const kn_lines *c) {                      \
-        map_rows(name##_formula, inputs, (is_light) && !VEC_IS_PORTABLE, map, c); \
+#define DEFINE_MAP(name, inputs, is_light, expression)                                \
+    KN_INLINE vec name##_formula(vec x, vec y, vec z, vec alpha, vec beta) {          \
+        (void)x, (void)y, (void)z, (void)alpha, (void)beta;                           \
+        return expression;                                                            \
+    }                                                                                 \
+    static void name(const kn_map *map, const kn_lines *c) {                          \
+        if (VEC_IS_PORTABLE && !(is_light))                                           \
+            map_by_calls(map, c, name##_formula, inputs);                             \
+        else                                                                          \
+            map_rows(name##_formula, inputs, (is_light) && !VEC_IS_PORTABLE, map, c); \
     }
 
 #endif

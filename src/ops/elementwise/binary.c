@@ -76,14 +76,26 @@ static void work_in_bools(binary_plan *plan) {
 }
 
 static void offer_narrow(binary_plan *plan) {
+    static const struct {
+        kn_narrow_formula formula;
+        float factors[2];
+    } offers[KILNN_XOR + 1] = {[KILNN_ADD] = {KN_NARROW_ADD, {0}},
+                               [KILNN_MULTIPLY] = {KN_NARROW_MULTIPLY, {0}},
+                               [KILNN_SUBTRACT] = {KN_NARROW_SUM, {1, -1}},
+                               [KILNN_DIVIDE] = {KN_NARROW_DIVIDE, {0}},
+                               [KILNN_MINIMUM] = {KN_NARROW_MINIMUM, {0}},
+                               [KILNN_MAXIMUM] = {KN_NARROW_MAXIMUM, {0}},
+                               [KILNN_PRELU] = {KN_NARROW_PRELU, {0}},
+                               [KILNN_LESS] = {KN_NARROW_LESS, {1}},
+                               [KILNN_LESS_EQUAL] = {KN_NARROW_LESS_EQUAL, {1}},
+                               [KILNN_GREATER] = {KN_NARROW_LESS, {-1}},
+                               [KILNN_GREATER_EQUAL] = {KN_NARROW_LESS_EQUAL, {-1}}};
     if (plan->tail.clamps)
         kn_elementwise_offer(&plan->walk, KN_NARROW_ADD_CLAMPED,
                              (float[]){plan->tail.low, plan->tail.high}, 2);
-    else if (plan->function == KILNN_SUBTRACT)
-        kn_elementwise_offer(&plan->walk, KN_NARROW_SUM, (float[]){1, -1}, 2);
-    else if (plan->function == KILNN_ADD || plan->function == KILNN_MULTIPLY)
-        kn_elementwise_offer(
-            &plan->walk, plan->function == KILNN_ADD ? KN_NARROW_ADD : KN_NARROW_MULTIPLY, NULL, 0);
+    else
+        kn_elementwise_offer(&plan->walk, offers[plan->function].formula,
+                             offers[plan->function].factors, 2);
 }
 
 kilnn_status kilnn_binary_shape(const kilnn_binary_args *args, kilnn_list *shape) {

@@ -19,6 +19,8 @@ static void compute_narrow(kn_tile *tile) {
     map.rows = tile->rows;
     map.count = tile->count;
     map.inputs = plan->narrow_inputs;
+    map.kernel = plan->kernel;
+    map.function = plan->function;
     map.dst = kn_tile_target(tile, plan->lead);
     map.to = kn_coding_of(tile->run, plan->lead);
     for (int i = 0; i < map.inputs; i++) {
@@ -35,6 +37,8 @@ void kn_elementwise_offer(kn_elementwise *plan, kn_narrow_formula formula, const
                           int count) {
     const kn_narrow_form form = form_of(kn_plan_tensor(&plan->base, plan->lead));
     const int operands = plan->base.operand_count;
+    if (form != KN_FORM_COUNT && plan->kernel && !kn_narrow_maps()->has(form, formula))
+        formula = KN_NARROW_KERNEL;
     if (form == KN_FORM_COUNT || !kn_narrow_maps()->has(form, formula) ||
         operands > KN_MAX_NARROW_INPUTS + 1)
         return;

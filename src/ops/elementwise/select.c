@@ -28,6 +28,23 @@ static void compute(kn_tile *tile) {
                                      kn_integers(map.b), map.count);
 }
 
+static void choose_bits(kn_tile *tile) {
+    kn_narrow_map map = {.rows = tile->rows,
+                         .count = tile->count,
+                         .dst = kn_tile_target(tile, DST),
+                         .to.type = tile->plan->operands[DST].type};
+    for (int slot = CONDITION; slot < DST; slot++)
+        map.src[slot] = kn_tile_read(tile, slot);
+    kn_narrow_maps()->select(&map);
+}
+
+static bool keeps_narrow_bits(const kilnn_select_args *args) {
+    const kilnn_type type = args->dst.type;
+    return args->a.type == type && args->b.type == type && kn_type_bytes(type) <= 2 &&
+           type != KILNN_BOOL && !kn_is_scaled(&args->a) && !kn_is_scaled(&args->b) &&
+           !kn_is_scaled(&args->dst);
+}
+
 kilnn_status kilnn_select_shape(const kilnn_select_args *args, kilnn_list *shape) {
     KN_REQUIRE_POINTER("select", args);
     KN_REQUIRE_POINTER("select", shape);
@@ -56,6 +73,12 @@ kilnn_status kilnn_select_plan(const kilnn_select_args *args, kilnn_plan **plan)
     walk->work_type = work;
     walk->operands[CONDITION].tile_type = args->condition.type;
     walk->compute = compute;
+    if (keeps_narrow_bits(args)) {
+        walk->work_type = KILNN_F32;
+        walk->compute = choose_bits;
+        for (int slot = A; slot <= DST; slot++)
+            walk->operands[slot].tile_type = args->dst.type;
+    }
     return kn_elementwise_finish(walk, 0.4, plan);
 }
 

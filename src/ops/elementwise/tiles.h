@@ -35,6 +35,9 @@ typedef struct kn_elementwise {
     // Writes a tile of the operand `lead`, whose memory sets the order of the walk.
     void (*compute)(kn_tile *tile);
     int lead;
+    // Optional: what `compute` calls, for narrow types to pass through if no formula suits.
+    kn_map_kernel *kernel;
+    kilnn_unary_function function;
     // Set by kn_elementwise_offer.
     kn_narrow_formula formula;
     kn_narrow_form form;

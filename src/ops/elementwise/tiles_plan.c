@@ -194,8 +194,9 @@ void kn_elementwise_prepare(kn_elementwise *plan, double cycles) {
     move_axis(plan, crossing, 1);
     // Short rows are run together into one, at the price of staging what is broadcast over them.
     const int64_t per_float = !plan->formula ? 1 : plan->form == KN_FORM_BYTES ? 4 : 2;
-    const int64_t short_row =
-        plan->formula ? kn_narrow_maps()->least_bytes * per_float / 4 : SHORT_ROW;
+    const int64_t short_row = plan->formula == KN_NARROW_KERNEL ? SMALL_PLANE
+                              : plan->formula ? kn_narrow_maps()->least_bytes * per_float / 4
+                                              : SHORT_ROW;
     const bool is_flat = plan->work_type != KILNN_F32 || plan->size[0] < short_row ||
                          (plan->rank > 2 && plan->size[0] * plan->size[1] < SMALL_PLANE);
     const bool is_buffered = is_flat || plan->needs_spare;

@@ -14,7 +14,6 @@ enum {
 
 typedef struct unary_plan {
     kn_elementwise walk;
-    kilnn_unary_function function;
     float alpha, beta;
 } unary_plan;
 
@@ -22,7 +21,7 @@ static void compute_floats(kn_tile *tile) {
     const unary_plan *plan = (const unary_plan *)tile->plan;
     kn_map map = {tile->rows,  tile->count, kn_tile_target(tile, DST), kn_tile_read(tile, SRC), {0},
                   plan->alpha, plan->beta};
-    kn_map_kernels()->unary(plan->function, &map);
+    kn_map_kernels()->unary(plan->walk.function, &map);
 }
 
 static int64_t saturated(float bound) {
@@ -33,7 +32,7 @@ static int64_t saturated(float bound) {
 
 static void compute_integers(kn_tile *tile) {
     const unary_plan *plan = (const unary_plan *)tile->plan;
-    kn_integer_kernels()->unary(plan->function, kn_integers(kn_tile_target(tile, DST)),
+    kn_integer_kernels()->unary(plan->walk.function, kn_integers(kn_tile_target(tile, DST)),
                                 kn_integers(kn_tile_read(tile, SRC)), tile->count,
                                 saturated(plan->alpha), saturated(plan->beta));
 }
@@ -47,10 +46,8 @@ static void negate_bools(kn_tile *tile) {
 static kn_narrow_formula narrow_formula(kilnn_unary_function function) {
     static const kn_narrow_formula formulas[KILNN_IS_INFINITE + 1] = {
         [KILNN_CLAMP] = KN_NARROW_CLAMP,
-        [KILNN_GELU] = KN_NARROW_GELU,
-        [KILNN_GELU_TANH] = KN_NARROW_GELU_TANH,
-        [KILNN_SIGMOID] = KN_NARROW_SIGMOID,
-        [KILNN_SWISH] = KN_NARROW_SWISH};
+        [KILNN_HARD_SWISH] = KN_NARROW_HARD_SWISH,
+        [KILNN_SQRT] = KN_NARROW_SQRT};
     return formulas[function];
 }
 
@@ -90,23 +87,24 @@ kilnn_status kilnn_unary_plan(const kilnn_unary_args *args, kilnn_plan **plan) {
     kn_elementwise *walk;
     KN_TRY(kn_elementwise_new("unary", sizeof(unary_plan), OPERANDS, &walk));
     unary_plan *made = (unary_plan *)walk;
-    made->function = args->function;
+    walk->function = args->function;
     made->alpha = args->alpha;
     made->beta = args->beta;
     if (args->function == KILNN_RELU && args->alpha == 0) { // a clamp takes fewer instructions
-        made->function = KILNN_CLAMP;
+        walk->function = KILNN_CLAMP;
         made->beta = INFINITY;
     }
     kn_plan_add(&walk->base, "src", &args->src, KN_INPUT_IN_PLACE);
     walk->lead = kn_plan_add(&walk->base, "dst", &args->dst, KN_OUTPUT);
     walk->work_type = work;
+    walk->kernel = kn_map_kernels()->unary;
     walk->compute = work == KILNN_F32 ? compute_floats : compute_integers;
     if (work != KILNN_F32 && !kn_is_scaled(&args->dst) && args->function == KILNN_NOT &&
         args->src.type == KILNN_BOOL && args->dst.type == KILNN_BOOL) {
         walk->work_type = KILNN_BOOL;
         walk->compute = negate_bools;
     }
-    kn_elementwise_offer(walk, narrow_formula(made->function), (float[]){made->alpha, made->beta},
+    kn_elementwise_offer(walk, narrow_formula(walk->function), (float[]){made->alpha, made->beta},
                          2);
     return kn_elementwise_finish(walk, kn_unary_cycles(args->function), plan);
 }

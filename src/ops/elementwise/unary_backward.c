@@ -16,8 +16,6 @@ enum {
 
 typedef struct backward_plan {
     kn_elementwise walk;
-    void (*kernel)(kilnn_unary_function function, const kn_map *map);
-    kilnn_unary_function function;
     float alpha, beta;
 } backward_plan;
 
@@ -30,7 +28,7 @@ static void compute(kn_tile *tile) {
                   kn_tile_read(tile, DST_GRAD),
                   plan->alpha,
                   plan->beta};
-    plan->kernel(plan->function, &map);
+    plan->walk.kernel(plan->walk.function, &map);
 }
 
 static bool follows_from_dst(const kilnn_unary_backward_args *args) {
@@ -78,8 +76,8 @@ kilnn_status kilnn_unary_backward_plan(const kilnn_unary_backward_args *args, ki
     KN_TRY(kn_elementwise_new(operation, sizeof(backward_plan), OPERANDS, &walk));
     backward_plan *made = (backward_plan *)walk;
     const bool has_dst = kn_is_given(&args->dst), clamps = args->function == KILNN_CLAMP;
-    made->kernel = has_dst ? kn_gradient_kernels()->from_dst : kn_gradient_kernels()->from_src;
-    made->function = args->function;
+    walk->kernel = has_dst ? kn_gradient_kernels()->from_dst : kn_gradient_kernels()->from_src;
+    walk->function = args->function;
     // The kernel's bounds are inclusive.
     made->alpha =
         clamps && !args->passes_at_alpha ? nextafterf(args->alpha, INFINITY) : args->alpha;
@@ -89,8 +87,12 @@ kilnn_status kilnn_unary_backward_plan(const kilnn_unary_backward_args *args, ki
     kn_plan_add(&walk->base, "dst_grad", &args->dst_grad, KN_INPUT_IN_PLACE);
     walk->lead = kn_plan_add(&walk->base, "src_grad", &args->src_grad, KN_OUTPUT);
     walk->compute = compute;
-    if (args->function == KILNN_RELU && args->alpha == 0)
-        kn_elementwise_offer(walk, KN_NARROW_RELU_GRADIENT, NULL, 0);
+    const bool is_relu = args->function == KILNN_RELU && args->alpha == 0;
+    kn_elementwise_offer(walk,
+                         is_relu  ? KN_NARROW_RELU_GRADIENT
+                         : clamps ? KN_NARROW_CLAMP_GRADIENT
+                                  : KN_NARROW_NONE,
+                         (float[]){made->alpha, made->beta}, 2);
     return kn_elementwise_finish(walk, 0.1 + kn_unary_cycles(args->function), plan);
 }
 
