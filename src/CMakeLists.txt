@@ -18,9 +18,10 @@ set(compact "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
 target_compile_options(kilnn_core PRIVATE "${compact}")
 # The same goes for these kernels, which unroll what they need themselves.
 file(GLOB compact_kernels CONFIGURE_DEPENDS kernels/slide*.c kernels/tap_*.c kernels/norm*.c
-     kernels/map.c kernels/map_gradient.c kernels/sweep*.c)
+     kernels/map.c kernels/map_gradient.c kernels/move.c kernels/softmax_rows.c kernels/sweep.c)
 list(FILTER compact_kernels EXCLUDE REGEX "tap_picks[.]c$")
-set_source_files_properties(${compact_kernels} PROPERTIES COMPILE_OPTIONS "${compact}")
+set_source_files_properties(${compact_kernels} PROPERTIES COMPILE_OPTIONS
+  "$<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,kilnn_portable>>:${compact}>")
 # In these, gcc would give each vectorised loop a second one, with shorter vectors, for its end.
 set_source_files_properties(kernels/convert.c kernels/map_integer.c kernels/totals.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:--param=vect-epilogues-nomask=0>")

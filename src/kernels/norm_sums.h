@@ -2,6 +2,7 @@
 #ifndef KN_KERNELS_NORM_SUMS_H
 #define KN_KERNELS_NORM_SUMS_H
 
+#include "kernels/lane_folds.h"
 #include "kernels/norm_places.h"
 
 enum {
@@ -67,18 +68,14 @@ KN_INLINE sums sum_row(sum_kind kind, const kn_norm_tile *t, const float *weight
                   (chains[0].second + chains[1].second) + (chains[2].second + chains[3].second)};
 }
 
-// totals[i] += the lanes of rows[i]. One transposition serves all the rows.
+// totals[i] += the lanes of rows[i].
 static void add_lanes(const vec *rows, int count, float *totals) {
     vec lanes[VEC_LANES];
     KN_UNROLL
     for (int i = 0; i < VEC_LANES; i++)
         lanes[i] = i < count ? rows[i] : vec_zero();
-    vec_transpose(lanes);
-    KN_UNROLL
-    for (int i = 0; i < VEC_LANES - 1; i++)
-        lanes[i] = lanes[2 * i % VEC_LANES] + lanes[(2 * i + 1) % VEC_LANES];
     place at = {0, 0, count < VEC_LANES, count};
-    store_columns(totals, at, load_columns(totals, at) + lanes[VEC_LANES - 2]);
+    store_columns(totals, at, load_columns(totals, at) + fold_each(vec_add, lanes));
 }
 
 // Several vectors wide, so that memory is read nearly in order.

@@ -22,7 +22,7 @@ KN_INLINE void store_pairs(void *to, const vec halves[2], bool rounds) {
     vec_store_words(to, (vec)high, VEC_LANES);
 }
 
-// Two vectors of any float type, in an order that only store_two undoes.
+// Two vectors of any type, in an order that only store_two undoes.
 KN_INLINE void load_two(vec two[2], const char *from, kilnn_type type) {
     if (type == KILNN_BF16) {
         load_pairs(two, from);

@@ -1,7 +1,6 @@
 #include "kernels/map_loop.h"
-#include "kernels/sweep_gradient.h"
 #include "kernels/sweep_loops.h"
-#include "kernels/vecmath_elementary.h"
+#include "kernels/vecmath_softmax.h"
 
 #include <float.h>
 #include <math.h>
@@ -17,10 +16,6 @@ KN_INLINE vec larger(vec total, vec term) {
     return vec_max_nan(term, total);
 }
 
-KN_INLINE vec add(vec a, vec b) {
-    return a + b;
-}
-
 KN_INLINE vec multiply(vec a, vec b) {
     return a * b;
 }
@@ -31,17 +26,8 @@ KN_INLINE vec place_if_found(operands in) {
     return vec_select(vec_eq(in.x, in.u), place, if_unequal);
 }
 
-// exp(x) * KN_EXP_GAIN for x <= 0. It stops falling where exp(x) would round to 0.
-KN_INLINE vec gained_exp(vec x) {
-    const vec log2_e = vec_splat(1.44269504F), rounder = vec_splat(VEC_EXPONENT_ROUNDER + 40);
-    x = vec_max(vec_splat(-110), x);
-    vec rounded = vec_fma(x, log2_e, rounder);
-    vec fraction = vec_fma(x, log2_e, rounder - rounded);
-    return vec_exp2_small(fraction) * vec_power_of_two(rounded);
-}
-
 KN_INLINE vec exp_below_peak(operands in) {
-    return vec_select(vec_lt(in.x, in.u), gained_exp(in.x - in.u), vec_zero());
+    return vec_select(vec_lt(in.x, in.u), vec_gained_exp(in.x - in.u), vec_zero());
 }
 
 #define DEFINE_JOIN(fold)                                                       \
@@ -49,7 +35,7 @@ KN_INLINE vec exp_below_peak(operands in) {
         join_lanes(fold, partials, rows, totals);                               \
     }
 
-DEFINE_JOIN(add)
+DEFINE_JOIN(vec_add)
 DEFINE_JOIN(multiply)
 DEFINE_JOIN(vec_min_nan)
 DEFINE_JOIN(larger)
@@ -60,23 +46,24 @@ typedef struct folder {
 } folder;
 
 // The name, whether several chains are worth their size, the join, the term, and the recipe.
-#define FOLDS(X)                                                                                 \
-    X(SUM, true, add, in.x, add, .any_type = true)                                               \
-    X(PRODUCT, true, multiply, in.x, multiply, .identity = 1, .any_type = true)                  \
-    X(MIN, true, vec_min_nan, in.x, vec_min_nan, .identity = INFINITY, .any_type = true)         \
-    X(MAX, true, larger, in.x, larger, .identity = -INFINITY, .any_type = true)                  \
-    X(ABS_SUM, true, add, vec_abs(in.x), add, .any_type = true)                                  \
-    X(SQUARE_SUM, true, add, (in.x * in.x), add, .any_type = true)                               \
-    X(POWER_SUM, false, add, vec_pow_of_size(vec_abs(in.x), in.p), add, .any_type = true)        \
-    X(ABS_MAX, true, larger, vec_abs(in.x), larger, .any_type = true)                            \
-    X(PLACE, true, larger, place_if_found(in), vec_max, .identity = -INFINITY, .any_type = true) \
-    X(PEAK_KEPT, true, larger, in.x, vec_max, .identity = -FLT_MAX, .any_type = true,            \
-      .writes = true)                                                                            \
-    X(DOT, true, add, (in.x * in.y), add)                                                        \
-    X(PEAK, true, larger, in.x, vec_max, .identity = -FLT_MAX)                                   \
-    X(EXP_SUM, true, add, gained_exp(in.x - in.u), add, .prefetches = true)                      \
-    X(EXP_REST, false, add, exp_below_peak(in), add)                                             \
-    X(EXP_SUM_KEPT, true, add, gained_exp(in.x - in.u), add, .writes = true, .prefetches = true)
+#define FOLDS(X)                                                                                  \
+    X(SUM, true, vec_add, in.x, vec_add, .any_type = true)                                        \
+    X(PRODUCT, true, multiply, in.x, multiply, .identity = 1, .any_type = true)                   \
+    X(MIN, true, vec_min_nan, in.x, vec_min_nan, .identity = INFINITY, .any_type = true)          \
+    X(MAX, true, larger, in.x, larger, .identity = -INFINITY, .any_type = true)                   \
+    X(ABS_SUM, true, vec_add, vec_abs(in.x), vec_add, .any_type = true)                           \
+    X(SQUARE_SUM, true, vec_add, (in.x * in.x), vec_add, .any_type = true)                        \
+    X(POWER_SUM, false, vec_add, vec_pow_of_size(vec_abs(in.x), in.p), vec_add, .any_type = true) \
+    X(ABS_MAX, true, larger, vec_abs(in.x), larger, .any_type = true)                             \
+    X(PLACE, true, larger, place_if_found(in), vec_max, .identity = -INFINITY, .any_type = true)  \
+    X(PEAK_KEPT, true, larger, in.x, vec_max, .identity = -FLT_MAX, .any_type = true,             \
+      .writes = true)                                                                             \
+    X(DOT, true, vec_add, (in.x * in.y), vec_add)                                                 \
+    X(PEAK, true, larger, in.x, vec_max, .identity = -FLT_MAX)                                    \
+    X(EXP_SUM, true, vec_add, vec_gained_exp(in.x - in.u), vec_add, .prefetches = true)           \
+    X(EXP_REST, false, vec_add, exp_below_peak(in), vec_add)                                      \
+    X(EXP_SUM_KEPT, true, vec_add, vec_gained_exp(in.x - in.u), vec_add, .writes = true,          \
+      .prefetches = true)
 
 #define DEFINE_FOLD(name, is_wide, join, expression, ...)                         \
     KN_INLINE vec term_##name(operands in) {                                      \
@@ -116,7 +103,8 @@ KN_INLINE track track_in(const kn_sweep_panel *p, route r, kn_sheet sheet, int64
 
 KN_INLINE void follow(void (*loop)(const walk *), const kn_sweep_panel *p, target to, route r,
                       int64_t groups, int64_t steps) {
-    loop(&(walk){p, to, groups, steps, track_in(p, r, p->x, p->type ? kn_type_bytes(p->type) : 4),
+    loop(&(walk){p, to, groups, steps, p->along_rows ? AHEAD_BYTES : 0,
+                 track_in(p, r, p->x, p->type ? kn_type_bytes(p->type) : 4),
                  track_in(p, r, p->y, 4), track_in(p, r, p->out, 4), track_of(r, 1, 0),
                  track_of(r, 0, 1)});
 }
@@ -176,8 +164,8 @@ static void fold_columns(const folder *f, const kn_sweep_panel *p) {
 DEFINE_MAP(scale, 2, true, (x * y))
 DEFINE_MAP(rescale, 3, true, (x * y * z))
 DEFINE_MAP(shift, 3, true, x - z - y)
-DEFINE_MAP(gradient, 3, true, gradient_of(x, z, y, false))
-DEFINE_MAP(log_gradient, 3, false, gradient_of(x, z, y, true))
+DEFINE_MAP(gradient, 3, true, vec_softmax_gradient(x, z, y, false))
+DEFINE_MAP(log_gradient, 3, false, vec_softmax_gradient(x, z, y, true))
 
 static void write_out(kn_sweep which, const kn_sweep_panel *p) {
     static map_loop *const loops[] = {scale, rescale, shift, gradient, log_gradient};
@@ -218,4 +206,4 @@ static void normalizers(float *totals, int64_t lines, bool logarithm, float if_m
     }
 }
 
-KN_KERNELS(kn_sweep_kernels) = {sweep, row_gradients, normalizers};
+KN_KERNELS(kn_sweep_kernels) = {sweep, normalizers};

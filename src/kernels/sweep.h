@@ -55,9 +55,6 @@ typedef enum kn_sweep {
 
 typedef struct kn_sweep_kernels_table {
     void (*sweep)(kn_sweep which, const kn_sweep_panel *panel);
-    // For whole rows: DOT and then GRADIENT, or the sum of y and then LOG_GRADIENT. Here the
-    // panel's type is a float, and that of y and out too.
-    void (*row_gradients)(const kn_sweep_panel *panel, bool logarithm);
     // Turns totals of KN_SWEEP_EXP_SUM into their reciprocals, or into the logarithms of the true
     // sums. Those of lines of -inf alone become `if_masked`.
     void (*normalizers)(float *totals, int64_t lines, bool logarithm, float if_masked);

@@ -5,8 +5,9 @@
 #ifndef KN_KERNELS_SWEEP_LOOPS_H
 #define KN_KERNELS_SWEEP_LOOPS_H
 
+#include "kernels/lane_folds.h"
+#include "kernels/prefetch.h"
 #include "kernels/sweep.h"
-#include "simd/level.h"
 #include "simd/types.h"
 
 enum {
@@ -29,6 +30,7 @@ typedef struct walk {
     const kn_sweep_panel *panel;
     target to;
     int64_t groups, steps;
+    uintptr_t ahead;   // of x
     track x, y, out;   // in bytes
     track line, place; // of a vector's first lane
 } walk;
@@ -40,7 +42,7 @@ typedef struct operands {
 // Constant in each use.
 typedef struct recipe {
     vec (*term)(operands in);
-    vec (*fold)(vec total, vec term);
+    vec_fold *fold; // of a total and a term
     float identity;
     bool any_type, writes, prefetches;
 } recipe;
@@ -92,6 +94,8 @@ KN_INLINE void take_step(recipe r, int chains, const walk *w, const kn_sweep_pan
     const vec_part part = vec_first(lanes);
     const bool calls = !VEC_PARTS_ARE_FREE && (partial || chains == 1);
     vec x[CHAINS];
+    if (r.any_type && chains > 1 && !partial)
+        fetch_ahead(at->x, w->ahead);
     if (r.any_type && __builtin_expect(p->type, KILNN_NO_TYPE) && !calls)
         load_narrow(x, chains, at->x, w->x.apart, lanes, p->type);
     else
@@ -141,11 +145,12 @@ KN_INLINE void take_group(recipe r, int chains, const walk *w, const kn_sweep_pa
             recent[c] = vec_splat(r.identity);
         int64_t i = 0;
         KN_NO_UNROLL
-        for (const int64_t end = kn_min(steps, whole); i < end; i++)
+        for (const int64_t end = chains > 1 ? kn_min(steps, whole) : 0; i < end; i++)
             take_step(r, chains, w, p, &at, false, VEC_LANES, u, recent);
         KN_NO_UNROLL
         for (; i < steps; i++)
-            take_step(r, chains, w, p, &at, true, lanes, u, recent);
+            take_step(r, chains, w, p, &at, VEC_PARTS_ARE_FREE || chains > 1 || i >= whole,
+                      chains == 1 && i < whole ? VEC_LANES : lanes, u, recent);
         FOR_UP_TO (c, chains, CHAINS)
             totals[c] = r.fold(totals[c], recent[c]);
     }
@@ -174,27 +179,14 @@ KN_INLINE void take_walk(recipe r, int chains, const walk *given) {
 }
 
 // totals[i] = the fold of the lanes of partials[i]
-KN_INLINE void join_lanes(vec (*fold)(vec, vec), const vec *partials, int64_t rows, float *totals) {
+KN_INLINE void join_lanes(vec_fold *fold, const vec *partials, int64_t rows, float *totals) {
     int64_t row = 0;
-    for (; !VEC_IS_PORTABLE && row + VEC_LANES <= rows; row += VEC_LANES) {
-        vec lanes[VEC_LANES];
-        FOR_EACH (i, VEC_LANES)
-            lanes[i] = partials[row + i];
-        vec_transpose(lanes);
-        KN_UNROLL
-        for (int i = VEC_LANES - 1; i > 0; i--)
-            lanes[(i - 1) / 2] = fold(lanes[(i - 1) / 2], lanes[i]);
-        vec_store(totals + row, lanes[0]);
-    }
+    for (; !VEC_IS_PORTABLE && row + VEC_LANES <= rows; row += VEC_LANES)
+        vec_store(totals + row, fold_each(fold, partials + row));
     if (row < rows)
         vec_store(totals + ((rows - 1) & -VEC_LANES), vec_splat(1));
-    for (; row < rows; row++) {
-        vec total = partials[row];
-        KN_UNROLL
-        for (int distance = VEC_LANES / 2; distance > 0; distance /= 2)
-            total = fold(total, vec_permute(total, vec_lane_numbers() ^ distance));
-        totals[row] = total[0];
-    }
+    for (; row < rows; row++)
+        totals[row] = fold_lanes(fold, partials[row])[0];
 }
 
 #endif

@@ -66,6 +66,21 @@ static void check(norm_problem *p) {
     assert_close_if_given(&args->running_variance, &variance);
 }
 
+// The commonest layer and RMS norms: rows of one type, with nothing fused.
+static void rows_problem(void) {
+    const kilnn_list shape = one_in(2) ? KILNN_LIST(random_int(1, 150), random_int(1, 100))
+                                       : KILNN_LIST(random_int(1, 5), random_int(50, 2500));
+    norm_problem p = random_norm(one_in(2) ? KILNN_NORM_LAYER : KILNN_NORM_RMS, shape, ALL_F32);
+    const kilnn_type type = random_float_or_byte_type();
+    p.args.src = random_coded(type, shape, DENSE);
+    // A first value that is far from the rest makes a poor pivot.
+    for (cursor c = first_of(&p.args.src); c.index < c.count && type == KILNN_F32; advance(&c))
+        store(&c, c.at[1] == 0 && one_in(2) ? 1e4 : load(&c) + 100);
+    update_reference(&p);
+    p.args.dst = one_in(3) ? p.args.src : new_coded(type, shape, DENSE, 2);
+    check(&p);
+}
+
 static void check_random(kilnn_list shape) {
     norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_RMS), shape,
                                  (norm_types)random_int(ALL_F32, ANY_FLOATS));
@@ -103,7 +118,8 @@ static void large_problem(void) {
 
 static void random_problems(void) {
     for_each_seed(700, small_problem);
-    for_each_seed(60, large_problem);
+    for_each_seed(50, large_problem);
+    for_each_seed(80, rows_problem);
     assert_reached("rows-copied");
     assert_reached("columns-copied");
 }

@@ -26,7 +26,11 @@ static void check(const kilnn_softmax_args *args) {
 }
 
 static kilnn_list random_shape(kilnn_list *axis) {
-    const bool is_long = one_in(12);
+    if (one_in(6)) {
+        *axis = KILNN_LIST(-1);
+        return KILNN_LIST(random_int(1, 12), random_int(90, 700));
+    }
+    const bool is_long = one_in(14);
     const int rank = (int)random_int(1, is_long ? 3 : 5);
     kilnn_list shape = random_list(rank, 1, is_long ? 6 : rank <= 2 ? 150 : rank == 3 ? 24 : 7);
     *axis = KILNN_LIST(random_int(-rank, rank - 1));
@@ -54,12 +58,12 @@ static void forward_problem(void) {
     kilnn_softmax_args args = {.log = one_in(2), .masked_gives_zeros = one_in(2)};
     const kilnn_list shape = random_shape(&args.axis);
     const bool is_in_place = one_in(4), is_dense = one_in(2);
-    const bool is_f32 = one_in(2);
-    args.dst = new_coded(is_f32 ? KILNN_F32 : random_float_or_byte_type(), shape,
+    const bool is_one_type = !one_in(3);
+    args.dst = new_coded(one_in(3) ? KILNN_F32 : random_float_or_byte_type(), shape,
                          is_dense ? DENSE : ANY_OUTPUT, args.log ? 8 : 0.5);
     args.src = is_in_place ? args.dst
-                           : new_coded(is_f32 ? KILNN_F32 : random_float_or_byte_type(), shape,
-                                       is_dense ? DENSE : ANY_INPUT, 4);
+                           : new_coded(is_one_type ? args.dst.type : random_float_or_byte_type(),
+                                       shape, is_dense ? DENSE : ANY_INPUT, 4);
     if (one_in(4))
         args.post = random_tail(&args.dst);
     const double centre = one_in(4) && !args.post.count ? random_real(-1e4, 1e4) : 0;
@@ -74,13 +78,12 @@ static void backward_problem(void) {
     kilnn_softmax_backward_args args = {.log = one_in(2)};
     const kilnn_list shape = random_shape(&args.axis);
     const bool is_dense = one_in(2);
-    const bool is_f32 = one_in(2);
-    args.src_grad =
-        new_tensor(is_f32 ? KILNN_F32 : random_float_type(), shape, is_dense ? DENSE : ANY_OUTPUT);
-    args.dst =
-        new_tensor(is_f32 ? KILNN_F32 : random_float_type(), shape, is_dense ? DENSE : ANY_INPUT);
-    args.dst_grad =
-        new_tensor(is_f32 ? KILNN_F32 : random_float_type(), shape, is_dense ? DENSE : ANY_INPUT);
+    const bool is_one_type = !one_in(3);
+    args.src_grad = new_tensor(random_float_type(), shape, is_dense ? DENSE : ANY_OUTPUT);
+    args.dst = new_tensor(is_one_type ? args.src_grad.type : random_float_type(), shape,
+                          is_dense ? DENSE : ANY_INPUT);
+    args.dst_grad = new_tensor(is_one_type ? args.src_grad.type : random_float_type(), shape,
+                               is_dense ? DENSE : ANY_INPUT);
     if (one_in(3))
         *(one_in(2) ? &args.dst : &args.dst_grad) = args.src_grad;
     fill_uniform(&args.dst, args.log ? -8 : 0, args.log ? 0 : 1);

@@ -1,5 +1,7 @@
 // With g = dst_grad * scale, x = src - mean, r = inverse_deviation, and means taken as forwards,
 // src_grad = r * (g - mean(g) - x * r^2 * mean(g * x)).
+#include "kernels/map_gradient.h"
+#include "kernels/totals.h"
 #include "ops/norm/engine.h"
 
 #include <string.h>
@@ -15,7 +17,7 @@ typedef struct backward_walk {
     double *totals; // shift_grad's, then scale_grad's; null if neither is wanted
     // The sums by position that are not yet in the totals.
     float *recent;
-    int64_t recent_terms, recent_position, recent_positions;
+    int64_t recent_terms, recent_start, recent_end;
 } backward_walk;
 
 static int64_t scale_count(const kn_norm_plan *plan) {
@@ -113,27 +115,26 @@ static void settle_slab(backward_walk *backward, int64_t slab, bool adds_totals)
 }
 
 static void flush_recent(backward_walk *walk) {
-    const kn_norm_plan *plan = walk->base.plan;
-    for (int i = 0; i < 2 && walk->recent_terms; i++) {
-        double *totals = walk->totals + i * scale_count(plan) + walk->recent_position;
-        const float *recent = walk->recent + i * plan->positions.block;
-        for (int64_t p = 0; p < walk->recent_positions; p++)
-            totals[p] += recent[p];
-    }
-    walk->recent_terms = 0;
+    const int64_t count = scale_count(walk->base.plan), start = walk->recent_start;
+    for (int i = 0; i < 2 && walk->recent_end; i++)
+        kn_gradient_kernels()->accumulate(walk->totals + i * count + start,
+                                          walk->recent + i * count + start,
+                                          walk->recent_end - start);
+    walk->recent_terms = walk->recent_end = 0;
 }
 
+// Each slab visits the same positions, in order.
 static void add_position_totals(backward_walk *walk, const kn_norm_place *at,
                                 const kn_norm_tile *tile) {
-    const int64_t block = walk->base.plan->positions.block;
-    if (walk->recent_terms >= MOST_RECENT || walk->recent_position != at->position)
-        flush_recent(walk);
-    if (!walk->recent_terms)
-        memset(walk->recent, 0, 2 * (size_t)block * sizeof(float));
-    walk->recent_terms += kn_ceil_div(at->channels, 8);
-    walk->recent_position = at->position;
-    walk->recent_positions = at->positions;
-    walk->base.plan->tiles->add_position_sums(tile, tile->gain, walk->recent, walk->recent + block);
+    float *first = walk->recent + at->position, *second = first + scale_count(walk->base.plan);
+    if (!walk->recent_end)
+        walk->recent_start = at->position;
+    if (at->position >= walk->recent_end) {
+        memset(first, 0, (size_t)at->positions * sizeof(float));
+        memset(second, 0, (size_t)at->positions * sizeof(float));
+        walk->recent_end = at->position + at->positions;
+    }
+    walk->base.plan->tiles->add_position_sums(tile, tile->gain, first, second);
 }
 
 static void write_src_grad(const kn_norm_walk *walk, const kn_norm_place *at, kn_norm_tile *tile) {
@@ -189,6 +190,9 @@ static void backpropagate_runs(const kn_task_range *range, const void *context) 
             if (slab != walk.base.slab)
                 settle_slab(&walk, slab, part == plan->parts - 1); // which is taken first
             kn_norm_each_tile(&walk.base, part, backpropagate);
+            walk.recent_terms += kn_ceil_div(plan->slab_channels, 8);
+            if (walk.recent_terms >= MOST_RECENT)
+                flush_recent(&walk);
         }
         flush_recent(&walk);
     }
@@ -201,10 +205,8 @@ static void write_totals(const kn_run *run, kn_norm_slot slot, double *totals) {
     if (!gradient)
         return;
     for (int64_t other = 1; other < plan->totals_count; other++)
-        for (int64_t i = 0; i < count; i++)
-            totals[i] += totals[other * 2 * count + i];
-    for (int64_t i = 0; i < count; i++)
-        gradient[i] = (float)totals[i];
+        kn_totals_kernels()->reals.values[KN_FOLD_SUM](totals, totals + other * 2 * count, count);
+    kn_totals_kernels()->real_to_f32(gradient, 1, totals, 1, count);
 }
 
 static void run_backward(const kn_run *run) {
@@ -243,8 +245,7 @@ static void plan_totals(kn_norm_plan *plan) {
     plan->totals_offset =
         kn_reserve(&plan->base.shared_bytes, plan->totals_count * count, 2 * sizeof(double));
     if (plan->scales_positions)
-        plan->recent_offset =
-            kn_reserve(&plan->base.thread_bytes, plan->positions.block, 2 * sizeof(float));
+        plan->recent_offset = kn_reserve(&plan->base.thread_bytes, count, 2 * sizeof(float));
 }
 
 static void plan_work(kn_norm_plan *plan, const kn_norm_problem *problem) {

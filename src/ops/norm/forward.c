@@ -1,3 +1,4 @@
+#include "kernels/norm_rows.h"
 #include "ops/norm/engine.h"
 
 #include <math.h>
@@ -126,6 +127,32 @@ static void normalize_parts(const kn_task_range *range, const void *context) {
     }
 }
 
+static float *statistics_from(const kn_run *run, kn_norm_slot slot, int64_t row) {
+    return run->data[slot] ? kn_norm_array(run, slot) + row : NULL;
+}
+
+static void normalize_whole_rows(const kn_task_range *range, const void *context) {
+    const kn_norm_plan *plan = context;
+    const kn_run *run = range->run;
+    const int64_t first = range->begin, x_step = plan->access[KN_NORM_SRC].channel_stride,
+                  out_step = plan->access[KN_NORM_DST].channel_stride;
+    const kn_coded x = kn_coded_at(kn_coded_operand(run, KN_NORM_SRC), first * x_step),
+                   out = kn_coded_at(kn_coded_operand(run, KN_NORM_DST), first * out_step);
+    kn_norm_row_kernels()->normalize(&(kn_norm_rows){
+        range->end - first, plan->positions.size, x.data, out.data, x_step, out_step, x.coding,
+        out.coding, plan->kind != KILNN_NORM_RMS, plan->epsilon, kn_norm_array(run, KN_NORM_SCALE),
+        kn_norm_array(run, KN_NORM_SHIFT), statistics_from(run, KN_NORM_MEAN, first),
+        statistics_from(run, KN_NORM_VARIANCE, first),
+        statistics_from(run, KN_NORM_INVERSE_DEVIATION, first)});
+}
+
+static void run_whole_rows(const kn_run *run) {
+    const kn_norm_plan *plan = (const kn_norm_plan *)run->plan;
+    kn_norm_gather_arrays(run);
+    kn_parallel(run, plan->channels.size, normalize_whole_rows, plan);
+    kn_norm_scatter_arrays(run);
+}
+
 static void run_forward(const kn_run *run) {
     const kn_norm_plan *plan = (const kn_norm_plan *)run->plan;
     if (!run->data[KN_NORM_SRC]) {
@@ -183,11 +210,29 @@ static kilnn_status check_running(const kilnn_norm_args *args) {
     return KILNN_OK;
 }
 
+static bool suits_row_kernels(const kn_norm_plan *plan) {
+    const kilnn_tensor *src = kn_plan_tensor(&plan->base, KN_NORM_SRC),
+                       *dst = kn_plan_tensor(&plan->base, KN_NORM_DST);
+    return plan->scales_positions && plan->channels_are_rows && !plan->uses_given_statistics &&
+           !plan->tail.count && plan->samples.size == 1 &&
+           plan->positions.size <= KN_LONGEST_NORM_ROW && plan->access[KN_NORM_SRC].has_rows &&
+           plan->access[KN_NORM_DST].has_rows && src->type == dst->type &&
+           kn_is_in(src->type,
+                    KN_BYTES | (kn_is_scaled(src) || kn_is_scaled(dst) ? 0 : KN_FLOATS)) &&
+           kn_norm_row_kernels()->normalize;
+}
+
 static void plan_work(kn_norm_plan *plan, const kn_norm_problem *problem) {
     kn_tail if_direct = plan->tail;
     if_direct.stores = KN_STORES_FLOATS;
     kn_tail_fuse(&if_direct, &plan->base, -1, true);
     kn_norm_choose_blocks(plan, problem, !if_direct.writes_dst, if_direct.writes_dst);
+    if (suits_row_kernels(plan)) {
+        plan->base.kernel = "whole-rows";
+        plan->base.run = run_whole_rows;
+        plan->base.thread_bytes = 0;
+        return;
+    }
     plan->tail.stores = plan->type == KILNN_BF16 ? KN_STORES_FLOATS : KN_STORES_F32;
     kn_norm_access *dst = &plan->access[KN_NORM_DST];
     kn_tail_fuse(&plan->tail, &plan->base, -1, dst->is_direct);

@@ -25,6 +25,7 @@ typedef struct kn_softmax_plan {
     int axis;
     bool log, is_backward, masked_gives_zeros;
     bool along_rows;
+    bool is_in_place;          // whole rows, none of which is copied
     kn_tiling tiling;          // of the other axes, outermost in memory first
     int order[KILNN_MAX_RANK]; // which those are
     int64_t tiles, most_lines, length, chunk, chunks, parts;

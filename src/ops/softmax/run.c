@@ -1,4 +1,5 @@
 // Running a softmax, tile by tile.
+#include "kernels/softmax_rows.h"
 #include "ops/softmax/tile.h"
 
 #include <float.h>
@@ -25,10 +26,11 @@ static kn_sweep_panel prefetching(const kn_softmax_tile *t) {
 // Sets the chunk's peaks and sums, and leaves in `in` what write_chunk takes.
 static void measure_chunk(kn_softmax_tile *t) {
     const kn_softmax_plan *plan = t->plan;
-    const kilnn_type type = t->operands[KN_SOFTMAX_IN].coding.type;
-    const kn_sheet narrow = plan->is_backward || type == KILNN_F32
+    const kn_coding *coding = &t->operands[KN_SOFTMAX_IN].coding;
+    const kilnn_type type = coding->type;
+    const kn_sheet narrow = plan->is_backward || type == KILNN_F32 || coding->is_scaled
                                 ? (kn_sheet){0}
-                                : kn_softmax_in_place(t, KN_SOFTMAX_IN, type);
+                                : kn_softmax_find(t, KN_SOFTMAX_IN);
     t->in = t->stage;
     if (!narrow.data)
         kn_softmax_load(t);
@@ -90,25 +92,29 @@ static void write_chunk(const kn_softmax_tile *t) {
     kn_softmax_store(t);
 }
 
-static void write_row_gradients(kn_softmax_tile *t) {
-    const kilnn_type type = t->operands[KN_SOFTMAX_IN].coding.type;
-    kn_sweep_panel panel = {.lines = t->lines,
+static void take_whole_rows(kn_softmax_tile *t) {
+    const kn_softmax_plan *plan = t->plan;
+    kn_softmax_rows rows = {.lines = t->lines,
                             .count = t->count,
-                            .x = kn_softmax_in_place(t, KN_SOFTMAX_IN, type),
-                            .y = kn_softmax_in_place(t, KN_SOFTMAX_GRAD, type),
-                            .out = kn_softmax_in_place(t, KN_SOFTMAX_OUT, type),
-                            .type = type};
-    if (panel.x.data && panel.y.data && panel.out.data) {
-        kn_sweep_kernels()->row_gradients(&panel, t->plan->log);
-        return;
+                            .from = t->operands[KN_SOFTMAX_IN].coding,
+                            .to = t->operands[KN_SOFTMAX_OUT].coding,
+                            .logarithm = plan->log,
+                            .if_masked = plan->masked_gives_zeros ? 0 : NAN,
+                            .stage = t->spare.data};
+    if (plan->is_in_place) {
+        rows.x = kn_softmax_find(t, KN_SOFTMAX_IN);
+        rows.out = kn_softmax_find(t, KN_SOFTMAX_OUT);
+        rows.grad = plan->is_backward ? kn_softmax_find(t, KN_SOFTMAX_GRAD) : rows.x;
+    } else {
+        kn_softmax_load(t);
+        rows.from = rows.to = kn_plain_coding(KILNN_F32);
+        rows.x = t->in;
+        rows.grad = t->grad;
+        rows.out = t->out.data ? t->out : t->stage;
     }
-    panel.type = KILNN_F32;
-    kn_softmax_load(t);
-    panel.x = t->in;
-    panel.y = t->grad;
-    panel.out = t->out.data ? t->out : t->stage;
-    kn_sweep_kernels()->row_gradients(&panel, t->plan->log);
-    kn_softmax_store(t);
+    (plan->is_backward ? kn_softmax_kernels()->backward : kn_softmax_kernels()->forward)(&rows);
+    if (!plan->is_in_place)
+        kn_softmax_store(t);
 }
 
 static void run_short_lines(const kn_task_range *range, const void *context) {
@@ -118,8 +124,8 @@ static void run_short_lines(const kn_task_range *range, const void *context) {
     for (int64_t index = range->begin; index < range->end; index++) {
         kn_softmax_open_tile(&t, index);
         kn_softmax_open_chunk(&t, 0);
-        if (t.plan->is_backward && t.plan->along_rows) {
-            write_row_gradients(&t);
+        if (t.plan->is_in_place || (t.plan->is_backward && t.plan->along_rows)) {
+            take_whole_rows(&t);
             continue;
         }
         measure_chunk(&t);

@@ -1,7 +1,7 @@
 // Checking and planning softmax. No cut depends on the number of threads.
 #include "kilnn/softmax.h"
 
-#include "kernels/sweep.h"
+#include "kernels/softmax_rows.h"
 #include "ops/shared/order.h"
 #include "ops/softmax/plan.h"
 
@@ -12,6 +12,9 @@ enum {
     COLUMN_LINES = 64,
     SHORT_ROW = 32, // forward, shorter rows are quicker when transposed into columns
     SHORT_GRADIENT_ROW = 8,
+    PIPELINED_ROW = 96, // forward, shorter rows are quicker side by side
+    PIPELINED_LOG_ROW = 512,
+    LONG_TILE = 65536,
     ROW_CHUNK = 8192,
     STAGED_ROW = 65536, // the longest that waits in the stage, rather than be measured twice
     COLUMN_CHUNK = 1024,
@@ -44,22 +47,45 @@ static int64_t even_run(const kn_softmax_plan *plan, const kilnn_tensor *in) {
     return run;
 }
 
+static bool suits_row_kernels(const kn_softmax_plan *plan, const kilnn_tensor *in) {
+    const int64_t lines = kn_element_count(in) / plan->length;
+    // A few long rows are better shared out in chunks.
+    if (!plan->along_rows || plan->length > (lines < FEW_LINES ? ROW_CHUNK : STAGED_ROW) ||
+        plan->tail.count ||
+        (!plan->is_backward && (plan->length < (plan->log ? PIPELINED_LOG_ROW : PIPELINED_ROW) ||
+                                !kn_softmax_kernels()->forward)))
+        return false;
+    for (int slot = 0; slot < KN_SOFTMAX_GRAD + plan->is_backward; slot++) {
+        const kilnn_tensor *tensor = kn_plan_tensor(&plan->base, slot);
+        if (tensor->type != in->type || tensor->strides[plan->axis] != 1 ||
+            even_run(plan, tensor) < lines ||
+            (kn_is_scaled(tensor) && !kn_is_in(tensor->type, KN_BYTES)))
+            return false;
+    }
+    return true;
+}
+
 static void cut_lines(kn_softmax_plan *plan, const kilnn_tensor *in) {
     kn_tiling *tiling = &plan->tiling;
     const int64_t run = even_run(plan, in);
     const int64_t pitch = kn_round_up(plan->chunk, KN_SWEEP_GRANULE);
     int64_t limit;
-    if (plan->along_rows && plan->is_backward)
+    if (plan->is_in_place) // long, since a tile's first and last rows overlap nothing
+        limit = kn_max(kn_min(run / FEW_LINES, LONG_TILE / pitch), kn_min(run / 2, FEW_LINES));
+    else if (plan->along_rows && plan->is_backward)
         limit = kn_max(ROW_CHUNK / pitch, 1);
     else if (plan->along_rows)
         limit = kn_max(TILE_ELEMENTS / pitch,
                        kn_clamp(2 * (int64_t)TILE_ELEMENTS / pitch, 1, KN_SWEEP_GRANULE));
     else
         limit = kn_round_up(TILE_ELEMENTS / plan->chunk, COLUMN_LINES);
+    limit = kn_max(limit, plan->is_in_place ? kn_ceil_div(ROW_CHUNK, pitch) : 1);
     // A tile within one run needs no copying.
     if (run * plan->chunk >= SMALL_TILE && (plan->along_rows || run >= FEW_LINES))
         limit = kn_min(limit, run);
-    const int64_t row_granule = limit < KN_SWEEP_GRANULE ? 4 : KN_SWEEP_GRANULE;
+    const int64_t row_granule = plan->is_in_place          ? 1
+                                : limit < KN_SWEEP_GRANULE ? 4
+                                                           : KN_SWEEP_GRANULE;
     const int64_t granule = plan->along_rows ? row_granule : COLUMN_LINES;
     if (tiling->rank > 0 && limit >= granule && tiling->axes[tiling->rank - 1].size > limit) {
         tiling->rank--;
@@ -75,9 +101,9 @@ static void cut_lines(kn_softmax_plan *plan, const kilnn_tensor *in) {
 static void reserve(kn_softmax_plan *plan) {
     kilnn_plan *base = &plan->base;
     const int64_t padded_lines = kn_round_up(plan->most_lines, KN_SWEEP_GRANULE);
-    plan->stage_elements = plan->along_rows
-                               ? plan->most_lines * kn_round_up(plan->chunk, KN_SWEEP_GRANULE)
-                               : padded_lines * plan->chunk;
+    plan->stage_elements = plan->along_rows ? (plan->is_in_place ? 1 : plan->most_lines) *
+                                                  kn_round_up(plan->chunk, KN_SWEEP_GRANULE)
+                                            : padded_lines * plan->chunk;
     plan->stages_offset = kn_reserve(&base->thread_bytes, 2 * plan->stage_elements, sizeof(float));
     plan->lines_offset = kn_reserve(&base->thread_bytes, 2 * padded_lines, sizeof(float));
     if (plan->parts > 1)
@@ -101,14 +127,14 @@ static void prepare(kn_softmax_plan *plan) {
     plan->along_rows = elements / plan->length < FEW_LINES ||
                        (in->strides[plan->axis] == 1 &&
                         plan->length >= (plan->is_backward ? SHORT_GRADIENT_ROW : SHORT_ROW));
-    // A gradient's rows are walked twice where they lie, if they are enough to share out.
-    const bool waits = plan->length <= STAGED_ROW &&
-                       (plan->is_backward ? elements / plan->length >= FEW_LINES
-                                          : !kn_is_plain_f32(kn_plan_tensor(base, KN_SOFTMAX_OUT)));
+    order_axes(plan, in);
+    plan->is_in_place = suits_row_kernels(plan, in);
+    const bool waits =
+        plan->is_in_place || (!plan->is_backward && plan->length <= STAGED_ROW &&
+                              !kn_is_plain_f32(kn_plan_tensor(base, KN_SOFTMAX_OUT)));
     const int64_t most = !plan->along_rows ? COLUMN_CHUNK : waits ? STAGED_ROW : ROW_CHUNK;
     plan->chunk = kn_min(plan->length, most);
     plan->chunks = kn_ceil_div(plan->length, plan->chunk);
-    order_axes(plan, in);
     cut_lines(plan, in);
     const int64_t worthwhile = kn_min(plan->chunks, plan->length * plan->most_lines / LEAST_PART);
     plan->parts = kn_clamp(worthwhile, 1, kn_ceil_div(WANTED_ITEMS, plan->tiles));
@@ -116,7 +142,7 @@ static void prepare(kn_softmax_plan *plan) {
     reserve(plan);
     static const char *const names[2][2] = {{"columns", "chunked-columns"},
                                             {"rows", "chunked-rows"}};
-    base->kernel = names[plan->along_rows][plan->chunks > 1];
+    base->kernel = plan->is_in_place ? "whole-rows" : names[plan->along_rows][plan->chunks > 1];
     base->run = kn_softmax_run;
 }
 

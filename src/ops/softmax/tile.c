@@ -41,8 +41,7 @@ static kn_coded corner(const kn_softmax_tile *t, int slot) {
     return kn_coded_at(t->operands[slot], offset);
 }
 
-// The chunk where it lies in an operand of any type; null unless it is rows of adjacent elements.
-static kn_sheet find(const kn_softmax_tile *t, int slot) {
+kn_sheet kn_softmax_find(const kn_softmax_tile *t, int slot) {
     const kn_softmax_plan *plan = t->plan;
     const int64_t *strides = kn_plan_tensor(&plan->base, slot)->strides;
     int64_t lines = 1, line_step = 1;
@@ -63,11 +62,6 @@ static bool is_plain(const kn_softmax_tile *t, int slot) {
     return kn_is_plain_f32(kn_plan_tensor(&t->plan->base, slot));
 }
 
-kn_sheet kn_softmax_in_place(const kn_softmax_tile *t, int slot, kilnn_type type) {
-    const kn_coding *coding = &t->operands[slot].coding;
-    return coding->type == type && !coding->is_scaled ? find(t, slot) : (kn_sheet){0};
-}
-
 static kn_row_copy rows_of(const kn_softmax_tile *t, int64_t dst_pitch, int64_t src_pitch) {
     const bool along = t->plan->along_rows;
     return (kn_row_copy){
@@ -75,7 +69,7 @@ static kn_row_copy rows_of(const kn_softmax_tile *t, int64_t dst_pitch, int64_t 
 }
 
 static kn_sheet load(const kn_softmax_tile *t, int slot, kn_sheet stage) {
-    const kn_sheet found = find(t, slot);
+    const kn_sheet found = kn_softmax_find(t, slot);
     if (found.data && is_plain(t, slot))
         return found;
     const kn_coded to = kn_plain(stage.data, KILNN_F32);
@@ -92,8 +86,8 @@ void kn_softmax_open_chunk(kn_softmax_tile *t, int64_t index) {
     const kn_softmax_plan *plan = t->plan;
     t->box.start[plan->axis] = index * plan->chunk;
     t->box.size[plan->axis] = t->count = kn_min(plan->chunk, plan->length - index * plan->chunk);
-    t->out =
-        plan->tail.count || !is_plain(t, KN_SOFTMAX_OUT) ? (kn_sheet){0} : find(t, KN_SOFTMAX_OUT);
+    t->out = plan->tail.count || !is_plain(t, KN_SOFTMAX_OUT) ? (kn_sheet){0}
+                                                              : kn_softmax_find(t, KN_SOFTMAX_OUT);
 }
 
 void kn_softmax_load(kn_softmax_tile *t) {
@@ -105,7 +99,7 @@ void kn_softmax_load(kn_softmax_tile *t) {
 void kn_softmax_store(const kn_softmax_tile *t) {
     if (t->out.data)
         return;
-    const kn_sheet found = t->plan->tail.count ? (kn_sheet){0} : find(t, KN_SOFTMAX_OUT);
+    const kn_sheet found = t->plan->tail.count ? (kn_sheet){0} : kn_softmax_find(t, KN_SOFTMAX_OUT);
     if (found.data)
         kn_recode_rows((kn_coded){found.data, t->operands[KN_SOFTMAX_OUT].coding},
                        kn_plain(t->stage.data, KILNN_F32), rows_of(t, found.pitch, t->stage.pitch));

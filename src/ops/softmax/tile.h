@@ -27,7 +27,7 @@ void kn_softmax_open_chunk(kn_softmax_tile *t, int64_t index); // sets out
 void kn_softmax_load(kn_softmax_tile *t);                      // sets in and grad
 void kn_softmax_store(const kn_softmax_tile *t); // from the stage, unless there is an out
 
-// The chunk in an operand, if that has this type, no scale, and rows for the kernels; or else null.
-kn_sheet kn_softmax_in_place(const kn_softmax_tile *t, int slot, kilnn_type type);
+// The chunk where it lies in an operand of any type; null unless it is rows of adjacent elements.
+kn_sheet kn_softmax_find(const kn_softmax_tile *t, int slot);
 
 #endif

@@ -1,0 +1,22 @@
+#include "kernels/norm_row_passes.h"
+#include "simd/level.h"
+
+DEFINE_ROW_TYPE(f32, KILNN_F32)
+DEFINE_ROW_TYPE(bf16, KILNN_BF16)
+DEFINE_ROW_TYPE(f16, KILNN_F16)
+DEFINE_ROW_TYPE(s8, KILNN_S8)
+DEFINE_ROW_TYPE(u8, KILNN_U8)
+
+static void normalize(const kn_norm_rows *rows) {
+    static const row_type *const types[] = {[KILNN_F32] = &f32,
+                                            [KILNN_BF16] = &bf16,
+                                            [KILNN_F16] = &f16,
+                                            [KILNN_S8] = &s8,
+                                            [KILNN_U8] = &u8};
+    if (rows->from.type == KILNN_BF16 && kn_norm_rows_bf16())
+        kn_norm_rows_bf16()->normalize(rows);
+    else
+        normalize_rows(rows, types[rows->from.type]);
+}
+
+KN_KERNELS(kn_norm_row_kernels) = {VEC_IS_PORTABLE ? NULL : normalize};

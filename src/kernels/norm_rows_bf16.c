@@ -1,0 +1,14 @@
+// Whole rows in bf16, for CPUs that round to it in one instruction.
+#include "simd/types.h"
+
+#ifdef VEC_HAS_BF16
+#include "kernels/norm_row_passes.h"
+
+DEFINE_ROW_TYPE(bf16, KILNN_BF16)
+
+static void normalize(const kn_norm_rows *rows) {
+    normalize_rows(rows, &bf16);
+}
+
+KN_KERNELS(kn_norm_rows_bf16) = {normalize};
+#endif
