@@ -26,6 +26,51 @@ KN_INLINE void end_tile(const kn_product *p, int64_t row, int64_t column, tile_s
 
 #include "kernels/gemm_tiles.h"
 
+KN_INLINE void multiply_split_tile(const kn_product *p, int64_t column, int vectors) {
+    const int64_t lanes = kn_min(p->columns - column - (vectors - 1) * VEC_LANES, VEC_LANES);
+    const tile_shape shape = {1, vectors, true, vec_first((int)lanes)};
+    const int parts = SUMS_IN_FLIGHT / vectors;
+    const int64_t a_step = p->a_step, b_step = p->b_step, count = p->segments->count;
+    const float *a = p->a + kn_row(p->a_rows, 0) + p->segments->a,
+                *b = p->b + p->segments->b + column;
+    tile_sums sums;
+    first_sums(p, 0, column, shape, sums);
+    FOR_UP_TO (i, parts - 1, MAX_TILE_ROWS - 1)
+        FOR_VECTORS (v, shape)
+            sums[i + 1][v] = vec_zero();
+    int64_t t = 0, at_b = 0;
+    for (; t + parts <= count;) {
+        FOR_UP_TO (i, parts, MAX_TILE_ROWS) {
+            FOR_VECTORS (v, shape)
+                sums[i][v] =
+                    vec_fma(vec_splat(a[t * a_step]), tile_load(shape, b + at_b, v), sums[i][v]);
+            t++;
+            at_b += b_step;
+            KN_OPAQUE(at_b);
+        }
+    }
+    KN_NO_UNROLL
+    for (; t < count; t++, at_b += b_step)
+        FOR_VECTORS (v, shape)
+            sums[0][v] =
+                vec_fma(vec_splat(a[t * a_step]), tile_load(shape, b + at_b, v), sums[0][v]);
+    FOR_UP_TO (i, parts - 1, MAX_TILE_ROWS - 1)
+        FOR_VECTORS (v, shape)
+            sums[0][v] += sums[i + 1][v];
+    finish_tile(p, 0, column, shape, sums);
+}
+
+static void multiply_split_row(const kn_product *p) {
+    for (int64_t column = 0; column < p->columns; column += MAX_TILE_VECTORS * VEC_LANES) {
+        const int64_t vectors =
+            kn_min(kn_ceil_div(p->columns - column, VEC_LANES), MAX_TILE_VECTORS);
+        FOR_EACH (i, MAX_TILE_VECTORS)
+            if (vectors == i + 1)
+                multiply_split_tile(p, column, i + 1);
+    }
+    kn_activate(p, (kn_area){0, 1, 0, p->columns});
+}
+
 static double spin(int64_t rounds, float *sink) {
     enum {
         CHAINS = WIDE_ROWS * WIDE_VECTORS
@@ -46,4 +91,6 @@ static double spin(int64_t rounds, float *sink) {
     return 2.0 * (double)rounds * CHAINS * VEC_LANES;
 }
 
-KN_KERNELS(kn_gemm) = {VEC_LANES, PANEL_COLUMNS, WIDE_ROWS, multiply, spin};
+KN_KERNELS(kn_gemm) = {
+    VEC_LANES, PANEL_COLUMNS, WIDE_ROWS, multiply, IS_PORTABLE ? multiply : multiply_split_row,
+    spin};

@@ -17,6 +17,9 @@ typedef struct kn_gemm_table {
     int panel_columns; // the widest tile, which is the width of a panel of packed weights
     int tile_rows;     // the height of that tile
     void (*multiply)(const kn_product *product);
+    // The same for one row, one segment and panels side by side. It takes the terms in several
+    // sums at once, which changes the bits, but keeps a few columns from waiting for each other.
+    void (*multiply_split_row)(const kn_product *product);
     // Does multiply-adds in registers alone, and returns how many operations that was.
     double (*spin)(int64_t rounds, float *sink);
 } kn_gemm_table;

@@ -47,11 +47,11 @@ static void prefetch_a(const kn_product *p, int64_t row, int height, int64_t siz
     }
 }
 
-// Tiles that have nothing else to fetch do so more evenly, if the rows leave no gaps.
+// Tiles that have nothing else to fetch do so more evenly, if the rows leave few gaps.
 static bool fetch_a_in_tiles(const kn_product *p, kn_tile_run *run, int height, int64_t size) {
     const kn_area *strip = &run->area;
-    const int64_t step = p->a_rows.step;
-    if (p->prefetch_bytes || p->a_rows.offsets || step != p->segments->count * p->a_step ||
+    const int64_t step = p->a_rows.step, read = p->segments->count * p->a_step;
+    if (p->prefetch_bytes || p->a_rows.offsets || step < read || step > read + read / 4 ||
         strip->end_column <= VEC_LANES || (p->b_ahead && strip->row < KN_TILES_AHEAD_OF_B * height))
         return false;
     const int64_t row = strip->end_row + (step * size < LEADING_BYTES ? height : 0);

@@ -2,8 +2,7 @@
 
 #include "kernels/byte_sums.h"
 
-KN_INLINE uvec join_word(char *to, const char *from, const kn_wording *w, int terms, int lanes,
-                         int bytes, int depth) {
+KN_INLINE uvec load_word(const char *from, const kn_wording *w, int terms, int lanes, int bytes) {
     const char *rows[4] = {0};
     FOR_UP_TO (j, terms, 4)
         rows[j] = from + j * w->row_step * bytes;
@@ -13,11 +12,16 @@ KN_INLINE uvec join_word(char *to, const char *from, const kn_wording *w, int te
         word |= (uvec)vec_load_bits(rows[1], bytes, lanes) << 16;
     if (bytes == 1 && w->type == KILNN_U8)
         word ^= (uvec)(vec_lane_numbers() < lanes) & 0x80808080 >> (32 - 8 * terms);
-    if (bytes * depth == 4)
-        vec_store_words(to, (vec)word, VEC_LANES);
-    else
-        vec_store_bits(to, (ivec)word, 2, VEC_LANES);
     return word;
+}
+
+// The same for the last columns of a row that has more than a vector, without a partial load.
+KN_INLINE uvec load_last_word(const char *from, const kn_wording *w, int terms, int lanes,
+                              int bytes) {
+    const int shared = VEC_LANES - lanes;
+    const uvec word = load_word(from - shared * bytes, w, terms, VEC_LANES, bytes);
+    return (uvec)vec_permute((vec)word, vec_lane_numbers() + shared) &
+           (uvec)(vec_lane_numbers() < lanes);
 }
 
 KN_INLINE void add_to_sums(const kn_wording *w, int64_t column, uvec word, int bytes) {
@@ -26,6 +30,15 @@ KN_INLINE void add_to_sums(const kn_wording *w, int64_t column, uvec word, int b
             w->sums + column,
             (vec)(vec_byte_sums(word) + (uvec)vec_load_words(w->sums + column, VEC_LANES)),
             VEC_LANES);
+}
+
+KN_INLINE void store_word(char *to, const kn_wording *w, int64_t column, uvec word, int bytes,
+                          int depth) {
+    if (bytes * depth == 4)
+        vec_store_words(to, (vec)word, VEC_LANES);
+    else
+        vec_store_bits(to, (ivec)word, 2, VEC_LANES);
+    add_to_sums(w, column, word, bytes);
 }
 
 // Words of two bytes, for two vectors of columns.
@@ -53,17 +66,21 @@ KN_INLINE void join_rows(const kn_wording *given, int bytes, int depth) {
              c += 2 * VEC_LANES, to += 2 * size)
             join_byte_pairs(to, from + c, &w, c);
         for (; terms == depth && c + VEC_LANES <= w.columns; c += VEC_LANES, to += size)
-            add_to_sums(&w, c, join_word(to, from + c * bytes, &w, depth, VEC_LANES, bytes, depth),
-                        bytes);
-        if (VEC_PARTS_ARE_FREE && bytes == 2 && terms == depth && c < w.columns) {
-            join_word(to, from + c * bytes, &w, depth, (int)(w.columns - c), bytes, depth);
+            store_word(to, &w, c, load_word(from + c * bytes, &w, depth, VEC_LANES, bytes), bytes,
+                       depth);
+        if (terms == depth && c < w.columns && (VEC_PARTS_ARE_FREE || c > 0)) {
+            const int lanes = (int)(w.columns - c);
+            const uvec word = VEC_PARTS_ARE_FREE
+                                  ? load_word(from + c * bytes, &w, depth, lanes, bytes)
+                                  : load_last_word(from + c * bytes, &w, depth, lanes, bytes);
+            store_word(to, &w, c, word, bytes, depth);
             to += size;
             continue;
         }
         for (; c < w.columns; c += VEC_LANES, to += size) {
             const int lanes = (int)kn_min(w.columns - c, VEC_LANES);
-            add_to_sums(&w, c, join_word(to, from + c * bytes, &w, terms, lanes, bytes, depth),
-                        bytes);
+            store_word(to, &w, c, load_word(from + c * bytes, &w, terms, lanes, bytes), bytes,
+                       depth);
         }
     }
 }

@@ -57,7 +57,7 @@ static void random_batches_and_vectors(void) {
 static void thin_problem(void) {
     int64_t k = random_int(1, one_in(5) ? 3000 : 200), other = random_int(1, 70);
     matmul_problem p = one_in(2) ? product(other, k, 1) : product(random_int(1, 4), k, other);
-    p.weights = TRANSPOSED;
+    p.weights = one_in(3) ? DENSE : TRANSPOSED;
     p.dst = ANY_OUTPUT;
     check_matmul(&p);
 }

@@ -157,7 +157,7 @@ static void sums_of_extreme_values_are_exact(void) {
 // These are cut along every axis.
 static void large_problem(void) {
     static const int64_t sizes[][3] = {{1, 8320, 70},  {3, 4161, 65}, {2, 96, 2100}, {13, 17001, 5},
-                                       {40, 1056, 70}, {530, 36, 70}, {14, 300, 270}};
+                                       {40, 1057, 70}, {530, 36, 70}, {14, 300, 270}};
     const int64_t *size = sizes[random_int(0, COUNT_OF(sizes) - 1)];
     factor_shapes shapes = matrices(size[0], size[1], size[2]);
     shapes.weights_order = one_in(2) ? DENSE : TRANSPOSED;

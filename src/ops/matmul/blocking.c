@@ -84,8 +84,10 @@ static kn_b_source source_of_plain_b(const kn_matmul_plan *plan, int64_t rows) {
         plan->columns.strides[B] == 1 || plan->columns.size == 1 || terms == 0;
     const bool is_far =
         kn_has_thin_panels() && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
-    const bool repays_copy =
-        b_is_wide(plan) && rows > (plan->copies_a || is_far ? FEW_ROWS : COPYING_ROWS);
+    const bool shares_sets = kn_has_thin_panels() && plan->terms.strides[B] % 256 == 0;
+    const int64_t most_rows =
+        plan->copies_a || is_far ? FEW_ROWS : COPYING_ROWS / (shares_sets ? 4 : 1);
+    const bool repays_copy = b_is_wide(plan) && rows > most_rows;
     return is_row_major && !repays_copy && plan->b.given == KILNN_F32 ? KN_B_IN_PLACE : KN_B_COPIED;
 }
 
@@ -116,9 +118,16 @@ static void set_streamed_blocks(kn_matmul_plan *plan, int64_t terms) {
     set_blocks(plan, STREAMED_COLUMNS * (bits_of(plan, B) > 8 ? 1 : 2), terms);
 }
 
+// As many terms as keep a piece of a plain b in the first cache, but enough for its sums.
+static int64_t terms_in_first_cache(const kn_matmul_plan *plan, int64_t least) {
+    const int64_t fitting = 5 * kn_process.cpu.l1_bytes / (plan->columns.size * bits_of(plan, B));
+    return kn_max(fitting & -least, least);
+}
+
 static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
     enum {
-        WIDE_TERMS = 512 // of a wide b in place, each of which is on a page of its own
+        SPLIT_TERMS = 32, // enough to repay adding up the parts
+        WIDE_TERMS = 512  // of a wide b in place, each of which is on a page of its own
     };
     plan->copies_a |=
         kn_abs(plan->terms.strides[A]) > 1 && is_spread_out(plan, A) && !suits_tiles(plan, rows);
@@ -127,6 +136,10 @@ static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
     plan->prefetches_plain_b = plan->b_source == KN_B_COPIED && !plan->copies_a &&
                                plan->terms.strides[B] == 1 && rows <= KN_STREAMING_ROWS &&
                                plan->terms.size * plan->columns.size > kn_process.cpu.l2_bytes / 64;
+    plan->splits_row =
+        plan->b_source == KN_B_IN_PLACE && rows == 1 &&
+        plan->columns.size < (kn_has_thin_panels() ? STREAMED_COLUMNS : 2 * plan->width) &&
+        plan->terms.size >= SPLIT_TERMS;
     if (plan->prefetches_plain_b) {
         plan->unit_columns = plan->width;
         plan->chunk = kn_min(plan->terms.size, KN_STREAMED_TERMS);
@@ -135,7 +148,8 @@ static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
     } else if (rows > FEW_ROWS) {
         set_cached_blocks(plan, rows, kn_min(cached_terms(plan), WIDE_TERMS));
     } else {
-        set_streamed_blocks(plan, kn_has_thin_panels() ? STREAMED_TERMS : WIDE_TERMS / 2);
+        set_streamed_blocks(plan, kn_has_thin_panels() ? terms_in_first_cache(plan, STREAMED_TERMS)
+                                                       : WIDE_TERMS / 2);
     }
 }
 
@@ -157,17 +171,36 @@ static int64_t products_joined_at_once(const kn_matmul_plan *plan) {
     return 8 * JOINED_BYTES / (terms * kn_round_up(columns, kn_gemm()->lanes) * bits_of(plan, B));
 }
 
+// Only a's last word needs the copy. Long rows repay having their end as a chunk of its own.
+static void spare_most_of_copy(kn_matmul_plan *plan, int64_t rows) {
+    enum {
+        WORDS_PER_PANEL = 48
+    };
+    const int64_t terms = plan->terms.size, panels = kn_ceil_div(plan->columns.size, plan->width);
+    if (plan->chunk == terms &&
+        (plan->goes_across || rows <= FEW_ROWS || terms < WORDS_PER_PANEL * plan->depth * panels))
+        return;
+    if (plan->chunk == terms)
+        plan->chunk = terms & -64;
+    plan->copies_a = false;
+    plan->copies_end_of_a = true;
+}
+
 static void block_words(kn_matmul_plan *plan, int64_t rows) {
-    plan->copies_a |= !has_adjacent_terms(plan, A) || plan->terms.size % plan->depth != 0;
+    const bool is_readable = !plan->copies_a && has_adjacent_terms(plan, A);
+    plan->copies_a = !is_readable || plan->terms.size % plan->depth != 0;
     if (plan->b_source != KN_B_PACKED)
         plan->b_source = KN_B_COPIED;
     plan->takes_whole_units = b_is_wide(plan) && rows <= FEW_ROWS && !plan->lists_zero_points &&
                               plan->columns.strides[B] == 1;
     if (b_is_wide(plan) && rows <= FEW_ROWS)
-        set_streamed_blocks(plan, plan->takes_whole_units ? 2 * STREAMED_TERMS
-                                                          : STREAMED_TERMS * plan->depth);
+        set_streamed_blocks(plan, plan->takes_whole_units
+                                      ? terms_in_first_cache(plan, 2 * STREAMED_TERMS)
+                                      : STREAMED_TERMS * plan->depth);
     else
         set_cached_blocks(plan, rows, cached_terms(plan));
+    if (is_readable && plan->copies_a)
+        spare_most_of_copy(plan, rows);
     if (plan->chunk == plan->terms.size)
         plan->joined_products = products_joined_at_once(plan);
 }
@@ -260,7 +293,7 @@ static void reserve_scratch(kn_matmul_plan *plan) {
     const int64_t rows = kn_tiling_largest(&plan->tiling, sizes), tile = rows * plan->unit_columns;
     if (plan->tiling.rank - plan->first_row_axis > 1)
         plan->at.rows = kn_reserve(bytes, 2 * rows, sizeof(int64_t));
-    if (plan->copies_a)
+    if (plan->copies_a || plan->copies_end_of_a)
         plan->at.a = kn_reserve(bytes, rows, plan->a_pitch * staged_a_bytes(plan));
     if (plan->method == KN_BY_PAIRS)
         plan->at.a = kn_reserve(bytes, rows * kn_ceil_div(plan->terms.size, plan->chunk),

@@ -13,10 +13,13 @@ enum {
     B = KN_MATMUL_B
 };
 enum {
-    NARROW_VECTORS = 3, // from here on, a tile's empty lanes matter little
+    NARROW_COLUMNS = 48, // from here on, the GEMM has enough sums and few empty lanes
     WORDLESS_ROWS =
         4 // up to these, joining plain weights into words is not repaid; 1 less for integers
 };
+
+// Dot products may be this much slower on many rows, since they are far faster on a few.
+#define FEW_ROWS_BONUS 1.08
 
 static const kn_word_gemm *words_for(kilnn_type a, kilnn_type b) {
     return !kn_is_in(a, KN_FLOATS) || (a == KILNN_BF16 && b == KILNN_BF16) ? kn_word_gemm_for(b)
@@ -31,14 +34,21 @@ static bool fills_dots(kilnn_type a, int64_t terms) {
 // no lanes empty, but have to add them up.
 static double dot_cycles(int64_t terms, int64_t columns) {
     const int64_t lanes = kn_gemm()->lanes, vectors = kn_ceil_div(terms, lanes);
-    const double loads = lanes < 16 ? 0.54 : terms % lanes ? 0.68 : 0.56;
+    const double loads = lanes < 16 ? 0.52 : terms % lanes ? 0.68 : 0.59;
     return (double)(vectors * (columns + (columns % 4 == 3)) + 1) * loads +
            (double)(5 * kn_ceil_div(columns, 4) + 8 * kn_ceil_div(columns, lanes));
 }
 
 static double gemm_cycles(int64_t terms, int64_t columns) {
     const int64_t vectors = kn_ceil_div(columns, kn_gemm()->lanes);
-    return (double)(terms * vectors) * (vectors == 1 ? 0.68 : 0.52) + (double)(2 * vectors);
+    return (double)(terms * vectors) * (vectors == 1 ? 0.6 : 0.52) + (double)(2 * vectors);
+}
+
+// These have no dot-product instructions, and leave every step of the tail to a second pass.
+static double narrow_dot_cycles(kilnn_type a, int64_t terms, int64_t columns) {
+    const int64_t vectors =
+        kn_ceil_div(terms * kn_type_bytes(a), (int64_t)sizeof(float) * kn_gemm()->lanes);
+    return (double)columns * (2 * (double)vectors + 10) + 10;
 }
 
 // Whether so few columns are better done as dot products.
@@ -47,8 +57,13 @@ static bool is_narrow(kilnn_type a, kilnn_type b, int64_t terms, int64_t columns
     if (!fills_dots(a, terms) || kn_is_weight_only(a, b))
         return false;
     if (b == KILNN_F32)
-        return columns < NARROW_VECTORS * lanes &&
-               dot_cycles(terms, columns) < gemm_cycles(terms, columns);
+        return columns < NARROW_COLUMNS &&
+               dot_cycles(terms, columns) < FEW_ROWS_BONUS * gemm_cycles(terms, columns);
+    if (words_for(a, b) && kn_word_gemm_for(b)->cycles == 1)
+        return narrow_dot_cycles(a, terms, columns) <
+                   FEW_ROWS_BONUS *
+                       gemm_cycles(kn_ceil_div(terms, kn_word_gemm_for(b)->depth), columns) &&
+               columns <= lanes / 4;
     return columns <= lanes / 4 && terms >= 2 * lanes * columns;
 }
 
@@ -164,7 +179,7 @@ static bool dots_are_faster(const kn_matmul_plan *plan, int64_t rows) {
     const int64_t lanes = kn_gemm()->lanes, terms = plan->terms.size, columns = plan->columns.size;
     // More rows hide a wide b's way from memory in the GEMM, whose loads never cross cache lines.
     const int64_t most_rows = KN_MATMUL_FEW_ROWS * (terms % lanes && lanes >= 16 ? 1 : 2);
-    if (!fills_dots(KILNN_F32, terms) || (columns >= NARROW_VECTORS * lanes && rows > most_rows))
+    if (!fills_dots(KILNN_F32, terms) || (columns >= NARROW_COLUMNS && rows > most_rows))
         return false;
     const double transposing = (double)(TRANSPOSING * terms * kn_ceil_div(columns, lanes));
     const bool is_row_major = plan->columns.strides[B] == 1 || columns == 1;
@@ -180,6 +195,7 @@ static void choose_for_narrow(kn_matmul_plan *plan, int64_t rows) {
     const kilnn_type a = plan->a.given, b = plan->b.given;
     const int64_t terms = plan->terms.size;
     const bool has_words = words_for(a, b), is_row_major = plan->columns.strides[B] == 1;
+    const bool is_large = terms * plan->columns.size > kn_process.cpu.l2_bytes / 4;
     const bool has_few_rows =
         rows <= (has_words ? WORDLESS_ROWS - (a != KILNN_BF16) : KN_MATMUL_FEW_ROWS);
     if (is_narrow(a, b, terms, plan->columns.size))
@@ -187,7 +203,8 @@ static void choose_for_narrow(kn_matmul_plan *plan, int64_t rows) {
     else if (plan->terms.strides[B] == 1 && !is_row_major && has_few_rows &&
              terms >= 8 * rows + 16 && dots_can_stream_b(plan))
         use_dots(plan, false);
-    else if (has_words && !(b == KILNN_BF16 && is_row_major && has_few_rows))
+    else if (has_words &&
+             !(b == KILNN_BF16 && is_row_major && has_few_rows && (rows == 1 || is_large)))
         use_words(plan);
     else if (!kn_is_in(b, KN_FLOATS) || is_row_major)
         use_expanding(plan);

@@ -59,7 +59,9 @@ typedef struct kn_matmul_plan {
     const kn_word_gemm *words;
     int depth; // the terms in a word of a
     bool copies_a;
-    bool streams_a; // of narrow dots
+    bool copies_end_of_a; // instead: only the last chunk, to pad its last word
+    bool splits_row;      // there is one, and it has too few sums to keep the CPU busy
+    bool streams_a;       // of narrow dots
     kn_b_source b_source;
     bool prefetches_plain_b; // each piece fetches the next, before that is copied
     int64_t b_ahead;         // these are as in kn_product

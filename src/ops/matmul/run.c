@@ -84,22 +84,28 @@ static void start_tile(work *w, const kn_tiling *tiling, int64_t tile) {
                               .b_ahead = plan->b_ahead,
                               .goes_across = plan->goes_across};
     w->c_rows = list_rows(w, C);
-    w->product.a_rows = plan->copies_a ? (kn_rows){NULL, plan->a_pitch} : list_rows(w, A);
+    if (!plan->copies_a)
+        w->a_rows = list_rows(w, A);
     if (stages_whole_tiles(plan))
         copy_a(w, w->products.offset[A], plan->terms.size, &w->products);
 }
 
-static const void *find_a(const work *w, int64_t product) {
+static void find_a(work *w, int64_t product) {
     const kn_matmul_plan *plan = w->plan;
     const int64_t offset = w->offsets[A] + w->term * plan->terms.strides[A];
-    if (!plan->copies_a)
-        return w->a.data ? kn_element_at(w->a.data, plan->a.given, offset) : w->scratch;
+    if (!plan->copies_a && !(plan->copies_end_of_a && w->terms % plan->depth)) {
+        w->product.a_data =
+            w->a.data ? kn_element_at(w->a.data, plan->a.given, offset) : w->scratch;
+        w->product.a_rows = w->a_rows;
+        return;
+    }
     if (!stages_whole_tiles(plan)) {
         copy_a(w, offset, w->terms, NULL);
         product = 0;
     }
-    return kn_element_at(kn_work_scratch(w, plan->at.a), plan->a.staged,
-                         product * w->product.rows * plan->a_pitch);
+    w->product.a_data = kn_element_at(kn_work_scratch(w, plan->at.a), plan->a.staged,
+                                      product * w->product.rows * plan->a_pitch);
+    w->product.a_rows = (kn_rows){NULL, plan->a_pitch};
 }
 
 // Points the fused steps at the piece.
@@ -160,7 +166,7 @@ static void multiply_one(work *w, int64_t product) {
     do {
         w->terms = kn_min(plan->chunk, plan->terms.size - w->term);
         w->segment.count = (w->terms + plan->depth - 1) >> __builtin_ctz((unsigned)plan->depth);
-        w->product.a_data = find_a(w, product);
+        find_a(w, product);
         for (w->column = w->unit_column; w->column < w->unit_end; w->column += w->product.columns) {
             w->product.columns = columns_at_once(w);
             find_c(w);

@@ -18,7 +18,7 @@ typedef struct kn_matmul_work {
     kn_box box;
     int64_t c_strides[KILNN_MAX_RANK]; // in dst or in the tile, by tiled axis
     kn_nest products, rows;
-    kn_rows c_rows;
+    kn_rows a_rows, c_rows; // in src, and in dst or the tile
     int64_t unit_column, unit_end;
     int64_t staged_terms; // of its rows, for paired terms
 
