@@ -17,7 +17,7 @@ add_library(kilnn_core OBJECT ${core_sources})
 set(compact "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
 target_compile_options(kilnn_core PRIVATE "${compact}")
 # The same goes for these kernels, which unroll what they need themselves.
-file(GLOB compact_kernels CONFIGURE_DEPENDS kernels/slide*.c kernels/tap_*.c kernels/norm*.c
+file(GLOB compact_kernels CONFIGURE_DEPENDS kernels/depthwise_*.c kernels/slide*.c kernels/tap_*.c kernels/norm*.c
      kernels/map.c kernels/map_gradient.c kernels/move.c kernels/softmax_rows.c kernels/sweep.c)
 list(FILTER compact_kernels EXCLUDE REGEX "tap_picks[.]c$")
 set_source_files_properties(${compact_kernels} PROPERTIES COMPILE_OPTIONS

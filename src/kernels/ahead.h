@@ -17,8 +17,8 @@ KN_INLINE stream stream_from(const void *data, int64_t offset, int64_t share) {
     return (stream){start, start, share};
 }
 
-KN_INLINE void fetch_share(stream *s) {
-    s->due += (uintptr_t)s->share;
+KN_INLINE void fetch_shares(stream *s, int64_t count) {
+    s->due += (uintptr_t)(count * s->share);
     for (; s->fetched < s->due; s->fetched += 2 * KN_CACHE_LINE) {
         vec_prefetch_l2(s->fetched);
         vec_prefetch_l2(s->fetched + KN_CACHE_LINE);

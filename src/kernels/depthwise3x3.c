@@ -83,7 +83,7 @@ KN_INLINE void multiply_tile(const kn_depthwise_image *tile, stream *ahead, int 
     const kn_depthwise_image p = *tile;
     for (int64_t channel = 0; channel < p.channels; channel += VEC_LANES) {
         if (p.prefetches)
-            fetch_share(ahead);
+            fetch_shares(ahead, 1);
         multiply_vector(&p, channel, stride, lines, (tile_shape){pixels, 1, false, vec_first(0)});
     }
 }

@@ -14,12 +14,12 @@ KN_INLINE vec add_words(vec sums, vec a, vec b) {
 #include "kernels/slide_tiles.h"
 
 // For each line of outputs.
-typedef struct inputs {
+typedef struct column_words {
     vec pair[2], single[2];
-} inputs;
+} column_words;
 
 typedef struct filter {
-    inputs taps[3];
+    column_words taps[3];
     vec start;
 } filter;
 
@@ -31,22 +31,23 @@ KN_INLINE filter load_filter(const kn_depthwise_image *p, int64_t channel, int l
         uvec taps[3];
         FOR_EACH (y, 3)
             taps[y] = (uvec)vec_load_words(p->weights + (3 * y + x) * p->tap_step + channel, lanes);
-        f.taps[x] = (inputs){{(vec)(taps[0] >> 16 | taps[1]), (vec)(taps[1] >> 16 | taps[2])},
-                             {(vec)taps[2], (vec)taps[0]}};
+        f.taps[x] = (column_words){{(vec)(taps[0] >> 16 | taps[1]), (vec)(taps[1] >> 16 | taps[2])},
+                                   {(vec)taps[2], (vec)taps[0]}};
     }
     return f;
 }
 
-KN_INLINE inputs load_column(const filter *f, const char *const *rows, int count, int lanes) {
+KN_INLINE column_words load_column(const filter *f, const char *const *rows, int count, int lanes) {
     (void)f;
     const vec upper = vec_zip_halves(rows[0], rows[1], lanes);
     if (count == 3)
-        return (inputs){{upper}, {vec_load_as(KILNN_BF16, rows[2], lanes)}};
+        return (column_words){{upper}, {vec_load_as(KILNN_BF16, rows[2], lanes)}};
     const vec lower = vec_zip_halves(rows[2], rows[3], lanes);
-    return (inputs){{upper, lower}, {(vec)((uvec)lower << 16), (vec)((uvec)upper & 0xffff0000)}};
+    return (column_words){{upper, lower},
+                          {(vec)((uvec)lower << 16), (vec)((uvec)upper & 0xffff0000)}};
 }
 
-KN_INLINE vec add_column(vec sums, inputs c, const filter *f, int x, int line) {
+KN_INLINE vec add_column(vec sums, column_words c, const filter *f, int x, int line) {
     return vec_add_bf16_pairs(vec_fma(c.single[line], f->taps[x].single[line], sums), c.pair[line],
                               f->taps[x].pair[line]);
 }
@@ -75,7 +76,7 @@ KN_INLINE void add_joined_taps(int taps, const char *from, const float *weights,
         KN_OPAQUE(from);
         uvec bits = {0};
         if (__builtin_expect(present >> i & 1, 1))
-            bits = (uvec)vec_load_bits(from, 2, state->read_lanes);
+            bits = (uvec)vec_load_bits(from, 2, VEC_LANES);
         else if (2 * present < 1U << i)
             return;
         else if (!(2 * present >> i & 1))

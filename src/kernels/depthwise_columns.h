@@ -1,12 +1,14 @@
 // The 3x3 kernel of depthwise_words.h, in a kernel file that has included slide_tiles.h and then
 // defined:
 //
-//   inputs, load_column(f, rows, ...)  the inputs of four lines, or for a stride of 2, of three
+//   column_words, load_column(f, ...)   the inputs of four lines, or for a stride of 2, of three
 //   filter, load_filter(image, ...)    for one vector of channels, with the sums' `start`
 //   add_column(sums, inputs, f, x, line)
 //   padding_word(coding)               four bytes of src that stand for zero
 #ifndef KN_KERNELS_DEPTHWISE_COLUMNS_H
 #define KN_KERNELS_DEPTHWISE_COLUMNS_H
+
+#include "kernels/ahead.h"
 
 enum {
     // Channels are walked inside strips of this many pixels, so that memory is used in order.
@@ -27,8 +29,8 @@ typedef struct reader {
     int64_t steps[4];
 } reader;
 
-KN_INLINE inputs next_column(reader *r, const filter *f, int stride, int lanes) {
-    const inputs next = load_column(f, r->rows, 5 - stride, lanes);
+KN_INLINE column_words next_column(reader *r, const filter *f, int stride, int lanes) {
+    const column_words next = load_column(f, r->rows, 5 - stride, lanes);
     FOR_UP_TO (y, 5 - stride, 4)
         r->rows[y] += r->steps[y];
     return next;
@@ -53,8 +55,8 @@ KN_INLINE void slide(const kn_depthwise_image *p, const strip *s, const void *pa
         r.rows[y] = s->rows[y] ? s->rows[y] + channel * in_bytes : padding;
         r.steps[y] = s->rows[y] ? p->src_step[1] * in_bytes : 0;
     }
-    const inputs nothing = load_column(&f, padded, 5 - stride, VEC_LANES);
-    inputs c = s->lacks_first ? nothing : next_column(&r, &f, stride, lanes);
+    const column_words nothing = load_column(&f, padded, 5 - stride, VEC_LANES);
+    column_words c = s->lacks_first ? nothing : next_column(&r, &f, stride, lanes);
     vec one[2], two[2];
     FOR_UP_TO (line, lines, 2)
         one[line] = add_column(f.start, c, &f, 0, line);
@@ -113,7 +115,7 @@ KN_INLINE void multiply_image(const kn_depthwise_image *image, int stride, kilnn
         for (int64_t x = 0; x < p.outputs[1]; x += width) {
             const strip s = strip_at(&p, y, x, kn_min(x + width, p.outputs[1]), stride, type);
             for (int64_t channel = 0; channel < whole; channel += VEC_LANES) {
-                fetch_share(&ahead);
+                fetch_shares(&ahead, 1);
                 slide(&p, &s, &padding, channel, stride, type, VEC_LANES);
             }
             if (whole < p.channels)

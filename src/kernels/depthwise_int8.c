@@ -12,7 +12,7 @@ KN_INLINE vec add_words(vec sums, vec a, vec b) {
 
 #include "kernels/slide_tiles.h"
 
-typedef vec inputs;
+typedef vec column_words;
 
 typedef struct filter {
     vec taps[2][3], start;
@@ -44,11 +44,11 @@ KN_INLINE filter load_filter(const kn_depthwise_image *p, int64_t channel, int l
     return f;
 }
 
-KN_INLINE inputs load_column(const filter *f, const char *const *rows, int count, int lanes) {
+KN_INLINE column_words load_column(const filter *f, const char *const *rows, int count, int lanes) {
     return (vec)(vec_stack_bytes(rows, count, lanes) ^ f->flip);
 }
 
-KN_INLINE vec add_column(vec sums, inputs c, const filter *f, int x, int line) {
+KN_INLINE vec add_column(vec sums, column_words c, const filter *f, int x, int line) {
     return vec_add_quads(sums, c, f->taps[line][x]);
 }
 
@@ -98,7 +98,7 @@ KN_INLINE void add_joined_taps(int taps, const char *from, const float *weights,
             FOR_UP_TO (j, count, DEPTH)
                 rows[j] = absent >> (w * DEPTH + j) & 1 ? state->padding : rows[j];
         }
-        const ivec word = vec_stack_bytes(rows, count, state->read_lanes) ^ state->flip;
+        const ivec word = vec_stack_bytes(rows, count, VEC_LANES) ^ state->flip;
         FOR_UP_TO (shift, DEPTH - 1 + taps, DEPTH - 1 + SLIDE_TAPS) {
             const int r = w * DEPTH + DEPTH - 1 - shift;
             if (r >= 0 && r < SLIDE_OUTPUTS)

@@ -14,17 +14,18 @@ typedef struct kn_word_filter {
     kilnn_type stored;
     int64_t channels, tap_step;
     int64_t taps, size, inner, jump;
+    bool overlaps; // the last vector ends with the last channel, rather than being partial
     uint32_t *words;
 } kn_word_filter;
 
 typedef struct kn_word_depthwise {
-    int depth;                // 0 without the instructions
-    bool reads_whole_vectors; // of a depthwise layer's channels, when it slides
+    int depth; // 0 without the instructions
     void (*prepare)(const kn_word_filter *filter);
     // Not for upsampling, nor with an addend. For bytes it needs the prepared words of the first
     // three taps, along the height.
     void (*multiply_3x3)(const kn_depthwise_image *image);
-    // A depthwise layer's weights are the prepared words, along the line.
+    // A depthwise layer's weights are the prepared words: along the line, and overlapping.
+    // Of fewer channels than a vector, it reads a whole vector.
     kn_slide_kernel slide;
 } kn_word_depthwise;
 

@@ -1,5 +1,6 @@
 // Convolution in narrow groups, along a line of outputs. Neighbours on the line share their inputs,
-// so each input is loaded once for a whole run of taps. Offsets and steps count elements.
+// so each input is loaded once for a whole run of taps. Offsets and steps count elements,
+// or in the rows of src, words.
 #ifndef KN_KERNELS_SLIDE_H
 #define KN_KERNELS_SLIDE_H
 
@@ -58,7 +59,7 @@ typedef struct kn_slide {
 
 typedef struct kn_slide_kernel {
     int most_outputs, most_taps; // of a tile and of a run
-    bool has_rows;
+    int most_row_stride;         // 0 without rows
     void (*multiply)(const kn_slide *slide);
 } kn_slide_kernel;
 

@@ -1,4 +1,4 @@
-// The loops of slide.h, in a kernel file that has first defined:
+// A tile of slide.h, in a kernel file that has first defined:
 //
 //   SLIDE_TYPE                  of src; KILNN_U8 stands for both bytes
 //   add_words(sums, a, b)
@@ -7,13 +7,12 @@
 #ifndef KN_KERNELS_SLIDE_TILES_H
 #define KN_KERNELS_SLIDE_TILES_H
 
-#include "kernels/ahead.h"
 #include "kernels/finish_coded.h"
 #include "kernels/slide.h"
 #include "simd/row_lanes.h"
 
 enum {
-    SLIDE_OUTPUTS = IS_PORTABLE ? 4 : VEC_REGISTERS / 2,
+    SLIDE_OUTPUTS = IS_PORTABLE ? 4 : VEC_REGISTERS > 16 ? 16 : SLIDE_TYPE == KILNN_F32 ? 10 : 8,
     SLIDE_TAPS = IS_PORTABLE ? 3 : VEC_REGISTERS > 16 ? 7 : 5,
     SLIDE_INPUTS = SLIDE_OUTPUTS + SLIDE_TAPS - 1
 };
@@ -39,11 +38,10 @@ typedef struct slide_state {
     vec sums[SLIDE_OUTPUTS];
     int64_t src_bytes, tap_step; // from one input and one tap to the next
     uint32_t present, needed;    // a bit for each input of the run
-    int read_lanes;
     vec_part parts[2];
     ivec places;
     // For bytes: what turns them into the instruction's, the zero point, and its share of each sum.
-    ivec flip;
+    ivec flip, row_flip; // the second gives lanes outside a row the zero point
     vec zero, surplus;
     bool has_surplus;
     const char *padding;
@@ -57,6 +55,10 @@ KN_INLINE bool is_row(slide_form form) {
     return form.lanes == KN_SLIDE_ROW || form.lanes == KN_SLIDE_ROW_BY_2;
 }
 
+KN_INLINE int64_t src_unit_bytes(slide_form form) {
+    return is_row(form) ? 4 : kn_type_bytes(SLIDE_TYPE);
+}
+
 KN_INLINE vec load_input(slide_form form, const char *from, const slide_state *state) {
     const vec value = vec_load_if(form.partial, (const float *)from, state->parts[0]);
 #ifdef VEC_HAS_ROW_LANES
@@ -64,6 +66,8 @@ KN_INLINE vec load_input(slide_form form, const char *from, const slide_state *s
         return vec_evens(
             value, vec_load_if(form.partial, (const float *)from + VEC_LANES, state->parts[1]));
 #endif
+    if (SLIDE_TYPE == KILNN_U8 && is_row(form))
+        return (vec)((ivec)value ^ state->row_flip);
     if (form.lanes != KN_SLIDE_GROUPS)
         return vec_held(value);
     return (vec)((ivec)vec_permute(value, state->places) ^ state->flip);
@@ -124,7 +128,7 @@ KN_INLINE void add_run(const kn_slide *s, const slide_tile *tile, slide_form for
                        const kn_tap_run *run, slide_state *state) {
     if (taps > SLIDE_TAPS)
         return;
-    const int64_t bytes = kn_type_bytes(SLIDE_TYPE);
+    const int64_t bytes = src_unit_bytes(form);
     const char *from = (const char *)s->src + (tile->src + run->src) * bytes;
     const float *weights = s->weights + tile->weights + run->weights;
     const kn_tap_pass *end = s->passes + s->pass_count;
@@ -134,6 +138,9 @@ KN_INLINE void add_run(const kn_slide *s, const slide_tile *tile, slide_form for
             FOR_UP_TO (half, is_row(form) && form.partial ? 2 : 0, 2)
                 state->parts[half] = vec_inside(
                     state->places + (int32_t)pass->place + half * VEC_LANES, (int32_t)s->row_size);
+            if (SLIDE_TYPE == KILNN_U8 && is_row(form))
+                state->row_flip =
+                    (ivec)vec_select((vec_mask)state->parts[0], (vec)state->flip, state->zero);
 #endif
             if (form.lanes == KN_SLIDE_GROUPS)
                 add_group_pass(s, form, taps, from + pass->src * bytes, weights + pass->weights,
@@ -177,7 +184,7 @@ KN_INLINE vec load_factor(const float *values, float otherwise, const slide_tile
 KN_INLINE void store_sums(const kn_slide *s, const slide_tile *tile, const vec *sums,
                           kilnn_type type, int lanes) {
     const kn_finish finish = s->finish;
-    const bool is_shared = SLIDE_TYPE == KILNN_F32 && s->lanes >= KN_SLIDE_ROW;
+    const bool is_shared = s->lanes >= KN_SLIDE_ROW;
     const vec scale = load_factor(finish.scales, 1, tile, is_shared),
               bias = load_factor(finish.bias, -0.0F, tile, is_shared);
     const int64_t step = s->dst_step;
@@ -219,7 +226,7 @@ KN_INLINE void end_in_registers(const kn_slide *s, const slide_tile *tile, slide
     const int outputs = tile->outputs,
               lanes = VEC_PARTS_ARE_FREE && form.partial ? tile->lanes : VEC_LANES;
     const kn_coding coding = s->finish.coding;
-    const vec scale = SLIDE_TYPE == KILNN_U8 ? load_factor(s->finish.scales, 1, tile, false)
+    const vec scale = SLIDE_TYPE == KILNN_U8 ? load_factor(s->finish.scales, 1, tile, is_row(form))
                                              : vec_zero(),
               bias = load_factor(s->finish.bias, -0.0F, tile, is_row(form)),
               low = vec_splat(s->finish.low), high = vec_splat(s->finish.high);
@@ -240,10 +247,11 @@ KN_INLINE void end_in_registers(const kn_slide *s, const slide_tile *tile, slide
 KN_INLINE void end_slide(const kn_slide *s, const slide_tile *tile, slide_form form,
                          const slide_state *state) {
     const kilnn_type type = SLIDE_TYPE == KILNN_F32 ? KILNN_F32 : s->finish.coding.type;
+    const bool masks = VEC_PARTS_ARE_FREE && form.partial;
     const bool is_rare =
         SLIDE_TYPE == KILNN_F32 ? s->finish.scales || s->finish.addend : type == KILNN_NO_TYPE;
-    if (IS_PORTABLE || is_rare ||
-        (!VEC_PARTS_ARE_FREE && (tile->lanes < VEC_LANES || (form.partial && !is_row(form))))) {
+    if (IS_PORTABLE || is_rare || (SLIDE_TYPE != KILNN_F32 && is_row(form)) ||
+        (!masks && tile->lanes < VEC_LANES)) {
         vec kept[SLIDE_OUTPUTS];
         FOR_EACH (r, SLIDE_OUTPUTS)
             kept[r] = sum_of(state, r);
@@ -257,9 +265,8 @@ KN_INLINE void end_slide(const kn_slide *s, const slide_tile *tile, slide_form f
 
 KN_INLINE void multiply_tile(const kn_slide *s, const slide_tile *tile, slide_form form,
                              const ivec *places) {
-    slide_state state = {.src_bytes = s->src_step * kn_type_bytes(SLIDE_TYPE),
+    slide_state state = {.src_bytes = s->src_step * src_unit_bytes(form),
                          .tap_step = s->tap_step,
-                         .read_lanes = form.partial ? tile->read_lanes : VEC_LANES,
                          .parts = {vec_first(tile->read_lanes)},
                          .places =
                              is_row(form) ? vec_lane_numbers() + (int32_t)tile->place : *places};
@@ -287,75 +294,6 @@ KN_INLINE void multiply_tile(const kn_slide *s, const slide_tile *tile, slide_fo
             add_run(s, tile, form, 7, run, &state);
     }
     end_slide(s, tile, form, &state);
-}
-
-typedef void tile_function(const kn_slide *, const slide_tile *, const ivec *);
-
-// Where masks cost nothing, the partial form serves for the whole one.
-#define WHOLE_OR(whole, partial) (VEC_PARTS_ARE_FREE ? (partial) : (whole))
-
-#define DEFINE_TILE(name, lanes, partial)                                                 \
-    static __attribute__((noinline)) void name(const kn_slide *s, const slide_tile *tile, \
-                                               const ivec *places) {                      \
-        multiply_tile(s, tile, (slide_form){lanes, partial}, places);                     \
-    }
-
-// A line is cut into tiles of even size.
-typedef struct slide_walk {
-    int64_t narrow, wider_end;
-    stream ahead;
-} slide_walk;
-
-// `repeats` is the number of vectors, times that of the planes or lines.
-KN_INLINE slide_walk start_walk(const kn_slide *s, int64_t repeats) {
-    const int64_t tiles = kn_ceil_div(s->outputs, SLIDE_OUTPUTS), narrow = s->outputs / tiles;
-    slide_walk walk = {.narrow = narrow, .wider_end = s->outputs % tiles * (narrow + 1)};
-    if (s->ahead.bytes)
-        walk.ahead = stream_from(s->src, s->ahead.offset, s->ahead.bytes / (tiles * repeats));
-    return walk;
-}
-
-KN_INLINE bool next_tile(const kn_slide *s, const slide_walk *walk, slide_tile *tile) {
-    tile->first += tile->outputs;
-    tile->outputs = (int)walk->narrow + (tile->first < walk->wider_end);
-    return tile->first < s->outputs;
-}
-
-// Each lane's group, times the inputs of one. This product is exact for lanes below 16.
-KN_INLINE ivec group_places(const kn_slide *s) {
-    const int32_t inverse = (int32_t)kn_ceil_div(256, s->out_channels);
-    return (vec_lane_numbers() * inverse >> 8) * (int32_t)s->in_channels;
-}
-
-// Channels are the innermost loop, so that memory is used in order.
-KN_INLINE void slide_channels(const kn_slide *s, bool has_groups, tile_function *whole,
-                              tile_function *partial) {
-    const int64_t lanes = has_groups ? s->groups * s->out_channels : VEC_LANES,
-                  inputs = has_groups ? s->groups * s->in_channels : VEC_LANES,
-                  all = has_groups ? s->columns / s->out_channels * s->in_channels : s->columns,
-                  moves = has_groups && has_wide_groups(s) ? s->in_channels - 1 : 0;
-    const int64_t depth = has_groups ? 4 / kn_type_bytes(SLIDE_TYPE) : 1;
-    const ivec places = has_groups ? group_places(s) : (ivec){0};
-    slide_walk walk = start_walk(s, s->lines * kn_ceil_div(s->columns, lanes));
-    for (int64_t line = 0; line < s->lines; line++) {
-        for (slide_tile tile = {0}; next_tile(s, &walk, &tile);) {
-            tile.src = s->src_origin + line * s->src_line_step + tile.first * s->src_step;
-            tile.dst = s->dst_origin + line * s->dst_line_step + tile.first * s->dst_step;
-            tile.weights = tile.channel = 0;
-            for (int64_t left = all; left > 0; left -= inputs) {
-                tile.lanes = (int)kn_min(s->columns - tile.channel, lanes);
-                tile.read_lanes = (int)kn_min(left - moves, VEC_LANES);
-                const bool is_whole = tile.read_lanes == VEC_LANES &&
-                                      (!VEC_PARTS_ARE_FREE || tile.lanes == VEC_LANES);
-                fetch_share(&walk.ahead);
-                (is_whole ? whole : partial)(s, &tile, &places);
-                tile.src += inputs * depth;
-                tile.weights += s->group_step;
-                tile.dst += lanes;
-                tile.channel += lanes;
-            }
-        }
-    }
 }
 
 #endif

@@ -15,10 +15,12 @@ static void prepare(const kn_word_filter *given) {
                       count = (f.jump > 0 ? f.size - 1 - place : -place) / f.jump + 1;
         const float *from = (const float *)f.weights + tap * f.tap_step;
         for (int64_t channel = 0; channel < f.channels; channel += VEC_LANES) {
-            const int lanes = (int)kn_min(f.channels - channel, VEC_LANES);
+            const int64_t first =
+                f.overlaps ? kn_clamp(f.channels - VEC_LANES, 0, channel) : channel;
+            const int lanes = (int)kn_min(f.channels - first, VEC_LANES);
             uvec word = {0};
             FOR_UP_TO (j, count, DEPTH) {
-                const vec value = vec_load_words(from + j * apart + channel, lanes);
+                const vec value = vec_load_words(from + j * apart + first, lanes);
                 word |= element_bits(f.stored == KILNN_S32 ? vec_from_ints((ivec)value) : value)
                         << 32 / DEPTH * j;
             }
@@ -35,24 +37,9 @@ KN_INLINE void add_pass(slide_form form, int taps, const char *from, const float
         add_taps(form, taps, from, weights, state);
 }
 
-DEFINE_TILE(whole_channels, KN_SLIDE_CHANNELS, false)
-DEFINE_TILE(some_channels, KN_SLIDE_CHANNELS, true)
-DEFINE_TILE(whole_groups, KN_SLIDE_GROUPS, false)
-DEFINE_TILE(some_groups, KN_SLIDE_GROUPS, true)
+#include "kernels/slide_walks.h"
 
-static void multiply(const kn_slide *s) {
-    if (s->lanes == KN_SLIDE_CHANNELS)
-        slide_channels(s, false, whole_channels,
-                       VEC_PARTS_ARE_FREE ? some_channels : whole_channels);
-    else
-        slide_channels(s, true, WHOLE_OR(whole_groups, some_groups), some_groups);
-}
-
-#define WORD_DEPTHWISE_KERNELS                               \
-    {                                                        \
-        DEPTH, !VEC_PARTS_ARE_FREE, prepare, multiply_3x3, { \
-            SLIDE_OUTPUTS, SLIDE_TAPS, false, multiply       \
-        }                                                    \
-    }
+#define WORD_DEPTHWISE_KERNELS \
+    { DEPTH, prepare, multiply_3x3, SLIDE_KERNEL }
 
 #endif

@@ -96,4 +96,17 @@ static void scatter_add(const kn_product *product) {
     }
 }
 
-KN_KERNELS(kn_window) = {multiply, multiply_integers, scatter_add};
+static void finish_rows(const kn_product *product) {
+    const kn_product p = *product;
+    for (int64_t row = 0; row < p.rows; row++) {
+        for (int64_t column = 0; column < p.columns; column += VEC_LANES) {
+            const int lanes = (int)kn_min(p.columns - column, VEC_LANES);
+            const tile_shape shape = {1, 1, lanes < VEC_LANES, vec_first(lanes)};
+            tile_sums sums;
+            sums[0][0] = tile_load(shape, p.a + kn_row(p.a_rows, row) + column, 0);
+            finish_tile(&p, row, column, shape, sums);
+        }
+    }
+}
+
+KN_KERNELS(kn_window) = {multiply, multiply_integers, scatter_add, finish_rows};

@@ -11,6 +11,7 @@ typedef struct kn_window_table {
     // The other way round, for transposed convolution: for each row in turn and each segment, adds
     // the `count` values at a[row + s.a] to those at c[row + s.b].
     void (*scatter_add)(const kn_product *product);
+    void (*finish_rows)(const kn_product *product); // takes a, as it is, through the finish to c
 } kn_window_table;
 
 KN_DECLARE_KERNELS(kn_window)

@@ -310,7 +310,8 @@ static void large_problems(void) {
                  {96, 96, 96, 40, 3, 1, false},   {40, 40, 40, 45, 5, 2, false},
                  {8, 2, 1, 130, 5, 1, false},     {300, 2, 1, 20, 3, 1, false},
                  {128, 128, 32, 20, 3, 1, false}, {40, 70, 1, 12, 4, 2, true},
-                 {64, 3, 1, 32, 4, 2, true},      {1100, 20, 1, 4, 3, 2, true}};
+                 {64, 3, 1, 32, 4, 2, true},      {512, 512, 512, 7, 5, 1, false},
+                 {1100, 20, 1, 4, 3, 2, true}};
     for (int i = 0; i < 2 * COUNT_OF(cases); i++) {
         if (!sweep_includes_next())
             continue;

@@ -185,10 +185,10 @@ static void narrow_group_problem(void) {
                       .stride = one_in(2) ? KILNN_LIST(1, 1) : KILNN_LIST(2, 2),
                       .padding = random_list(4, one_in(2), 1)};
     p.in = p.out = p.groups;
-    if (one_in(3)) {
-        p.groups = random_int(2, 9);
-        p.in = p.groups * 4 * random_int(1, 3);
-        p.out = p.groups * random_int(1, 8);
+    if (one_in(2)) {
+        p.groups = one_in(2) ? 1 : random_int(2, 9);
+        p.in = p.groups == 1 ? random_int(14, 34) : p.groups * 4 * random_int(1, 3);
+        p.out = p.groups * random_int(1, p.groups == 1 ? 2 : 8);
     } else if (one_in(4)) {
         p.size = KILNN_LIST(3, random_int(20, 50));
         p.kernel = KILNN_LIST(1, random_int(8, 18));
@@ -209,8 +209,11 @@ static void narrow_group_problem(void) {
 static void narrow_groups_in_place(void) {
     for_each_seed(160, narrow_group_problem);
     assert_reached("depthwise");
-    if (kernels_have("bf16"))
+    if (kernels_have("bf16")) {
         assert_reached("grouped_bf16");
+        assert_reached("rowwise_bf16");
+        assert_reached("rowwise_int8");
+    }
 }
 
 static kilnn_conv_args constant_conv(kilnn_type src, double x, kilnn_type weights, double w,

@@ -35,7 +35,7 @@ static method sliding_in_f32(const kn_geometry *g, kilnn_type src_type, bool is_
     const method across = is_channelwise
                               ? (method){kn_depthwise_plan, kn_depthwise_cycles(g, NULL), false}
                               : (method){kn_grouped_plan, kn_grouped_cycles(g, NULL), false};
-    return faster(across, (method){kn_rowwise_plan, kn_rowwise_cycles(g, src_type), false});
+    return faster(across, (method){kn_rowwise_plan, kn_rowwise_cycles(g, src_type, NULL), false});
 }
 
 static void try_winograd(candidate *best, const kn_geometry *g) {
@@ -83,12 +83,13 @@ static bool joins_taps(const kn_packing *packing, const kn_geometry *g,
            width->stride <= width->kernel;
 }
 
-static method fastest_on_words(const kn_geometry *g, const kn_packing *packing, kilnn_type src_type,
+static method sliding_on_words(const kn_geometry *g, const kn_packing *packing, kilnn_type src_type,
                                const kilnn_tensor *weights) {
     const kn_word_depthwise *words = kn_depthwise_kernel_for(src_type, weights);
-    return faster(
-        (method){kn_direct_plan, kn_word_cycles(g, packing, src_type, weights->type), false},
-        (method){kn_grouped_plan, words ? kn_grouped_cycles(g, words) : INFINITY, true});
+    if (!words || packing->joins_taps)
+        return (method){NULL, INFINITY, false};
+    return faster((method){kn_grouped_plan, kn_grouped_cycles(g, words), true},
+                  (method){kn_rowwise_plan, kn_rowwise_cycles(g, src_type, words), true});
 }
 
 static candidate in_words(kn_packing packing, const kn_geometry *g, kilnn_type src_type,
@@ -97,11 +98,15 @@ static candidate in_words(kn_packing packing, const kn_geometry *g, kilnn_type s
     packing.joins_taps = joins_taps(&packing, g, weights);
     const bool is_empty = g->in_channels == 0 || g->out_channels == 0 || kn_output_pixels(g) == 0;
     return (candidate){packing,
-                       is_empty ? 0 : fastest_on_words(g, &packing, src_type, weights).cycles};
+                       is_empty ? 0
+                                : fmin(kn_word_cycles(g, &packing, src_type, weights->type),
+                                       sliding_on_words(g, &packing, src_type, weights).cycles)};
 }
 
 // What the f32 methods pay for narrow tensors. dst is taken to be like src if that is a float.
 static double converting_cycles(const kn_geometry *g, kilnn_type src_type) {
+    if (src_type == KILNN_F32)
+        return 0;
     double elements = kn_input_pixels(g) * (double)g->in_channels;
     if (kn_is_in(src_type, KN_FLOATS))
         elements += kn_output_pixels(g) * (double)g->out_channels;
@@ -156,34 +161,33 @@ static method fastest_in_order(const kn_sliding_plan *plan, const kn_geometry *g
 
 static method fastest_sliding(const kn_sliding_plan *plan, const kn_geometry *g) {
     const kilnn_type src_type = kn_src_type(plan);
-    const kn_word_depthwise *words =
-        kn_depthwise_kernel_for(src_type, kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS));
-    method best = {NULL, INFINITY, false};
+    const kilnn_tensor *weights = kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
     if (plan->words)
-        return words ? (method){kn_grouped_plan, kn_grouped_cycles(g, words), true} : best;
-    if (plan->kernel_type == KILNN_F32 && plan->packing.form != KN_PACKED_SCATTER)
-        best = sliding_in_f32(g, src_type, plan->packing.form == KN_PACKED_CHANNELWISE);
-    if (!words || plan->packing.form != KN_PACKED_CHANNELWISE)
+        return sliding_on_words(g, &plan->packing, src_type, weights);
+    const bool is_channelwise = plan->packing.form == KN_PACKED_CHANNELWISE;
+    const kn_word_depthwise *words = kn_depthwise_kernel_for(src_type, weights);
+    method best = {NULL, INFINITY, false};
+    if (plan->kernel_type == KILNN_F32 && plan->packing.form != KN_PACKED_SCATTER) {
+        best = sliding_in_f32(g, src_type, is_channelwise);
+        best.cycles += converting_cycles(g, src_type);
+    }
+    if (!words || !is_channelwise)
         return best;
-    // The others are not charged for converting, so this gets it as a discount.
-    return faster(best,
-                  (method){kn_depthwise_plan,
-                           kn_depthwise_cycles(g, words) - converting_cycles(g, src_type), true});
+    return faster(best, (method){kn_depthwise_plan, kn_depthwise_cycles(g, words), true});
 }
 
 static method fastest_plain_method(const kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry, judged = kn_judged_geometry(g);
     const double images = kn_output_pixels(g) / kn_output_pixels(&judged);
-    method best = fastest_sliding(plan, &judged);
-    if (best.cycles == INFINITY)
+    method sliding = fastest_sliding(plan, &judged);
+    if (sliding.cycles == INFINITY)
         return fastest_in_order(plan, g);
     const method in_order = fastest_in_order(plan, &judged);
-    if (in_order.cycles <= best.cycles)
+    if (in_order.cycles + (plan->words ? 0 : converting_cycles(&judged, kn_src_type(plan))) <=
+        sliding.cycles)
         return images == 1 ? in_order : fastest_in_order(plan, g);
-    best.cycles +=
-        best.reads_src_type && !plan->words ? converting_cycles(&judged, kn_src_type(plan)) : 0;
-    best.cycles *= images;
-    return best;
+    sliding.cycles *= images;
+    return sliding;
 }
 
 static void set_kernel_type(kn_sliding_plan *plan, kilnn_type type) {

@@ -1,4 +1,4 @@
-// What the methods share whose vectors run across groups.
+// What the methods share that slide along lines.
 #ifndef KN_OPS_CONV_DEPTHWISE_H
 #define KN_OPS_CONV_DEPTHWISE_H
 
@@ -14,9 +14,22 @@ static inline const kn_slide_kernel *kn_slide_kernel_for(const kn_word_depthwise
     return words ? &words->slide : kn_slide_f32();
 }
 
+static inline int64_t kn_input_words(const kn_geometry *g, const kn_word_depthwise *words) {
+    return words ? kn_ceil_div(g->in_channels, words->depth) : g->in_channels;
+}
+
+// "depthwise", "depthwise_bf16" and so on, for a plan's kernel_type.
+#define KN_NAME_BY_TYPE(plan, name)                     \
+    ((plan)->kernel_type == KILNN_F32    ? name         \
+     : (plan)->kernel_type == KILNN_BF16 ? name "_bf16" \
+                                         : name "_int8")
+
+// Leaves an addend to the tail. The kernels for words take none.
+void kn_refuse_addend(kn_sliding_plan *plan);
+
 // Cuts the groups into units of whole `granule`s and at most `most` groups, and the pixels into
-// tiles. Reserves the target.
-void kn_cut_groups(kn_sliding_plan *plan, int64_t granule, int64_t most);
+// tiles. Reserves the source and the target. A kernel may read a whole granule of a smaller unit.
+void kn_cut_groups(kn_sliding_plan *plan, int64_t granule, int64_t most, bool reads_granules);
 
 // Whether the work's unit is not that of the item before, whose prepared weights would serve.
 static inline bool kn_changes_unit(const kn_sliding_work *work) {

@@ -46,10 +46,9 @@ void kn_depthwise_cell_plan(kn_sliding_plan *plan) {
     static const kn_sliding_method method = {kn_cells_start_tile, do_unit, false};
     int64_t sizes[KN_PLACE_AXES];
     plan->lists_all_rows = true;
-    kn_cut_groups(plan, kn_gemm()->lanes, plan->geometry.groups);
+    kn_cut_groups(plan, kn_gemm()->lanes, plan->geometry.groups, false);
     kn_tiling_largest(&plan->tiling, sizes);
     kn_cells_reserve(plan, sizes);
-    kn_reserve_source(plan, plan->unit_channels);
     plan->method = &method;
     plan->base.kernel = "depthwise";
 }

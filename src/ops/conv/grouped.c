@@ -10,19 +10,15 @@ enum {
     MOST_TERMS = 4096
 };
 
-static int64_t input_words(const kn_geometry *g, const kn_word_depthwise *words) {
-    return g->in_channels / (words ? words->depth : 1);
-}
-
 // The groups in a vector: its lanes hold their outputs, and an input of each.
 static int64_t groups_together(const kn_geometry *g, const kn_word_depthwise *words) {
     const int64_t lanes = kn_gemm()->lanes;
-    return kn_min(kn_min(lanes / g->out_channels, (lanes - 1) / input_words(g, words) + 1),
+    return kn_min(kn_min(lanes / g->out_channels, (lanes - 1) / kn_input_words(g, words) + 1),
                   g->groups);
 }
 
 static kn_lines choose_lines(const kn_geometry *g, const kn_word_depthwise *words) {
-    const kn_slide_costs costs = {0.6, 1.1, (double)input_words(g, words)};
+    const kn_slide_costs costs = {0.55, 1.1, (double)kn_input_words(g, words)};
     return kn_choose_lines(g, kn_slide_kernel_for(words), KN_SLIDE_GROUPS, costs,
                            kn_ceil_div(g->groups, groups_together(g, words)));
 }
@@ -34,7 +30,7 @@ double kn_grouped_cycles(const kn_geometry *g, const kn_word_depthwise *words) {
         groups_together(g, words) < 2)
         return INFINITY;
     const double dealing =
-        (double)g->groups * (20 + 2 * (double)(kn_tap_count(g) * input_words(g, words)));
+        (double)g->groups * (20 + 2 * (double)(kn_tap_count(g) * kn_input_words(g, words)));
     return choose_lines(g, words).cycles + dealing + kn_staging_cycles(g);
 }
 
@@ -66,7 +62,7 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
     kn_slide slide = {.lanes = KN_SLIDE_GROUPS,
                       .columns = groups * g->out_channels,
                       .groups = groups_together(g, words),
-                      .in_channels = input_words(g, words),
+                      .in_channels = kn_input_words(g, words),
                       .out_channels = g->out_channels};
     deal(&slide, work, first, groups);
     kn_open_source(work, first * g->in_channels, groups * g->in_channels);
@@ -80,16 +76,14 @@ void kn_grouped_plan(kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry, judged = kn_judged_geometry(g);
     const kn_word_depthwise *words = kn_depthwise_kernel_of(plan);
     const int64_t together = groups_together(g, words),
-                  vector_bytes = kn_tap_count(g) * input_words(g, words) * kn_gemm()->lanes *
+                  vector_bytes = kn_tap_count(g) * kn_input_words(g, words) * kn_gemm()->lanes *
                                  (int64_t)sizeof(float);
-    kn_cut_groups(plan, together, kn_max(kn_process.cpu.l2_bytes / 4 / vector_bytes, 1) * together);
+    kn_cut_groups(plan, together, kn_max(kn_process.cpu.l2_bytes / 4 / vector_bytes, 1) * together,
+                  false);
     kn_plan_lines(plan, choose_lines(&judged, words));
     const int64_t groups = plan->unit_channels / g->out_channels;
-    kn_reserve_source(plan, groups * g->in_channels);
     plan->at.state =
         kn_reserve(&plan->base.thread_bytes, kn_ceil_div(groups, together), vector_bytes);
     plan->method = &method;
-    plan->base.kernel = !words                            ? "grouped"
-                        : plan->kernel_type == KILNN_BF16 ? "grouped_bf16"
-                                                          : "grouped_int8";
+    plan->base.kernel = KN_NAME_BY_TYPE(plan, "grouped");
 }

@@ -1,5 +1,6 @@
 #include "ops/conv/lines.h"
 
+#include "kernels/gemm.h"
 #include "ops/conv/cells.h"
 
 #include <math.h>
@@ -28,30 +29,45 @@ static kn_lines lines_along(const kn_geometry *g, int a, int64_t common) {
                          : (kn_lines){a, strides, common, kn_min(jump, axis->kernel), 0};
 }
 
+// By an average output, which skips those in the padding.
 static double taps_used(const kn_geometry *g, int a) {
     const kn_axis *axis = &g->axes[a];
-    return g->transposed ? (double)axis->kernel / (double)axis->stride
-                         : (double)kn_min(axis->kernel, kn_ceil_div(axis->input, axis->dilation));
+    if (axis->kernel == 1 || g->transposed)
+        return (double)axis->kernel / (double)(g->transposed ? axis->stride : 1);
+    const double before = (double)kn_max(axis->before, 0),
+                 skipped = before * (before / (double)axis->dilation + 1) /
+                           (double)(axis->output * axis->stride);
+    return fmax(fmin((double)axis->kernel - skipped, (double)axis->input / (double)axis->dilation),
+                1);
 }
 
 static double line_cycles(const kn_geometry *g, const kn_lines *l, const kn_slide_kernel *kernel,
-                          kn_slide_costs costs, int64_t vectors) {
-    const kn_axis *axis = &g->axes[l->axis];
+                          bool has_rows, kn_slide_costs costs, int64_t vectors) {
+    const kn_axis *axis = &g->axes[l->axis], *width = &g->axes[KN_WIDTH];
     const int64_t length = kn_ceil_div(axis->output, l->period),
                   tiles = kn_ceil_div(length, kernel->most_outputs),
                   joined = kn_ceil_div(axis->kernel, kn_abs(l->jump));
-    const double outputs = (double)length / (double)tiles,
-                 taps = (double)joined / (double)kn_ceil_div(joined, kernel->most_taps),
+    const double taps = (double)joined / (double)kn_ceil_div(joined, kernel->most_taps),
                  runs = (double)axis->kernel / (double)(g->transposed ? axis->stride : 1) / taps;
+    // A single row is cut into tiles itself, except at its ends.
+    const double across = has_rows && length == 1 && axis->kernel == 1
+                              ? (double)kn_ceil_div(width->output, kn_gemm()->lanes)
+                              : 1,
+                 together = fmax(across / (2 + across / kernel->most_outputs), 1),
+                 outputs = together * (double)length / (double)tiles;
     double passes = costs.channels;
     for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++)
-        passes *= a == l->axis ? 1 : taps_used(g, a);
-    const double inputs = outputs + taps - 1,
+        passes *= a == l->axis                ? 1
+                  : has_rows && a == KN_WIDTH ? (double)width->kernel
+                                              : taps_used(g, a);
+    const double inputs = fmin(outputs + taps - 1,
+                               together * (double)axis->input / (double)(l->input_step * tiles) +
+                                   (tiles > 1) * taps),
                  pass = fmax(fmax(costs.tap * taps * (outputs + inputs) / 2, costs.input * inputs),
                              SUM_LATENCY * taps);
     const double tile = runs * (passes * (pass + PASS_CYCLES) + RUN_CYCLES) + TILE_CYCLES + outputs;
     return (double)kn_min(l->period, axis->output) *
-           ((double)(tiles * vectors) * tile + LINE_CYCLES);
+           ((double)(tiles * vectors) * tile / together + LINE_CYCLES);
 }
 
 kn_lines kn_choose_lines(const kn_geometry *g, const kn_slide_kernel *kernel, kn_slide_lanes lanes,
@@ -74,7 +90,7 @@ kn_lines kn_choose_lines(const kn_geometry *g, const kn_slide_kernel *kernel, kn
              i++) {
             kn_lines lines = lines_along(g, a, multiples[i] * axis->stride);
             // Along the last axis, memory is used in order.
-            lines.cycles = line_cycles(g, &lines, kernel, costs, vectors) * places /
+            lines.cycles = line_cycles(g, &lines, kernel, is_row(lanes), costs, vectors) * places /
                            (double)axis->output * (a < last ? 1.2 : 1);
             best = lines.cycles < best.cycles ? lines : best;
         }
@@ -198,8 +214,9 @@ kn_geometry kn_judged_geometry(const kn_geometry *g) {
         g->out_channels != 1 || !kn_is_channels_last(g->dst_strides))
         return judged;
     height->output = height->kernel == 1 ? 1 : width->kernel == 1 ? TALL : width->output;
-    height->input = kn_window_span(height, height->output);
-    height->before = 0;
+    height->before =
+        width->kernel == height->kernel ? kn_min(width->before, kn_reach(height) / 2) : 0;
+    height->input = kn_max(kn_window_span(height, height->output) - 2 * height->before, 1);
     return judged;
 }
 

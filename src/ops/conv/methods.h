@@ -21,13 +21,14 @@ void kn_direct_multiply(const kn_sliding_work *work, const kn_panel *panel);
 double kn_winograd_cycles(const kn_geometry *geometry, int form);
 void kn_winograd_plan(kn_sliding_plan *plan);
 
-// These three slide along lines, which gives each sum an order of its own. The first two run on the
-// kernels for words that they are given, or in f32. They are planned for the plan's kernel_type.
+// These three slide along lines, which gives each sum an order of its own. They run on the kernels
+// for words that they are given, or in f32, and are planned for the plan's kernel_type.
 double kn_depthwise_cycles(const kn_geometry *geometry, const kn_word_depthwise *words);
 void kn_depthwise_plan(kn_sliding_plan *plan);
 double kn_grouped_cycles(const kn_geometry *geometry, const kn_word_depthwise *words);
 void kn_grouped_plan(kn_sliding_plan *plan);
-double kn_rowwise_cycles(const kn_geometry *geometry, kilnn_type src_type);
+double kn_rowwise_cycles(const kn_geometry *geometry, kilnn_type src_type,
+                         const kn_word_depthwise *words);
 void kn_rowwise_plan(kn_sliding_plan *plan);
 
 double kn_depthwise_cell_cycles(const kn_geometry *geometry);
@@ -37,7 +38,7 @@ double kn_pointwise_cycles(const kn_sliding_plan *plan, const kn_geometry *geome
 void kn_pointwise_plan(kn_sliding_plan *plan);
 
 // Of moving an element between a tensor and planes with rows of this width.
-double kn_plane_cycles(const int64_t *strides, int64_t width, int64_t channels);
+double kn_plane_cycles(bool has_rows, int64_t width, int64_t channels);
 double kn_planar_cycles(const kn_geometry *geometry);
 void kn_planar_plan(kn_sliding_plan *plan);
 

@@ -82,9 +82,9 @@ static double staged_floats(const blocking *b, const kn_geometry *g) {
 }
 
 // Short rows cost a whole vector each.
-double kn_plane_cycles(const int64_t *strides, int64_t width, int64_t channels) {
+double kn_plane_cycles(bool has_rows, int64_t width, int64_t channels) {
     double fill = (double)kn_round_up(width, kn_gemm()->lanes) / (double)width;
-    if (is_planar(strides))
+    if (has_rows)
         return KN_COPY_CYCLES * fill;
     return KN_TRANSPOSE_CYCLES * fill *
            (channels > KN_MAX_INTERLEAVED && channels < 16 ? 16.0 / (double)channels : 1);
@@ -106,13 +106,13 @@ double kn_planar_cycles(const kn_geometry *g) {
     // Most loads straddle two cache lines, which limits tiles of one or two rows.
     double arithmetic = vectors * (terms * fmax(0.53 * rows, 1.1) + 1.5 * rows);
     int64_t width = g->axes[KN_WIDTH].output;
-    double staging =
-        staged_floats(&b, g) * kn_plane_cycles(g->src_strides, width, g->groups * g->in_channels);
+    double staging = staged_floats(&b, g) *
+                     kn_plane_cycles(is_planar(g->src_strides), width, g->groups * g->in_channels);
     if (g->axes[KN_WIDTH].stride > KN_MAX_INTERLEAVED)
         staging = staged_floats(&b, g);
     double calls = 60 + 400.0 * (double)(b.largest.phase_count + 1) / (double)b.slab_groups;
     double storing = kn_output_pixels(g) * rows *
-                     kn_plane_cycles(g->dst_strides, width, g->groups * g->out_channels);
+                     kn_plane_cycles(is_planar(g->dst_strides), width, g->groups * g->out_channels);
     return (double)g->groups *
            ((double)kn_tiling_count(&b.tiling) * (arithmetic + staging + calls) + storing);
 }

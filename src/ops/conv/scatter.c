@@ -156,6 +156,41 @@ static void multiply_block(const kn_sliding_work *work, const float *weights, in
     }
 }
 
+static const float *repeated(float *row, const float *values, int64_t count, int64_t pixels) {
+    if (!values)
+        return NULL;
+    kn_move()->copy_rows(row, values, &(kn_row_copy){pixels, count, count, 1, 0, 1}, sizeof(float));
+    return row;
+}
+
+// A row of pixels is one run, along which the scales and the bias are repeated. The results go to
+// dst, or stay in place.
+static void finish_sums(const kn_sliding_work *work, int64_t channel, float *spare) {
+    const kn_sliding_plan *plan = work->plan;
+    const kn_image *sums = &state_of(work)->sums;
+    const int64_t *size = work->box.size, channels = plan->geometry.out_channels,
+                  *strides = plan->tail.writes_dst ? plan->geometry.dst_strides : sums->strides;
+    const int64_t origin =
+        plan->tail.writes_dst ? kn_place_offset(work->box.start, strides) : sums->origin;
+    float *data = plan->tail.writes_dst ? work->run->data[KN_SLOT_DST] : sums->data;
+    const kn_finish finish = kn_tail_finish(&plan->tail, work->run, 0, channel);
+    kn_product rows = {.rows = size[KN_HEIGHT],
+                       .columns = size[KN_WIDTH] * channels,
+                       .a_rows = {NULL, sums->strides[KN_HEIGHT]},
+                       .c_rows = {NULL, strides[KN_HEIGHT]},
+                       .finish = finish};
+    rows.finish.scales = repeated(spare, finish.scales, channels, size[KN_WIDTH]);
+    rows.finish.bias = repeated(spare + rows.columns, finish.bias, channels, size[KN_WIDTH]);
+    for (int64_t slice = 0; slice < size[KN_BATCH] * size[KN_DEPTH]; slice++) {
+        const int64_t place[] = {slice / size[KN_DEPTH], slice % size[KN_DEPTH], 0, 0},
+                      at = origin + kn_place_offset(place, strides);
+        rows.a = sums->data + sums->origin + kn_place_offset(place, sums->strides);
+        rows.c = data + at;
+        rows.finish.addend = finish.addend ? finish.addend + at : NULL;
+        kn_window()->finish_rows(&rows);
+    }
+}
+
 // Inputs are added in order, so a sum does not depend on where the tiles are cut.
 static void do_unit(kn_sliding_work *work, int64_t group) {
     const kn_sliding_plan *plan = work->plan;
@@ -184,8 +219,11 @@ static void do_unit(kn_sliding_work *work, int64_t group) {
                           .c = state->sums.data,
                           .c_rows = {state->sum_rows, 0}});
     }
-    kn_store_tile(work, group * g->out_channels, g->out_channels,
-                  state->sums.data + state->sums.origin, state->sums.strides);
+    if (plan->tail.writes_dst || plan->tail.fused_count)
+        finish_sums(work, group * g->out_channels, products);
+    if (!plan->tail.writes_dst)
+        kn_store_tile(work, group * g->out_channels, g->out_channels,
+                      state->sums.data + state->sums.origin, state->sums.strides);
 }
 
 void kn_scatter_plan(kn_sliding_plan *plan) {
@@ -200,9 +238,14 @@ void kn_scatter_plan(kn_sliding_plan *plan) {
     plan->at.segments = kn_reserve(bytes, segment_count(g), sizeof(kn_segment));
     plan->at.tile = kn_reserve(bytes, sum_floats(g, sizes), sizeof(float));
     plan->at.products = kn_reserve(
-        bytes, block_rows(g) * column_count(g) + g->in_channels * kn_gemm()->panel_columns,
+        bytes,
+        kn_max(block_rows(g) * column_count(g) + g->in_channels * kn_gemm()->panel_columns,
+               2 * sizes[KN_WIDTH] * g->out_channels),
         sizeof(float));
     kn_reserve_source(plan, g->in_channels);
+    kn_tail_fuse(&plan->tail, &plan->base, 1,
+                 g->groups == 1 && kn_is_channels_last(g->dst_strides) &&
+                     g->dst_strides[KN_WIDTH] == g->out_channels);
     kn_tail_reserve(&plan->tail, &plan->base, pixels * g->out_channels);
     plan->method = &method;
     plan->base.kernel = "scatter";
