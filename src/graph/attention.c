@@ -81,6 +81,10 @@ bool kn_recognise_attention(kilnn_graph *graph, kn_node *node) {
     if (!fits(graph, query, like) || !fits(graph, keys, like) ||
         !fits(graph, kn_input(node, 1), like) || !isnormal(args.scale))
         return false;
+    // A table of biases by position is usually looked up with the heads last, and then transposed.
+    const kilnn_tensor *table = kilnn_graph_read(graph, mask);
+    if (table && table->rank > 0 && kn_stride(table, table->rank - 1) > 1)
+        mask = kn_add(graph, KN_DENSE, NULL, &mask, 1);
     kilnn_list swap = {.count = like->rank};
     for (int i = 0; i < swap.count; i++)
         swap.values[i] = i < swap.count - 2 ? i : 2 * swap.count - 3 - i;

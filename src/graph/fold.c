@@ -3,16 +3,11 @@
 
 #include <math.h>
 
-static bool is_f32_constant(const kilnn_graph *graph, kilnn_value value) {
-    const kilnn_tensor *tensor = kilnn_graph_read(graph, value);
-    return tensor && tensor->type == KILNN_F32;
-}
-
 // The convolution that alone makes the value, if its weights and bias can take a factor.
 static kn_node *foldable_conv(const kilnn_graph *graph, kilnn_value value) {
     kn_node *conv = kn_made_only_for_us(graph, value, KN_CONV);
-    if (!conv || !is_f32_constant(graph, kn_input(conv, 1)) ||
-        (kn_input(conv, 2) && !is_f32_constant(graph, kn_input(conv, 2))))
+    if (!conv || !kn_is_f32_constant(graph, kn_input(conv, 1)) ||
+        (kn_input(conv, 2) && !kn_is_f32_constant(graph, kn_input(conv, 2))))
         return NULL;
     const kilnn_conv_args *args = conv->args;
     const bool has_channel_axis = !args->transposed || args->groups <= 1;
@@ -29,7 +24,7 @@ static bool is_by_channel(const kilnn_graph *graph, const kn_node *conv, kilnn_v
     const kilnn_tensor *tensor = kn_tensor_of(graph, value);
     const int64_t channels = kn_tensor_of(graph, kn_input(conv, 1))->shape[channel_axis(conv)];
     const int axis = tensor->rank - 1 - after;
-    return is_f32_constant(graph, value) && (axis == 0 || (axis == 1 && after > 0)) &&
+    return kn_is_f32_constant(graph, value) && (axis == 0 || (axis == 1 && after > 0)) &&
            tensor->shape[axis] == channels && kn_element_count(tensor) == channels;
 }
 
@@ -67,11 +62,7 @@ static bool fold_batch_norm(kilnn_graph *graph, kn_node *node) {
             return false;
     if (!conv)
         return false;
-    kilnn_value factor =
-        kilnn_graph_unary(graph, KILNN_LINEAR, kn_input(node, 4), 1, args->epsilon);
-    factor = kilnn_graph_unary(graph, KILNN_RSQRT, factor, 0, 0);
-    if (kn_input(node, 1))
-        factor = kilnn_graph_binary(graph, KILNN_MULTIPLY, factor, kn_input(node, 1));
+    const kilnn_value factor = kn_batch_norm_factor(graph, node);
     fold_into(graph, conv, kilnn_graph_unary(graph, KILNN_NEGATE, kn_input(node, 3), 0, 0), factor,
               kn_input(node, 2));
     return kn_replace(graph, node, kn_output(conv));

@@ -91,10 +91,17 @@ static const kilnn_tensor *largest_input(const kilnn_graph *graph, const kn_node
 }
 
 // The copy that a reshape needs keeps the channels last, if src's innermost axis goes into them.
+// Short axes inside a long one, such as a pixel shuffle's, do not count.
 static bool reshapes_into_channels(const kilnn_tensor *src, const kilnn_tensor *dst) {
+    enum {
+        LONG_AXIS = 16
+    };
     int inner = src->rank - 1;
     while (inner > 0 && kn_stride(src, inner) != 1)
         inner--;
+    if (inner > 1 && src->shape[inner] < LONG_AXIS && src->shape[1] >= LONG_AXIS &&
+        kn_stride(src, 1) > 0 && kn_stride(src, 1) <= LONG_AXIS)
+        inner = 1;
     if (dst->rank < 3 || inner <= 0 || kn_volume(inner, src->shape) < dst->shape[0] ||
         kn_volume(inner + 1, src->shape) > kn_volume(2, dst->shape))
         return false;

@@ -259,9 +259,10 @@ static bool drop_idle_select(kilnn_graph *graph, kn_node *node) {
 }
 
 void kn_recognise_patterns(kilnn_graph *graph) {
-    static kn_rule *const rules[] = {drop_idle_select,     recognise_activation,   recognise_norm,
-                                     recognise_softmax,    kn_recognise_attention, kn_fold_padding,
-                                     kn_recognise_shuffle, kn_keep_batch_axis};
+    static kn_rule *const rules[] = {
+        drop_idle_select,        recognise_activation, recognise_norm,         recognise_softmax,
+        kn_recognise_attention,  kn_fold_padding,      kn_recognise_shuffle,   kn_keep_batch_axis,
+        kn_recognise_group_norm, kn_fold_into_norm,    kn_spell_out_batch_norm};
     static kn_rule *const leftovers[] = {recognise_power, kn_join_reshapes};
     kn_rewrite(graph, rules, KN_COUNT_OF(rules));
     kn_rewrite(graph, leftovers, KN_COUNT_OF(leftovers));

@@ -122,3 +122,8 @@ int kn_concat_axis(const kilnn_graph *graph, const kn_node *concat) {
     const int axis = ((const kilnn_concat_args *)concat->args)->axis;
     return axis < 0 ? axis + kn_tensor_of(graph, kn_output(concat))->rank : axis;
 }
+
+bool kn_is_f32_constant(const kilnn_graph *graph, kilnn_value value) {
+    const kilnn_tensor *tensor = kilnn_graph_read(graph, value);
+    return tensor && tensor->type == KILNN_F32;
+}

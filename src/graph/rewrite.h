@@ -42,6 +42,9 @@ static inline bool kn_is_binary(const kn_node *node, kilnn_binary_function funct
 // The one element of a constant, as an f32; NaN for any other value.
 float kn_number(const kilnn_graph *graph, kilnn_value value);
 bool kn_have_same_shape(const kilnn_graph *graph, kilnn_value a, kilnn_value b);
+bool kn_is_f32_constant(const kilnn_graph *graph, kilnn_value value);
+// What a norm with given statistics multiplies each channel by.
+kilnn_value kn_batch_norm_factor(kilnn_graph *graph, const kn_node *norm);
 int kn_concat_axis(const kilnn_graph *graph, const kn_node *concat);
 // Whether a convolution is a product over the channels alone, of every pixel or with a stride.
 bool kn_is_pointwise(const kn_node *node, const kilnn_tensor *weights);
@@ -56,6 +59,9 @@ void kn_fuse_tails(kilnn_graph *graph);
 // Rules that have files of their own.
 bool kn_fold_padding(kilnn_graph *graph, kn_node *node);
 bool kn_recognise_shuffle(kilnn_graph *graph, kn_node *node);
+bool kn_recognise_group_norm(kilnn_graph *graph, kn_node *node);
+bool kn_fold_into_norm(kilnn_graph *graph, kn_node *node);
+bool kn_spell_out_batch_norm(kilnn_graph *graph, kn_node *node);
 bool kn_join_reshapes(kilnn_graph *graph, kn_node *node);
 bool kn_average_first(kilnn_graph *graph, kn_node *node);
 bool kn_enlarge_last(kilnn_graph *graph, kn_node *node);

@@ -111,9 +111,7 @@ static int own_input_for(const kilnn_graph *graph, const kn_node *node,
 }
 
 static bool is_known(const kilnn_graph *graph, kilnn_value value) {
-    return !value ||
-           (kn_value_of(graph, value)->is_constant && kn_tensor_of(graph, value)->rank <= 1 &&
-            kn_tensor_of(graph, value)->type == KILNN_F32);
+    return !value || (kn_is_f32_constant(graph, value) && kn_tensor_of(graph, value)->rank <= 1);
 }
 
 // A product's kernel applies the weights' scale as it stores, so a factor by column joins that.
@@ -136,6 +134,17 @@ static bool scale_columns(kilnn_graph *graph, kn_node *node, kilnn_value factor)
         kn_set_input(graph, node, 2,
                      (kn_port){.value = kilnn_graph_binary(graph, KILNN_MULTIPLY, bias, factor)});
     kn_set_input(graph, node, 1, weights);
+    return true;
+}
+
+// A constant addend joins a product's constant bias.
+static bool add_to_bias(kilnn_graph *graph, kn_node *node, kilnn_value addend) {
+    if (node->kind != KN_MATMUL || kn_tail_of(node)->count || !kn_input(node, 2) ||
+        !is_known(graph, kn_input(node, 2)) || !is_known(graph, addend))
+        return false;
+    kn_set_input(
+        graph, node, 2,
+        (kn_port){.value = kilnn_graph_binary(graph, KILNN_ADD, kn_input(node, 2), addend)});
     return true;
 }
 
@@ -200,7 +209,8 @@ static bool fuse_side(kilnn_graph *graph, kn_node *node, int side) {
     const int own = own_input_for(graph, s.node, function, operand);
     if (own)
         kn_set_input(graph, s.node, own, (kn_port){.value = operand});
-    else if (function != KILNN_MULTIPLY || !scale_columns(graph, s.node, operand))
+    else if (!(function == KILNN_MULTIPLY && scale_columns(graph, s.node, operand)) &&
+             !(function == KILNN_ADD && add_to_bias(graph, s.node, operand)))
         append_step(graph, s.node, function, coded_behind(graph, operand));
     return absorb(graph, &s, node);
 }
@@ -217,21 +227,41 @@ static bool fuse_binary(kilnn_graph *graph, kn_node *node) {
     return false;
 }
 
+static bool takes_bytes(kn_kind kind) {
+    return kind == KN_UNARY || kind == KN_POOL || kind == KN_RESAMPLE || kind == KN_CONCAT;
+}
+
+// Between a dequantising and a quantising conversion, these operations can do both themselves.
+static bool stay_in_bytes(kilnn_graph *graph, kn_node *maker) {
+    if (!takes_bytes(maker->kind) || !kn_is_plain(maker))
+        return false;
+    for (int i = 0; i < maker->input_count; i++)
+        if (!coded_behind(graph, kn_input(maker, i)).scale)
+            return false;
+    for (int i = 0; i < maker->input_count; i++)
+        kn_set_input(graph, maker, i, coded_behind(graph, kn_input(maker, i)));
+    return true;
+}
+
 // Quantising a result, or turning a product's integer sums into floats.
 static bool fuse_conversion(kilnn_graph *graph, kn_node *node) {
     if (node->kind != KN_CONVERT || node->inputs->scale || node->inputs->zero_point)
         return false;
     const kn_port result = node->outputs[0];
-    const source s = source_of(graph, kn_input(node, 0));
+    const kn_value *src = kn_value_of(graph, kn_input(node, 0));
+    source s = source_of(graph, kn_input(node, 0));
+    if (src->holds == 1 && src->producer && takes_bytes(src->producer->kind))
+        s.node = src->producer;
     if (!s.node || s.view_count)
         return false;
     const kilnn_type from = kn_tensor_of(graph, kn_input(node, 0))->type;
     const kilnn_type to = kn_tensor_of(graph, result.value)->type;
     const bool is_product = s.node->kind == KN_CONV || s.node->kind == KN_MATMUL;
-    const bool quantises = from == KILNN_F32 && kn_is_in(to, KN_BYTES) && result.scale &&
-                           !kn_varies(kn_tensor_of(graph, result.scale)) &&
-                           !kn_varies(kn_tensor_of(graph, result.zero_point)) &&
-                           (is_product || s.node->kind == KN_BINARY);
+    const bool quantises =
+        from == KILNN_F32 && kn_is_in(to, KN_BYTES) && result.scale &&
+        !kn_varies(kn_tensor_of(graph, result.scale)) &&
+        !kn_varies(kn_tensor_of(graph, result.zero_point)) &&
+        (is_product || s.node->kind == KN_BINARY || stay_in_bytes(graph, s.node));
     if (!quantises && !(is_product && from == KILNN_S32 && to == KILNN_F32 && kn_is_plain(node)))
         return false;
     kn_hold_reads(graph, s.node, -1);

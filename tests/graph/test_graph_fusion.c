@@ -100,7 +100,8 @@ static kilnn_value attention(kilnn_graph *g, kilnn_value x) {
     const kilnn_value query = kilnn_graph_permute(g, heads, KILNN_LIST(0, 2, 1, 3));
     const kilnn_value keys = kilnn_graph_permute(g, heads, KILNN_LIST(0, 2, 3, 1));
     kilnn_value y = kilnn_graph_matmul(g, TIMES(query, NUMBER(3)), keys, 0);
-    y = kilnn_graph_softmax(g, ADD(OVER(y, NUMBER(2)), WEIGHTS(2, 1, 1, 5)), NULL);
+    const kilnn_value biases = kilnn_graph_permute(g, WEIGHTS(1, 1, 5, 2), KILNN_LIST(3, 0, 1, 2));
+    y = kilnn_graph_softmax(g, ADD(OVER(y, NUMBER(2)), biases), NULL);
     y = kilnn_graph_permute(g, kilnn_graph_matmul(g, y, query, 0), KILNN_LIST(0, 2, 1, 3));
     return kilnn_graph_reshape(g, y, KILNN_LIST(2, 5, 12));
 }
@@ -159,6 +160,43 @@ static kilnn_value quantised_layer(kilnn_graph *g, kilnn_value x) {
 
 static void quantisation_goes_into_the_product(void) {
     check_within(quantised_layer, KILNN_LIST(1, 4, 8, 8), "reorder conv+relu+quantise reorder", 0);
+}
+
+static kilnn_value quantised_neck(kilnn_graph *g, kilnn_value x) {
+    const kilnn_pool_args halve = {.kind = KILNN_POOL_MAX, .kernel = KILNN_LIST(2, 2)};
+    const kilnn_resample_args enlarge = {.kind = KILNN_RESAMPLE_NEAREST, .size = KILNN_LIST(8, 8)};
+    kilnn_value parts[] = {through_bytes(g, x, KILNN_U8, NUMBER(0x1p-6), 100), 0};
+    x = through_bytes(g, kilnn_graph_pool(g, parts[0], &halve, NULL), KILNN_U8, NUMBER(0x1p-6), 90);
+    x = through_bytes(g, APPLY(KILNN_ABS, x), KILNN_S8, NUMBER(0x1p-6), -20);
+    parts[1] = through_bytes(g, kilnn_graph_resample(g, x, &enlarge), KILNN_U8, NUMBER(0x1p-7), 0);
+    return through_bytes(g, kilnn_graph_concat(g, parts, 2, 1), KILNN_U8, NUMBER(0x1p-7), 128);
+}
+
+static void values_stay_bytes_between_products(void) {
+    check_within(quantised_neck, KILNN_LIST(1, 4, 8, 8),
+                 "reorder pool+quantise abs resample+quantise concat reorder", 0);
+}
+
+static kilnn_value group_norm(kilnn_graph *g, kilnn_value x) {
+    const kilnn_norm_args instance = {.kind = KILNN_NORM_INSTANCE, .epsilon = 0.1F};
+    x = kilnn_graph_conv(g, x, WEIGHTS(6, 2, 1, 1), 0, NULL);
+    x = kilnn_graph_reshape(g, x, KILNN_LIST(2, 3, -1));
+    x = kilnn_graph_norm(g, x, WEIGHTS(3), WEIGHTS(3), 0, 0, &instance);
+    x = TIMES(kilnn_graph_reshape(g, x, KILNN_LIST(2, 6, 4, 5)), WEIGHTS(6, 1, 1));
+    return APPLY(KILNN_RELU, ADD(WEIGHTS(1, 6, 1, 1), x));
+}
+
+static kilnn_value normed_product(kilnn_graph *g, kilnn_value x) {
+    const kilnn_norm_args batch = {.kind = KILNN_NORM_BATCH, .epsilon = 0.1F};
+    x = kilnn_graph_reshape(g, kilnn_graph_matmul(g, x, WEIGHTS(7, 5), WEIGHTS(5)),
+                            KILNN_LIST(-1, 5));
+    return kilnn_graph_norm(g, x, WEIGHTS(5), WEIGHTS(5), WEIGHTS(5), APPLY(KILNN_ABS, WEIGHTS(5)),
+                            &batch);
+}
+
+static void norms_by_channel_take_no_extra_pass(void) {
+    check(group_norm, KILNN_LIST(2, 2, 4, 5), "conv norm+relu");
+    check(normed_product, KILNN_LIST(3, 4, 7), "matmul");
 }
 
 static kilnn_value grown(kilnn_graph *g, kilnn_value x, int64_t channels) {
@@ -376,6 +414,8 @@ int main(void) {
         TEST(a_flattened_product_takes_a_factor_and_a_tail),
         TEST(only_the_slice_that_is_read_is_computed),
         TEST(reshapes_in_a_row_copy_once),
+        TEST(values_stay_bytes_between_products),
+        TEST(norms_by_channel_take_no_extra_pass),
         TEST(random_networks_share_the_arena_safely),
     };
     return RUN_TESTS(tests);
