@@ -18,7 +18,7 @@ _GRIDS = {
 }
 
 
-def _grid(mode: str, align_corners: bool) -> tuple[str, str, str | None]:
+def grid_of(mode: str, align_corners: bool) -> tuple[str, str, str | None]:
     if mode not in _GRIDS:
         raise ValueError(f"interpolate: mode is {mode!r}, but must be one of {list(_GRIDS)}")
     if align_corners and _GRIDS[mode] is not _LINEAR:
@@ -48,7 +48,7 @@ def interpolate(
     """
     if (size is None) == (scale_factor is None):
         raise ValueError("interpolate: give either size or scale_factor")
-    kind, coordinates, rounding = _grid(mode, align_corners)
+    kind, coordinates, rounding = grid_of(mode, align_corners)
     if align_corners and size is None:
         size, scale_factor = _scaled_size(x, scale_factor), None
     return _core.resample(
@@ -74,7 +74,7 @@ def interpolate_backward(
     out: Tensor | None = None,
 ) -> Array:
     """The gradient of x, from that of interpolate's result and its options."""
-    kind, coordinates, rounding = _grid(mode, align_corners)
+    kind, coordinates, rounding = grid_of(mode, align_corners)
     return _core.resample_backward(
         dst_grad=grad,
         scale_factor=None if align_corners else scale_factor,

@@ -127,6 +127,8 @@ OTHERS = {
     "max_pool": lambda x: F.max_pool2d(x, 2, 1, 1),
     "avg_pool": lambda x: F.avg_pool2d(x, 2, 1, 1),
     "adaptive_pool": lambda x: F.adaptive_avg_pool2d(x, 2),
+    "nearest": lambda x: F.interpolate(x, scale_factor=(2, 3)),
+    "bilinear": lambda x: F.interpolate(x, (3, 5), mode="bilinear"),
     "batch_norm": lambda x: F.batch_norm(x, torch.zeros(x.shape[1]), torch.ones(x.shape[1])),
     "layer_norm": lambda x: F.layer_norm(x, x.shape[2:], eps=1),
     "group_norm": lambda x: torch.group_norm(x, 1, eps=1),

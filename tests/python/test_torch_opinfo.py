@@ -33,11 +33,21 @@ REACHES = {
     **{name: f"{name}+" for name in ("sigmoid", "tanh")},
     **{_F + name: f"{name}+" for name in ("silu", "mish", "hardswish", "hardsigmoid", "hardtanh")},
     **{_F + name: f"{name}+" for name in ("gelu", "leaky_relu", "elu", "softplus")},
+    **{
+        f"{_F}interpolate.{mode}": " ".join(f"{name}{n}d+" for n in axes)
+        for mode, name, axes in (
+            ("nearest", "upsample_nearest", (1, 2, 3)),
+            ("nearest-exact", "_upsample_nearest_exact", (1, 2, 3)),
+            ("linear", "upsample_linear", (1,)),
+            ("bilinear", "upsample_bilinear", (2,)),
+            ("trilinear", "upsample_trilinear", (3,)),
+        )
+    },
     f"{_F}selu": "elu+",
     f"{_F}relu": "relu threshold_backward",
 }
-OPS = [op for op in op_db if op.name in REACHES and not op.variant_test_name]
-each_op = pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
+OPS = [op for op in op_db if op.full_name in REACHES]
+each_op = pytest.mark.parametrize("op", OPS, ids=lambda op: op.full_name)
 
 
 def operators(text):
@@ -46,7 +56,7 @@ def operators(text):
 
 
 def test_every_routed_operator_has_samples():
-    assert {op.name for op in OPS} == set(REACHES)
+    assert {op.full_name for op in OPS} == set(REACHES)
     routed = {name.removesuffix("_") for name in kilnn.torch.stats()}
     assert routed == operators(" ".join(REACHES.values()))
 
@@ -76,10 +86,12 @@ def test_samples(op, dtype):
             call = functools.partial(op, x, *sample.args, **sample.kwargs)
             reached |= check(call, x, sample.args, sample.kwargs, dtype=dtype)
     left_out = set() if dtype is torch.float32 else {f"{_FLASH[:-1]}_backward"}
-    assert SCALE < 1 or reached >= operators(REACHES[op.name]) - left_out
+    assert SCALE < 1 or reached >= operators(REACHES[op.full_name]) - left_out
 
 
-@pytest.mark.parametrize("op", [op for op in OPS if op.error_inputs_func], ids=lambda op: op.name)
+@pytest.mark.parametrize(
+    "op", [op for op in OPS if op.error_inputs_func], ids=lambda op: op.full_name
+)
 def test_pytorchs_errors_stay(op):
     with enabled():
         for error in op.error_inputs("cpu"):

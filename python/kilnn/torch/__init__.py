@@ -11,14 +11,23 @@ from collections.abc import Callable
 
 import torch
 
-from kilnn.torch import _activations, _attention, _conv, _norms, _pool, _products, _softmax
+from kilnn.torch import (
+    _activations,
+    _attention,
+    _conv,
+    _norms,
+    _pool,
+    _products,
+    _resample,
+    _softmax,
+)
 from kilnn.torch._host import Kernel
 
 __all__ = ["disable", "enable", "is_enabled", "stats"]
 
 _KERNELS: dict[str, Kernel] = {
     name: kernel
-    for module in (_conv, _products, _attention, _pool, _norms, _softmax, _activations)
+    for module in (_conv, _products, _attention, _pool, _resample, _norms, _softmax, _activations)
     for name, kernel in module.KERNELS.items()
 }
 _CPU = torch.DispatchKeySet(torch.DispatchKey.CPU)

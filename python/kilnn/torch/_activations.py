@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kilnn import _core
 from kilnn._types import Function
-from kilnn.torch._host import CONTIGUOUS, HOST, Kernel, takes
+from kilnn.torch._host import CONTIGUOUS, HOST, MAKERS, Kernel, takes
 
 # From an operator's arguments after its tensors to kilnn's function, or None if it has none.
 Translation: TypeAlias = Callable[..., Function | None]
@@ -17,9 +17,9 @@ Translation: TypeAlias = Callable[..., Function | None]
 def _new_like(x: Tensor) -> Tensor:
     """With the strides that a TensorIterator gives, which tidies those of axes of size 1."""
     if x.is_contiguous():
-        return torch.empty_like(x, memory_format=CONTIGUOUS)
+        return MAKERS[x.dtype, CONTIGUOUS](x.shape)
     if x.is_contiguous(memory_format=torch.channels_last):
-        return torch.empty_like(x, memory_format=torch.channels_last)
+        return MAKERS[x.dtype, torch.channels_last](x.shape)
     return torch.empty_like(x)
 
 

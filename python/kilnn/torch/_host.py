@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TypeAlias
 
 import torch
@@ -16,7 +16,7 @@ if not hasattr(Tensor, "__dlpack_c_exchange_api__"):
 # Takes an aten operator's arguments. It returns None for those that are left to PyTorch, which
 # include the ones that kilnn would take but PyTorch refuses.
 Kernel: TypeAlias = Callable[..., object]
-Maker: TypeAlias = Callable[[Sequence[int]], Tensor]
+Maker: TypeAlias = Callable[[tuple[int, ...]], Tensor]
 Gradients: TypeAlias = tuple[Tensor | None, Tensor | None, Tensor | None]
 
 
@@ -34,9 +34,23 @@ FLOATS = frozenset({torch.float32, torch.bfloat16, torch.float16})
 CONTIGUOUS = torch.contiguous_format
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
+# What PyTorch's compiler allocates with. It skips the dispatcher, which is most of torch.empty.
+_empty_strided: Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], Tensor] = (
+    torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
+)
+
+
+def _maker(dtype: torch.dtype, form: torch.memory_format) -> Maker:
+    @lru_cache(maxsize=1024)
+    def arguments(shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...], torch.dtype]:
+        return tuple(shape), torch.empty(shape, device="meta", memory_format=form).stride(), dtype
+
+    return lambda shape: _empty_strided(*arguments(shape))
+
+
 # MAKERS[dtype, memory format](shape) is a new tensor.
 MAKERS: dict[tuple[torch.dtype, torch.memory_format], Maker] = {
-    (dtype, form): partial(torch.empty, dtype=dtype, device=torch.device("cpu"), memory_format=form)
+    (dtype, form): _maker(dtype, form)
     for dtype in (*FLOATS, torch.int64)
     for form in (CONTIGUOUS, *CHANNELS_LAST.values())
 }

@@ -53,7 +53,7 @@ def batch_norm(
     new = _parameter_maker(x, weight, bias, mean, variance)
     if new is None:
         return None
-    dst = torch.empty_like(x, memory_format=_dense_format(x) or suggested_format(x))
+    dst = MAKERS[x.dtype, _dense_format(x) or suggested_format(x)]
     if not training:
         if mean is None:
             return None
@@ -69,7 +69,7 @@ def batch_norm(
             given_variance=variance,
             dst=dst,
         )[0]
-        return y, mean.new_empty(0), mean.new_empty(0)
+        return y, new((0,)), new((0,))
     updates = mean is not None or variance is not None
     return _core.norm(
         HOST,
@@ -92,7 +92,7 @@ def _backward(
     x: Tensor,
     form: torch.memory_format,
     new: Maker | None,
-    parameter_shape: Sequence[int],
+    parameter_shape: tuple[int, ...],
     wanted: Wanted,
     **fields: object,
 ) -> object:
@@ -186,7 +186,7 @@ def layer_norm_backward(
         x,
         CONTIGUOUS,
         new,
-        inner,
+        tuple(inner),
         wanted,
         kind="layer",
         inner_axes=len(inner),

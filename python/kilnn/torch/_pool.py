@@ -21,7 +21,9 @@ def _sliding(
     axes = x.ndim - 2
     if len(padding) not in (1, axes) or len(kernel) not in (1, axes):
         return None
-    if any(2 * padding[i % len(padding)] > kernel[i % len(kernel)] for i in range(axes)):
+    if 2 * max(padding) > min(kernel) and any(
+        2 * padding[i % len(padding)] > kernel[i % len(kernel)] for i in range(axes)
+    ):
         return None
     return {
         "kind": kind,
