@@ -260,8 +260,10 @@ kilnn_status kn_infer(const kilnn_graph *graph, const kn_node *node) {
 
 // Matmul takes the first axis for a batch, and does not count it among the rows that repay pairing.
 static void add_batch_axis(kilnn_tensor *tensor) {
-    memmove(tensor->shape + 1, tensor->shape, (size_t)tensor->rank * sizeof *tensor->shape);
-    memmove(tensor->strides + 1, tensor->strides, (size_t)tensor->rank++ * sizeof *tensor->strides);
+    for (int i = tensor->rank++; i > 0; i--) {
+        tensor->shape[i] = tensor->shape[i - 1];
+        tensor->strides[i] = tensor->strides[i - 1];
+    }
     tensor->shape[0] = 1;
 }
 

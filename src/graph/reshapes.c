@@ -22,6 +22,7 @@ static bool regroup(pieces *p, const kilnn_tensor *shaped) {
     for (int axis = 0; axis < shaped->rank; axis++) {
         for (int64_t left = shaped->shape[axis]; left > 1; left /= p->at[next++].size) {
             struct piece *piece = &p->at[next];
+            // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the pieces have the shape's volume
             if (left % piece->size == 0)
                 continue;
             if (piece->size % left != 0 || p->count == KILNN_MAX_RANK)

@@ -121,7 +121,8 @@ static bool scale_columns(kilnn_graph *graph, kn_node *node, kilnn_value factor)
     const kilnn_tensor *tensor = kn_tensor_of(graph, factor);
     kn_port weights = node->inputs[1];
     const kilnn_value bias = kn_input(node, 2);
-    if (tensor->type != KILNN_F32 || kn_volume(kn_max(tensor->rank - 1, 0), tensor->shape) != 1 ||
+    if (tensor->type != KILNN_F32 ||
+        (tensor->rank > 1 && kn_volume(tensor->rank - 1, tensor->shape) != 1) ||
         kn_tensor_of(graph, weights.value)->rank != 2 ||
         !kn_value_of(graph, weights.value)->is_constant || !is_known(graph, weights.scale) ||
         !is_known(graph, bias) ||

@@ -1,0 +1,23 @@
+// Each network is built twice. On a constant, the graph computes it call by call as it is built. On
+// an input, it is fused and placed in the arena. The two must agree.
+#ifndef TESTS_SUPPORT_NETWORKS_H
+#define TESTS_SUPPORT_NETWORKS_H
+
+#include "support/graphs.h"
+
+typedef kilnn_value network(kilnn_graph *g, kilnn_value x);
+
+#define ADD(a, b) kilnn_graph_binary(g, KILNN_ADD, a, b)
+#define TIMES(a, b) kilnn_graph_binary(g, KILNN_MULTIPLY, a, b)
+#define OVER(a, b) kilnn_graph_binary(g, KILNN_DIVIDE, a, b)
+#define APPLY(function, x) kilnn_graph_unary(g, function, x, 0, 0)
+#define NUMBER(value) f32_scalar(g, value)
+#define WEIGHTS(...) random_constant(g, KILNN_LIST(__VA_ARGS__))
+
+// `layers` is as for assert_layers, and null allows any. The error is a share of the largest value.
+void check_within(network *build, kilnn_list shape, const char *layers, double error);
+void check(network *build, kilnn_list shape, const char *layers);
+// For the rewrites that need the shapes when the model is compiled.
+void check_with_fixed_shape(network *build, kilnn_list shape, const char *layers);
+
+#endif
