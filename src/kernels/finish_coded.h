@@ -81,6 +81,14 @@ KN_INLINE void store_coded(const kn_product *p, int64_t row, int64_t column, cod
                          lanes_of(t, v));
 }
 
+// Otherwise clang converts the sums ahead of the branch, and spills them to keep both forms.
+KN_INLINE vec not_before(vec value) {
+#if defined(__x86_64__) && defined(__clang__)
+    __asm__ volatile("" : "+v"(value));
+#endif
+    return value;
+}
+
 KN_INLINE void finish_coded_tile(const kn_product *p, int64_t row, int64_t column, coded_tile t,
                                  tile_sums sums) {
     const kn_finish *finish = &p->finish;
@@ -88,7 +96,8 @@ KN_INLINE void finish_coded_tile(const kn_product *p, int64_t row, int64_t colum
     if (finish->coding.type != KILNN_NO_TYPE) {
         FOR_ROWS (r, t.shape)
             FOR_VECTORS (v, t.shape)
-                sums[r][v] = t.has_integer_sums ? vec_from_ints((ivec)sums[r][v]) : sums[r][v];
+                sums[r][v] =
+                    t.has_integer_sums ? vec_from_ints((ivec)not_before(sums[r][v])) : sums[r][v];
         if (t.narrow_type == KILNN_U8 && finish->scales)
             apply_by_column(finish->scales + column, true, t, sums);
         if (t.narrow_type == KILNN_BF16 && finish->bias && finish->is_per_row) {

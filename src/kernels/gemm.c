@@ -33,6 +33,7 @@ KN_INLINE void multiply_split_tile(const kn_product *p, int64_t column, int vect
     const int64_t a_step = p->a_step, b_step = p->b_step, count = p->segments->count;
     const float *a = p->a + kn_row(p->a_rows, 0) + p->segments->a,
                 *b = p->b + p->segments->b + column;
+    const uintptr_t ahead = (uintptr_t)p->b_ahead * sizeof(float);
     tile_sums sums;
     first_sums(p, 0, column, shape, sums);
     FOR_UP_TO (i, parts - 1, MAX_TILE_ROWS - 1)
@@ -41,6 +42,8 @@ KN_INLINE void multiply_split_tile(const kn_product *p, int64_t column, int vect
     int64_t t = 0, at_b = 0;
     for (; t + parts <= count;) {
         FOR_UP_TO (i, parts, MAX_TILE_ROWS) {
+            if (ahead)
+                prefetch_lines((uintptr_t)(b + at_b) + ahead, shape);
             FOR_VECTORS (v, shape)
                 sums[i][v] =
                     vec_fma(vec_splat(a[t * a_step]), tile_load(shape, b + at_b, v), sums[i][v]);

@@ -17,43 +17,51 @@ enum {
     GROUP = 3 // terms: a pair, and a plain one
 };
 
-// Adds up the squares of a row's terms, and counts those whose size is over `floor`.
-KN_INLINE float count_over(const float *row, int64_t terms, float floor, float *squares) {
-    vec sums[2] = {vec_zero(), vec_zero()}, counts[2] = {vec_zero(), vec_zero()};
-    for (int64_t t = 0; t < terms; t += 2 * VEC_LANES) {
-        const bool is_last = t + 2 * VEC_LANES > terms;
-        FOR_EACH (i, 2) {
-            const int64_t at = t + i * VEC_LANES;
-            const vec x =
-                is_last
-                    ? vec_load_part(row + at, vec_first((int)kn_clamp(terms - at, 0, VEC_LANES)))
-                    : vec_load(row + at);
+KN_INLINE vec load_some(const float *row, int64_t at, int64_t terms) {
+    return vec_load_part(row + at, vec_first((int)kn_clamp(terms - at, 0, VEC_LANES)));
+}
+
+static float sum_of_squares(const float *row, int64_t terms) {
+    enum {
+        CHAINS = 4
+    };
+    vec sums[CHAINS] = {0};
+    int64_t t = 0;
+    for (; t + CHAINS * VEC_LANES <= terms; t += CHAINS * VEC_LANES)
+        FOR_EACH (i, CHAINS) {
+            const vec x = vec_load(row + t + i * VEC_LANES);
             sums[i] = vec_fma(x, x, sums[i]);
-            counts[i] = vec_select(vec_lt(vec_splat(floor), vec_abs(x)), counts[i] + vec_splat(1),
-                                   counts[i]);
         }
-    }
-    if (squares)
-        *squares = vec_sum(sums[0] + sums[1]);
-    return vec_sum(counts[0] + counts[1]);
+    for (; t < terms; t += VEC_LANES)
+        sums[0] = vec_fma(load_some(row, t, terms), load_some(row, t, terms), sums[0]);
+    return vec_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+// Counts the terms whose size is over `floor`, but stops once they are `enough`.
+static int64_t count_over(const float *row, int64_t terms, float floor, int64_t enough) {
+    int64_t count = 0;
+    for (int64_t t = 0; t < terms && count < enough; t += VEC_LANES)
+        count += __builtin_popcount(vec_lt(vec_splat(floor), vec_abs(load_some(row, t, terms))));
+    return count;
 }
 
 // A power of 2 near the row's root mean square. 0 if the row needs plain terms: it is not finite,
 // is of an extreme size, or owes its size to a few terms, whose rounding would drown the others.
 // A row of zeros is told apart by `is_zero`.
 static float size_for_pairing(const float *row, int64_t terms, bool *is_zero) {
-    float squares;
-    const float nonzero = count_over(row, terms, 0, &squares);
+    const float squares = sum_of_squares(row, terms);
     float size = __builtin_sqrtf(2 * squares / (float)terms);
-    *is_zero = nonzero == 0 && squares == 0;
+    *is_zero = squares == 0 && count_over(row, terms, 0, 1) == 0;
     if (!(size > 0x1p-50F && size < 0x1p50F))
         return 0;
     uint32_t bits;
     memcpy(&bits, &size, sizeof bits);
     bits &= 0x7f800000;
     memcpy(&size, &bits, sizeof size);
-    const float large = count_over(row, terms, size / 32, NULL);
-    return large >= 4 && 8 * large >= nonzero ? size : 0;
+    const int64_t large = count_over(row, terms, size / 32, terms / 8 + 4);
+    return large >= 4 && (8 * large >= terms || 8 * large >= count_over(row, terms, 0, terms))
+               ? size
+               : 0;
 }
 
 static void stage(const kn_product *p, int64_t terms, float *staged) {

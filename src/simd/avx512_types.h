@@ -59,7 +59,8 @@ KN_INLINE ivec vec_stack_in_lanes(const char *const *rows, int row_count, int co
     all = row_count > 2 ? _mm512_inserti32x4(all, bytes[2], 2) : all;
     all = row_count > 3 ? _mm512_inserti32x4(all, bytes[3], 3) : all;
     // Two transpositions of 4 by 4: of words, and then of the bytes in each quarter.
-    const __m512i words = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    __m512i words = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    __asm__("" : "+v"(words)); // or clang makes a dozen shuffles of the two
     return (ivec)_mm512_shuffle_epi8(
         _mm512_permutexvar_epi32(words, all),
         _mm512_set4_epi32(0x0f0b0703, 0x0e0a0602, 0x0d090501, 0x0c080400));

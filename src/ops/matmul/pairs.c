@@ -5,7 +5,7 @@
 enum {
     LEAST_ROWS = 32,
     LEAST_SIDE = 64,
-    LEAST_AREA = 49152, // of b: each row's staging must be repaid
+    LEAST_AREA = 32768, // of b: each row's staging must be repaid
     MOST_TERMS = 65536  // a tile's rows are staged whole
 };
 
