@@ -65,6 +65,10 @@ macro(kilnn_add_kernels isa)
   endif()
 endmacro()
 
+# These choose their own loops to specialise, and -O3 would copy each of those for every flag.
+set_source_files_properties(kernels/tap_picks.c kernels/tap_pixels.c kernels/tap_runs.c PROPERTIES
+  COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fno-unswitch-loops;-fno-split-loops;-fno-peel-loops;-fno-version-loops-for-strides;-fno-split-paths;-fno-tree-loop-vectorize;-fno-thread-jumps>")
+
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" KILNN_X86_64)
 check_symbol_exists(__aarch64__ "" KILNN_AARCH64)

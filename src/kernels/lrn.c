@@ -1,6 +1,7 @@
 #include "kernels/lrn.h"
 
 #include "kernels/vecmath_elementary.h"
+#include "simd/row_lanes.h"
 
 #include <float.h>
 #include <math.h>
@@ -58,6 +59,24 @@ KN_INLINE void sum_terms(group g, bool is_backward, const kn_lrn_rows *r, int64_
         }
     }
 }
+
+#ifdef VEC_HAS_ROW_LANES
+// Only a group's outer vectors can overhang.
+KN_INLINE void sum_along(group g, const kn_lrn_rows *r, int64_t i, vec *sums) {
+    const float *from = r->data[KN_LRN_SRC] + (i - r->before);
+    ivec places = vec_lane_numbers() + (int32_t)(r->start + i - r->before);
+    FOR_VECTORS (v, g)
+        sums[v] = vec_zero();
+    KN_NO_UNROLL
+    for (const float *end = from + r->taps; from != end; from++, places += 1) {
+        FOR_VECTORS (v, g) {
+            const vec value = vec_held(vec_load_if(v == 0 || v == g.count - 1, from + v * VEC_LANES,
+                                                   vec_inside(places + v * VEC_LANES, r->length)));
+            sums[v] = vec_fma(value, value, sums[v]);
+        }
+    }
+}
+#endif
 
 // base^(-3/4), for a base of at least FLT_MIN. Quartering the exponent gives base^(-1/4) to 3.4%,
 // and a series in the remainder corrects its cube.
@@ -127,6 +146,10 @@ KN_INLINE void apply_group(variant kind, const kn_lrn_rows *r, int64_t i, group 
     vec sums[GROUP];
     if (kind.step == KN_LRN_FROM_FRAME)
         sum_frame(g, first_tap(r, KN_LRN_FRAME, i), r->taps, r->tap_steps[KN_LRN_FRAME], sums);
+#ifdef VEC_HAS_ROW_LANES
+    else if (kind.step == KN_LRN_ALONG)
+        sum_along(g, r, i, sums);
+#endif
     else
         sum_terms(g, kind.is_backward, r, i, sums);
     if (kind.step == KN_LRN_TO_FRAME) {
@@ -164,10 +187,18 @@ KN_INLINE void apply_rows(variant kind, const kn_lrn_rows *rows) {
     }
 }
 
+static bool is_usual(const kn_lrn_rows *r) {
+    return r->beta == 0.75F && r->k >= FLT_MIN && r->alpha >= 0;
+}
+
+static bool goes_along(const kn_lrn_rows *constants, int64_t reach) {
+    return VEC_LANES > 4 && !constants->is_backward && is_usual(constants) && reach <= VEC_LANES;
+}
+
 KN_INLINE void apply_step(kn_lrn_step step, const kn_lrn_rows *r) {
     if (r->is_backward)
         apply_rows((variant){step, true, false}, r);
-    else if (step != KN_LRN_TO_FRAME && r->beta == 0.75F && r->k >= FLT_MIN && r->alpha >= 0)
+    else if (step != KN_LRN_TO_FRAME && is_usual(r))
         apply_rows((variant){step, false, true}, r);
     else
         apply_rows((variant){step, false, false}, r);
@@ -176,6 +207,8 @@ KN_INLINE void apply_step(kn_lrn_step step, const kn_lrn_rows *r) {
 static void apply(const kn_lrn_rows *rows) {
     if (rows->step == KN_LRN_DIRECT)
         apply_step(KN_LRN_DIRECT, rows);
+    else if (VEC_LANES > 4 && rows->step == KN_LRN_ALONG)
+        apply_rows((variant){KN_LRN_ALONG, false, true}, rows);
     else if (rows->step == KN_LRN_TO_FRAME)
         apply_step(KN_LRN_TO_FRAME, rows);
     else
@@ -192,4 +225,4 @@ static void sum_windows(float *frame, int64_t count, int64_t taps, int64_t tap_s
     }
 }
 
-KN_KERNELS(kn_lrn_kernels) = {apply, sum_windows};
+KN_KERNELS(kn_lrn_kernels) = {apply, sum_windows, goes_along};

@@ -24,6 +24,7 @@ typedef enum kn_lrn_array {
 //   backwards: out = grad * factor - 2 * alpha * beta * src * sum
 typedef enum kn_lrn_step {
     KN_LRN_DIRECT,    // the result
+    KN_LRN_ALONG,     // the same, forwards, for taps along the rows, which may overhang their ends
     KN_LRN_TO_FRAME,  // frame = sum
     KN_LRN_FROM_FRAME // the result, with the frame's values as terms
 } kn_lrn_step;
@@ -32,6 +33,8 @@ typedef struct kn_lrn_rows {
     kn_lrn_step step;
     bool is_backward, saves;
     int64_t rows, count, taps, before;
+    int32_t start,
+        length; // for KN_LRN_ALONG: where these values are in a whole row, and its length
     float *data[KN_LRN_ARRAYS];
     int64_t row_steps[KN_LRN_ARRAYS], tap_steps[KN_LRN_ARRAYS];
     int64_t ahead; // bytes to the part of src that is worth prefetching
@@ -42,6 +45,8 @@ typedef struct kn_lrn_kernels_table {
     void (*apply)(const kn_lrn_rows *rows);
     // frame[i] = the sum of `taps` values from there on, for i < count
     void (*sum_windows)(float *frame, int64_t count, int64_t taps, int64_t tap_step);
+    // Whether a pass with these constants has KN_LRN_ALONG, for windows that reach so far.
+    bool (*goes_along)(const kn_lrn_rows *constants, int64_t reach);
 } kn_lrn_kernels_table;
 
 KN_DECLARE_KERNELS(kn_lrn_kernels)

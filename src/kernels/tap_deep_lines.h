@@ -77,7 +77,8 @@ KN_INLINE void empty_sums(body k, const kn_pixel_line *l, const window *w, slice
 
 KN_INLINE void take_window(body k, const kn_pixel_line *l, window *w, slice *s) {
     const bool is_wide = kn_abs(l->src_stride) * bytes_of(k) >= WIDE_PIXEL;
-    const int64_t chunk = is_wide ? 2 * GROUP : PIECE;
+    const int64_t chunk =
+        is_wide ? (kn_abs(l->src_stride) * bytes_of(k) >= 8 * WIDE_PIXEL ? 1 : 2) * GROUP : PIECE;
     const int64_t most_steps = per_lane(k) == 4 ? MOST_BYTE_TAPS / GROUP : KN_SHORT_SUM;
     for (int64_t row = 0; row < w->rows; row++) {
         for (int64_t first = 0; first < w->count; first += PIECE) {
@@ -116,8 +117,8 @@ KN_INLINE bool do_deep_line(body k, const kn_pixel_line *given) {
     const int64_t most = KN_TAP_ROOM / waiting_bytes(k) * VEC_LANES * per_lane(k);
     vec probe = vec_zero();
     for (int64_t x = 0, pixels; x < l.pixels; x += pixels) {
-        const bool slides = is_flat(k, &l) && l.taps[x].slides;
-        pixels = slides ? kn_min(l.taps[x].run, l.pixels - x) : 1;
+        const bool slides = is_flat(k, &l) && l.taps[x * l.period].slides;
+        pixels = slides ? kn_min(l.taps[x * l.period].run, l.pixels - x) : 1;
         const int64_t length = pixels * l.channels;
         window w = window_at(k, &l, x, length);
         for (int64_t channel = 0; channel < length; channel += most)

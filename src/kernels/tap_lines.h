@@ -5,6 +5,7 @@
 
 #include "kernels/tap_values.h"
 #include "simd/level.h"
+#include "simd/stream.h"
 
 enum {
     ANY = 0, // in place of a constant count
@@ -68,9 +69,18 @@ KN_INLINE partial take_tap(body k, const kn_pixel_line *l, const window *w, spot
     const int64_t along = t * l->tap_stride;
     uvec value = load(k, row.src + along * bytes_of(k), w->lanes);
     if (routes(k))
-        value = vec_if_equal(load_indices(row.indices, k.method == KN_ROUTED_WIDE, along, w->lanes),
-                             w->place, value);
+        return (partial){
+            {value, (uvec)load_indices(row.indices, k.method == KN_ROUTED_WIDE, along, w->lanes)}};
     return one_tap(k, &l->meaning, value, row_place + splat_place(k, t * l->step));
+}
+
+KN_INLINE void add_tap(body k, const kn_pixel_line *l, const window *w, bool is_first,
+                       partial *total, partial tap, vec weight) {
+    if (routes(k))
+        total->parts[0] = (uvec)vec_add_if_equal(is_first, (vec)total->parts[0], (vec)tap.parts[0],
+                                                 (ivec)tap.parts[1], w->place);
+    else
+        add(k, &l->meaning, is_first, total, tap, weight);
 }
 
 KN_INLINE partial take_row(body k, const kn_pixel_line *l, const window *w, int fixed, spot row,
@@ -79,7 +89,7 @@ KN_INLINE partial take_row(body k, const kn_pixel_line *l, const window *w, int 
     vec probe = vec_zero(), before = probe;
     FOR_UP_TO (t, fixed == ANY ? 1 : fixed, MOST_FIXED) {
         const partial tap = take_tap(k, l, w, row, t, place);
-        add(k, &l->meaning, t == 0, &result, tap, w->weights[t]);
+        add_tap(k, l, w, t == 0, &result, tap, w->weights[t]);
         if (!has_probe(k))
             continue;
         // One operation probes two taps.
@@ -92,8 +102,8 @@ KN_INLINE partial take_row(body k, const kn_pixel_line *l, const window *w, int 
     const int64_t end = fixed == ANY ? w->count : 0;
     KN_NO_UNROLL
     for (int64_t t = 1; t < end; t++)
-        add(k, &l->meaning, false, &result, take_tap(k, l, w, row, t, place),
-            vec_splat(w->taps->weights[t * l->weight_step]));
+        add_tap(k, l, w, false, &result, take_tap(k, l, w, row, t, place),
+                vec_splat(w->taps->weights[t * l->weight_step]));
     return result;
 }
 
@@ -106,8 +116,8 @@ KN_INLINE bool blends(body k, int count) {
     return k.method == KN_WEIGHTED && count == 2;
 }
 
-KN_INLINE void store_places(body k, const kn_pixel_line *l, const window *w, int64_t channel,
-                            uvec places) {
+KN_INLINE void store_found(body k, const kn_pixel_line *l, const window *w, int64_t channel,
+                           uvec places) {
     const int64_t at = w->x * l->index_stride + channel;
     const int32_t first = w->rows ? (int32_t)w->taps->first + l->rows->place : -1;
     FOR_UP_TO (half, per_lane(k), 2) {
@@ -118,6 +128,10 @@ KN_INLINE void store_places(body k, const kn_pixel_line *l, const window *w, int
         if (lanes > 0)
             store_indices(l->indices, l->index_bytes, at + half * VEC_LANES, some + first, lanes);
     }
+}
+
+KN_INLINE bool can_stream(body k) {
+    return !k.is_partial && !widens(k) && k.method != KN_LOCATED && VEC_LANES > 4;
 }
 
 // Sums are taken from `sums` if that is given.
@@ -132,15 +146,18 @@ KN_INLINE void finish(body k, const kn_pixel_line *l, const window *w, int64_t c
             all[i] = sums ? sums[i] : sum_of(k, result.parts, i);
         value = encode_sums(k, &l->meaning, all, (float)(w->rows * w->count), w->factor);
     }
-    store(k, w->dst, value, w->lanes);
+    if (can_stream(k) && __builtin_expect(l->streams, false))
+        vec_stream(w->dst, (vec)value);
+    else
+        store(k, w->dst, value, w->lanes);
     if (has_probe(k))
         *probe += (vec)result.parts[2];
     if (k.method == KN_LOCATED && l->indices)
-        store_places(k, l, w, channel, result.parts[1]);
+        store_found(k, l, w, channel, result.parts[1]);
 }
 
 KN_INLINE window window_at(body k, const kn_pixel_line *l, int64_t x, int64_t length) {
-    const kn_taps *taps = l->taps + x;
+    const kn_taps *taps = l->taps + x * l->period;
     window w = {taps,
                 taps,
                 x,
@@ -208,7 +225,7 @@ KN_INLINE void blend(body k, const kn_pixel_line *l, window w, shape s,
             finish(k, l, &part, 0, result, NULL, NULL);
         }
         w.dst += l->dst_stride * bytes_of(k);
-    } while (++w.taps != w.end);
+    } while ((w.taps += l->period) != w.end);
 }
 
 KN_INLINE void do_vectors(body k, const kn_pixel_line *l, window w, shape s, spot first,
@@ -240,7 +257,7 @@ KN_INLINE void do_window(body k, const kn_pixel_line *l, window w, shape s, int6
     const spot first = moved(k, (spot){l->src, l->indices}, w.taps->first * l->src_stride);
     if (!blends(k, s.count) && (s.count != ANY || w.count))
         load_weights(k, l, &w, 0, s.count == ANY ? 1 : s.count);
-    w.place = (ivec){0} + (int32_t)(l->place + w.x);
+    w.place = (ivec){0} + (int32_t)(l->place + w.x * l->period);
     int64_t channel = 0;
     s.vectors = most_vectors(k, s);
     for (; s.vectors > 1 && channel <= length - s.vectors * w.lanes; channel += s.vectors * w.lanes)
@@ -257,10 +274,10 @@ KN_INLINE void do_window(body k, const kn_pixel_line *l, window w, shape s, int6
 
 KN_INLINE void do_run(body k, const kn_pixel_line *l, window w, shape s, int64_t pixels,
                       int64_t length, vec *probe) {
-    const kn_taps *const end = w.taps + pixels;
+    const kn_taps *const end = w.taps + pixels * l->period;
     for (w.end = w.taps; w.taps != end; w.taps = w.end) {
         int64_t outputs = 1;
-        while (++w.end != end && blends(k, s.count) && w.end->first == w.taps->first)
+        while ((w.end += l->period) != end && blends(k, s.count) && w.end->first == w.taps->first)
             outputs++;
         do_window(k, l, w, s, length, probe);
         w.x += outputs;
@@ -278,11 +295,14 @@ KN_INLINE unsigned fixed_counts(body k, int rows) {
         (k.is_partial && !VEC_PARTS_ARE_FREE))
         return needed;
     if (k.is_partial && !widens(k) && rows != ANY)
-        return 0;
+        return !is_quick || k.method == KN_LOCATED || routes(k) ? 0
+               : rows == 1                                      ? TWO | THREE | FOUR
+               : rows == 2                                      ? TWO
+                                                                : 0;
     // By rows.
     static const uint8_t quick[][4] = {
         [KN_LARGEST] = {TWO | THREE | FOUR | FIVE, TWO | THREE | FOUR | FIVE, TWO, TWO | THREE},
-        [KN_LOCATED] = {TWO | THREE, 0, TWO, THREE},
+        [KN_LOCATED] = {0, 0, TWO, TWO | THREE},
         [KN_AVERAGE] = {TWO | THREE | FOUR | FIVE, TWO | THREE | FOUR | FIVE, TWO, TWO | THREE},
         [KN_WEIGHTED] = {ONE | TWO | THREE | FOUR, ONE | TWO | THREE | FOUR | FIVE, ONE | TWO, 0},
         [KN_ROUTED] = {ONE | TWO | THREE, ONE | TWO, ONE | TWO, TWO | THREE},
@@ -299,8 +319,8 @@ KN_INLINE unsigned fixed_counts(body k, int rows) {
 // Returns where it stopped: at the end, or at a window that needs a function for ANY rows.
 KN_INLINE int64_t do_runs(body k, const kn_pixel_line *l, int rows, int64_t x, vec *probe) {
     while (x < l->pixels) {
-        const int64_t pixels = kn_min(l->taps[x].run, l->pixels - x);
-        const bool slides = is_flat(k, l) && l->taps[x].slides;
+        const int64_t pixels = kn_min(l->taps[x * l->period].run, l->pixels - x);
+        const bool slides = is_flat(k, l) && l->taps[x * l->period].slides;
         const int64_t length = slides ? pixels * l->channels : l->channels;
         const int64_t windows = slides ? 1 : pixels;
         const window w = window_at(k, l, x, length);

@@ -36,11 +36,13 @@ typedef struct kn_pixel_line {
     const char *src;
     char *dst, *indices;
     const kn_taps *taps;
+    int64_t period; // of the outputs that it takes, among taps and places
     const kn_tap_row *rows;
     int64_t pixels, channels, row_count;
     int64_t src_stride, tap_stride, dst_stride, index_stride, step, weight_step;
     int64_t place; // of the first output
     int index_bytes;
+    bool streams; // whether whole vectors, which must then be aligned, may go past the caches
     float divisor;
     kn_tap_meaning meaning;
     void *room; // for a deep function
@@ -50,12 +52,14 @@ typedef struct kn_pixel_line {
 // again with care.
 typedef bool kn_line_function(const kn_pixel_line *line);
 
-// Null where there is none.
+// For pixels of at least `lanes` channels, and for shorter ones. Null where there is none.
+typedef struct kn_line_pair {
+    kn_line_function *whole, *partial;
+} kn_line_pair;
+
 typedef struct kn_line_functions {
-    kn_line_function *whole,
-        *partial; // for pixels of at least `lanes` channels, and for shorter ones
-    kn_line_function
-        *deep; // reads wide windows in the order of memory, and keeps long sums accurate
+    kn_line_pair shallow;
+    kn_line_pair deep; // read wide windows in the order of memory, and keep long sums accurate
     int lanes;
     int granule; // of the channels of a shorter pixel
 } kn_line_functions;
@@ -63,6 +67,7 @@ typedef struct kn_line_functions {
 typedef struct kn_tap_pixels_table {
     kn_line_functions (*functions)(kn_pixel_method method, kilnn_type type);
     kn_line_function *compare_with_care;
+    void (*end_streams)(void); // after which other threads see what was streamed
 } kn_tap_pixels_table;
 
 KN_DECLARE_KERNELS(kn_tap_pixels)

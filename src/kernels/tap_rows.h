@@ -42,10 +42,12 @@ list_rows(kn_tap_kind kind, const kn_tap_block *b, int64_t plane, int64_t z, int
                       .divisor = deep.divisor * high.divisor};
 }
 
-// Whether a line past the block's first is best copied from the one before.
-static inline bool repeats_line(const kn_tap_block *b, int64_t y) {
-    return b->axes[1].taps[b->start[1] + y].repeats && b->kind == KN_TAP_SUM &&
-           b->dst_strides.axes[KN_TAP_WIDTH] == b->channels;
+// How many lines from this one on have the same values.
+static inline int64_t equal_lines(kn_tap_kind kind, const kn_tap_block *b, int64_t y) {
+    int64_t end = y + 1;
+    while (kind == KN_TAP_SUM && end < b->size[1] && b->axes[1].taps[b->start[1] + end].repeats)
+        end++;
+    return end - y;
 }
 
 // Each row of outputs, some planes at a time, for as long as that many are left.

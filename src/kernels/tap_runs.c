@@ -1,6 +1,7 @@
 // Taps with vectors along the taps, for wide windows. A vector holds a whole number of pixels, so
 // each lane stays with one channel, and the lanes are folded at the end.
 #include "kernels/tap_steps.h"
+#include "simd/level.h"
 
 enum {
     PLANES = 4
@@ -105,8 +106,7 @@ KN_INLINE void do_line(kn_tap_kind kind, const kn_tap_block *b, const chunking *
             else
                 store_lanes(to + p * b->dst_strides.plane, result.value, c->channels);
             if (kind == KN_TAP_ARGMAX)
-                store_indices(b->indices, b->index_bytes, at + p * b->index_strides.plane,
-                              result.place, c->channels);
+                store_places(b, at + p * b->index_strides.plane, result.place, c->channels);
         }
     }
 }
@@ -116,13 +116,21 @@ KN_INLINE void do_block(kn_tap_kind kind, const kn_tap_block *b) {
     const chunking c = {channels, VEC_LANES / channels, vec_lane_numbers() / channels};
     const chunking single = {1, VEC_LANES, vec_lane_numbers()};
     int64_t plane = 0;
-    if (channels == 1) {
+    if (channels == 1 && kind != KN_TAP_ARGMAX && !VEC_IS_PORTABLE) {
         FOR_LINES (b, plane, PLANES, z, y)
             do_line(kind, b, &single, start_line(kind, b, plane, z, y), PLANES);
     }
     FOR_LINES (b, plane, 1, z, y)
         do_line(kind, b, &c, start_line(kind, b, plane, z, y), 1);
 }
+
+// One function for each kind, since a compiler allocates registers badly in one that holds them
+// all.
+#define DEFINE_RUN(name, kind)                                              \
+    static __attribute__((noinline)) void name(const kn_tap_block *block) { \
+        const kn_tap_block copy = *block; /* which stores cannot change */  \
+        do_block(kind, &copy);                                              \
+    }
 
 DEFINE_RUN(run_sum, KN_TAP_SUM)
 DEFINE_RUN(run_max, KN_TAP_MAX)

@@ -28,8 +28,8 @@ KN_INLINE tap_result no_taps(kn_tap_kind kind, const kn_tap_block *b) {
     return (tap_result){vec_splat(is_sum(kind) ? b->zero : -INFINITY), (ivec){0} - 1};
 }
 
-// The kernels first take a line in haste, as if it held no NaN, and add up all they read in a
-// probe. If that shows a NaN, they do the line again with this, which takes twice as long.
+// The kernels first work in haste, as if there were no NaN, and mix all they read into a probe. If
+// that shows a NaN, they do the work again with this, which takes twice as long.
 //
 // Maxima take their taps last first, so that a tie goes to the newcomer, as even -inf must, and a
 // NaN keeps its place. The running maximum waits for no comparison, since those are slow.
@@ -111,12 +111,10 @@ KN_INLINE void store_indices(char *indices, int bytes, int64_t offset, ivec plac
     }
 }
 
-// One function for each kind, since a compiler allocates registers badly in one that holds them
-// all.
-#define DEFINE_RUN(name, kind)                                              \
-    static __attribute__((noinline)) void name(const kn_tap_block *block) { \
-        const kn_tap_block copy = *block; /* which stores cannot change */  \
-        do_block(kind, &copy);                                              \
-    }
+// Out of line, since it is long and follows much other work.
+static __attribute__((noinline, unused)) void store_places(const kn_tap_block *b, int64_t offset,
+                                                           ivec places, int count) {
+    store_indices(b->indices, b->index_bytes, offset, places, count);
+}
 
 #endif

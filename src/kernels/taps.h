@@ -26,7 +26,7 @@ typedef struct kn_taps {
     int64_t first, count;
     const float *weights;
     float divisor;
-    uint16_t run; // of outputs from here on with the same count and divisor
+    uint16_t run; // of outputs from here on, a period apart, with the same count and divisor
     bool slides;  // they also have the same weights, and each starts one input further
     bool repeats; // the output before has the very same taps
 } kn_taps;
@@ -34,6 +34,7 @@ typedef struct kn_taps {
 typedef struct kn_tap_axis {
     const kn_taps *taps;       // by output
     int64_t step, weight_step; // from one tap to the next
+    int64_t period;            // of its runs
     int64_t pitch;             // of the places that indices count
 } kn_tap_axis;
 
@@ -53,6 +54,7 @@ typedef struct kn_pick {
     };
 } kn_pick;
 
+// Up to a vector; or, if it is wide, the first and the last vector of `count` elements.
 typedef struct kn_piece {
     int64_t offset;
     int count;
@@ -61,6 +63,7 @@ typedef struct kn_piece {
 
 typedef struct kn_pick_vector {
     const kn_piece *pieces, *pieces_end;
+    int outputs; // fewer than a vector, if that saves a piece
     float divisors[KN_MOST_LANES];
 } kn_pick_vector;
 
@@ -89,6 +92,7 @@ typedef struct kn_tap_block {
     kn_tap_strides src_strides, dst_strides, index_strides;
     kn_tap_row *rows;              // room for those of any output
     const kn_pick_vector *vectors; // for kn_tap_picks
+    bool has_wide_pieces;
 } kn_tap_block;
 
 typedef struct kn_tap_table {

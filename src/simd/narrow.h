@@ -54,13 +54,15 @@ KN_INLINE uvec vec_if_above_u16(uvec a, uvec b, uvec if_so, uvec if_not) {
 #endif
 }
 
-// a == b ? value : 0
-KN_INLINE uvec vec_if_equal(ivec a, ivec b, uvec value) {
+// sum + (a == b ? value : 0), where the sum may be left out.
+KN_INLINE vec vec_add_if_equal(bool is_first, vec sum, vec value, ivec a, ivec b) {
 #if VEC_LANES == 16
-    return (uvec)_mm512_maskz_mov_epi32(_mm512_cmpeq_epi32_mask((__m512i)a, (__m512i)b),
-                                        (__m512i)value);
+    const __mmask16 are_equal = _mm512_cmpeq_epi32_mask((__m512i)b, (__m512i)a);
+    return is_first ? _mm512_maskz_mov_ps(are_equal, value)
+                    : _mm512_mask_add_ps(sum, are_equal, sum, value);
 #else
-    return value & (uvec)(a == b);
+    const vec term = (vec)((ivec)value & (a == b));
+    return is_first ? term : sum + term;
 #endif
 }
 

@@ -1,6 +1,7 @@
 // Windows are summed one axis at a time. The first is summed straight from the operands, with fewer
-// taps near its ends, unless it is the innermost axis. Any others are padded: a tile's sums go into
-// a frame that has room for their windows, and zeros outside src.
+// taps near its ends, or with masks if it is the innermost axis and the kernels allow that. Any
+// others are padded: a tile's sums go into a frame that has room for their windows, and zeros
+// outside src.
 //
 // The gradient is a second pass of the same form, over the mirrored window:
 //   src_grad = dst_grad * factor - 2 * alpha * beta / n * src * (the sum of dst_grad * ratio).

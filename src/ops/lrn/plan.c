@@ -48,6 +48,12 @@ static void choose_access(kn_lrn_plan *plan) {
             plan->direct_axis = axis;
         else if (kn_lrn_reach(plan, axis))
             plan->last_padded_axis = axis;
+    if (plan->direct_axis < 0 && plan->last_padded_axis == inner && !plan->is_backward &&
+        plan->shape[inner] < INT32_MAX / 2 &&
+        kn_lrn_kernels()->goes_along(&plan->forward.constants, kn_lrn_reach(plan, inner))) {
+        plan->direct_axis = inner;
+        plan->last_padded_axis = -1;
+    }
     for (int slot = 0; slot < KN_LRN_OPERANDS; slot++)
         plan->is_buffered[slot] = has(plan, slot)
                                       ? plan->strides[slot][inner] != 1 ||
@@ -104,12 +110,9 @@ static void reserve_buffers(kn_lrn_plan *plan) {
 
 static void set_constants(kn_lrn_plan *plan, const kilnn_lrn_window *window) {
     const double n = pow((double)window->size, window->within_channel ? plan->rank - 2 : 1);
-    int64_t sizes[KILNN_MAX_RANK];
-    const int64_t tile = kn_tiling_largest(&plan->tiling, sizes);
     plan->forward.constants = plan->backward.constants =
         (kn_lrn_rows){.saves = plan->recomputes || has(plan, KN_LRN_FACTOR),
                       .taps = 1,
-                      .ahead = tile * (int64_t)sizeof(float),
                       .alpha = (float)(window->alpha / n),
                       .beta = window->beta,
                       .k = window->k};
@@ -120,10 +123,13 @@ static void plan_work(kn_lrn_plan *plan, const kilnn_lrn_window *window) {
     plan->is_backward = has(plan, KN_LRN_GRAD);
     plan->recomputes = plan->is_backward && !has(plan, KN_LRN_FACTOR);
     order_axes(plan, window);
+    set_constants(plan, window);
     choose_access(plan);
     choose_tiles(plan);
     reserve_buffers(plan);
-    set_constants(plan, window);
+    int64_t sizes[KILNN_MAX_RANK];
+    plan->forward.constants.ahead =
+        kn_tiling_largest(&plan->tiling, sizes) * (int64_t)sizeof(float);
     plan->base.kernel = window->within_channel ? "within" : "across";
     plan->base.cycles = (1 + plan->recomputes) * (double)kn_volume(plan->rank, plan->shape);
     plan->base.run = kn_lrn_run;

@@ -78,7 +78,8 @@ static bool advance(const kn_box *box, int axis, int64_t *index) {
 static void apply(const walk *w, kn_lrn_rows *rows, const kn_box *box, int window_axis) {
     static const int64_t adjacent[KN_LRN_ARRAYS] = {1, 1, 1, 1, 1, 1};
     int axis = w->plan->rank - 1;
-    rows->count = take_axes(w, box, adjacent, &axis);
+    rows->count =
+        rows->step == KN_LRN_ALONG ? box->size[axis--] : take_axes(w, box, adjacent, &axis);
     for (int i = 0; i < KN_LRN_ARRAYS; i++) {
         rows->row_steps[i] = axis < 0 ? 0 : w->views[i].strides[axis];
         rows->tap_steps[i] = window_axis < 0 ? 0 : w->views[i].strides[window_axis];
@@ -96,6 +97,15 @@ static void apply(const walk *w, kn_lrn_rows *rows, const kn_box *box, int windo
 static void sum_direct_axis(const walk *w, const kn_lrn_pass *pass, kn_lrn_rows *rows, kn_box box) {
     const int axis = w->plan->direct_axis;
     if (axis < 0) {
+        apply(w, rows, &box, axis);
+        return;
+    }
+    if (axis == w->plan->rank - 1) {
+        rows->step = KN_LRN_ALONG;
+        rows->before = pass->before[axis];
+        rows->taps = kn_lrn_reach(w->plan, axis) + 1;
+        rows->start = (int32_t)box.start[axis];
+        rows->length = (int32_t)w->plan->shape[axis];
         apply(w, rows, &box, axis);
         return;
     }

@@ -17,7 +17,7 @@ static bool suits_routing(const kilnn_pool_backward_args *args, const kn_geometr
         return false;
     const int64_t lanes = kn_tap_picks()->lanes;
     double taps = (double)kn_tap_count(g) * kn_output_pixels(g) / kn_input_pixels(g);
-    return g->groups >= 4 && taps <= 2 * (double)kn_min(lanes, g->groups);
+    return g->groups >= 4 && taps <= 4 + (double)kn_min(lanes, g->groups);
 }
 
 // Whether a channel is small, and its rows follow each other in memory.

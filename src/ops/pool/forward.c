@@ -2,26 +2,33 @@
 #include "ops/shared/tail.h"
 
 enum {
-    LARGE_WINDOW = 1024
+    LARGE_WINDOW = 1024,
+    MANY_CHANNELS = 256,  // which threads can share instead
+    SMALL_IMAGE = 1 << 19 // elements
 };
 
 static bool is_plain_float(const kilnn_tensor *tensor) {
     return kn_is_in(tensor->type, KN_FLOATS) && !kn_is_scaled(tensor);
 }
 
-// 16-bit floats are compared many times faster as they lie.
-static bool has_narrow_maxima(const kilnn_pool_args *args) {
-    return args->kind == KILNN_POOL_MAX && args->src.type != KILNN_F32 &&
-           args->dst.type == args->src.type && args->src.strides[1] == 1 &&
-           args->dst.strides[1] == 1 &&
-           kn_takes_pixels(KN_LARGEST, args->src.type, args->src.shape[1]);
+// Taps along the channels are the faster on one thread, and for 16-bit maxima many times so.
+static bool suits_pixels(const kilnn_pool_args *args) {
+    const kilnn_tensor *src = &args->src;
+    const bool is_max = args->kind == KILNN_POOL_MAX;
+    if (args->dst.type != src->type || src->strides[1] != 1 || args->dst.strides[1] != 1 ||
+        src->shape[1] < KN_MOST_LANES ||
+        !kn_takes_pixels(is_max ? KN_LARGEST : KN_AVERAGE, src->type, src->shape[1]))
+        return false;
+    return (is_max && src->type != KILNN_F32) || src->shape[1] >= MANY_CHANNELS ||
+           (src->shape[1] >= MANY_CHANNELS / 4 &&
+            kn_volume(src->rank - 1, src->shape + 1) <= SMALL_IMAGE);
 }
 
 // A reduction can share one large window between threads.
 static bool suits_reduction(const kilnn_pool_args *args, const kn_pool_windows *windows) {
     return kn_pool_is_global(windows) && !args->divisor && !args->post.count &&
            !kn_is_given(&args->indices) && is_plain_float(&args->src) &&
-           is_plain_float(&args->dst) && !has_narrow_maxima(args) &&
+           is_plain_float(&args->dst) && !suits_pixels(args) &&
            kn_volume(args->src.rank - 2, args->src.shape + 2) >= LARGE_WINDOW;
 }
 

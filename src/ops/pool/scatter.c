@@ -48,34 +48,50 @@ static int64_t offset_of_place(const scatter_plan *plan, int64_t place) {
     return offset;
 }
 
-// Inlined so that the tests of `is_wide` and `is_flat` leave the loop.
+// Inlined so that the tests of `is_wide` and `is_flat` leave the loop, as do constant strides.
 static inline __attribute__((always_inline)) void scatter_row(const scatter_plan *plan, channel row,
+                                                              kn_loop loop, int64_t stride,
                                                               bool is_wide, bool is_flat) {
-    const kn_loop loop = plan->outputs.loops[0];
-    const int64_t places = plan->places, stride = plan->place_stride;
+    const int64_t places = plan->places;
+#pragma GCC unroll 2
     for (int64_t i = 0; i < loop.size; i++) {
         int64_t at = i * loop.stride[INDICES];
         int64_t place =
             is_wide ? ((const int64_t *)row.indices)[at] : ((const int32_t *)row.indices)[at];
         if ((uint64_t)place < (uint64_t)places)
-            row.src_grad[is_flat ? place * stride : offset_of_place(plan, place)] +=
-                row.dst_grad[i * loop.stride[DST_GRAD]];
+            row.src_grad[(is_flat ? place * stride : offset_of_place(plan, place)) +
+                         i * loop.stride[SRC_GRAD]] += row.dst_grad[i * loop.stride[DST_GRAD]];
     }
 }
 
-static void scatter_channel(const scatter_plan *plan, channel c, int64_t index_bytes) {
+static inline __attribute__((always_inline)) void
+scatter_flat_row(const scatter_plan *plan, channel row, kn_loop loop, bool is_wide) {
+    const bool is_dense = loop.stride[DST_GRAD] == 1 && loop.stride[INDICES] == 1;
+    if (is_dense && loop.stride[SRC_GRAD] == 1)
+        scatter_row(plan, row, (kn_loop){loop.size, {1, 1, 1}}, plan->place_stride, is_wide, true);
+    else if (is_dense && plan->place_stride == 1)
+        scatter_row(plan, row, (kn_loop){loop.size, {1, 1, 0}}, 1, is_wide, true);
+    else
+        scatter_row(plan, row, loop, plan->place_stride, is_wide, true);
+}
+
+// Several channels are taken in the innermost loop, and must then be adjacent.
+static void scatter_channels(const scatter_plan *plan, channel c, int64_t count,
+                             int64_t index_bytes) {
+    const int outer = count == 1;
+    const kn_loop loop = outer ? plan->outputs.loops[0] : (kn_loop){count, {1, 1, 1}};
     kn_cursor at;
-    kn_cursor_seek(&at, &plan->outputs, 1, 0);
+    kn_cursor_seek(&at, &plan->outputs, outer, 0);
     do {
         channel row = {c.dst_grad + at.offset[DST_GRAD],
                        c.indices + at.offset[INDICES] * index_bytes, c.src_grad};
         if (!plan->is_flat)
-            scatter_row(plan, row, index_bytes == 8, false);
+            scatter_row(plan, row, loop, 0, index_bytes == 8, false);
         else if (index_bytes == 8)
-            scatter_row(plan, row, true, true);
+            scatter_flat_row(plan, row, loop, true);
         else
-            scatter_row(plan, row, false, true);
-    } while (kn_cursor_next(&at, &plan->outputs, 1));
+            scatter_flat_row(plan, row, loop, false);
+    } while (kn_cursor_next(&at, &plan->outputs, outer));
 }
 
 // Some channels of one image.
@@ -109,12 +125,16 @@ static void add_gradients(const slab *s, float *sums) {
     if (a[DST_GRAD].is_copied)
         move_slab(s, DST_GRAD, terms, a[DST_GRAD].strides, in_tensor(s, DST_GRAD),
                   a[DST_GRAD].tensor_strides);
-    for (int64_t c = 0; c < s->count; c++)
-        scatter_channel(s->plan,
-                        (channel){kn_coded_at(terms, c * a[DST_GRAD].strides[KN_CHANNEL]).data,
-                                  kn_coded_at(indices, c * a[INDICES].strides[KN_CHANNEL]).data,
-                                  sums + c * a[SRC_GRAD].strides[KN_CHANNEL]},
-                        kn_type_bytes(indices.coding.type));
+    bool are_adjacent = s->count >= LINE_FLOATS / 2;
+    for (int slot = 0; slot <= SRC_GRAD; slot++)
+        are_adjacent &= a[slot].strides[KN_CHANNEL] == 1;
+    const int64_t together = are_adjacent ? s->count : 1;
+    for (int64_t c = 0; c < s->count; c += together)
+        scatter_channels(s->plan,
+                         (channel){kn_coded_at(terms, c * a[DST_GRAD].strides[KN_CHANNEL]).data,
+                                   kn_coded_at(indices, c * a[INDICES].strides[KN_CHANNEL]).data,
+                                   sums + c * a[SRC_GRAD].strides[KN_CHANNEL]},
+                         together, kn_type_bytes(indices.coding.type));
 }
 
 static void task(const kn_task_range *range, const void *context) {
@@ -178,7 +198,7 @@ static void choose_slabs(scatter_plan *plan) {
     const access *result = &plan->operands[SRC_GRAD];
     // Threads must not share the cache lines of a channels-last tensor.
     plan->slab = kn_is_channels_last(result->tensor_strides)
-                     ? LINE_FLOATS
+                     ? LINE_FLOATS * kn_clamp(result->sizes[KN_CHANNEL] / (4 * LINE_FLOATS), 1, 4)
                      : kn_ceil_div(SLAB_FLOATS, plan->places);
     for (access *a = plan->operands; a <= result; a++)
         if (a->is_copied)

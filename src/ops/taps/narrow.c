@@ -102,7 +102,8 @@ bool kn_try_narrow_kernel(const kn_run *run, const kn_tap_codings *codings) {
         return false;
     job work = {.codings = codings};
     const int64_t channels = plan->sizes[KN_CHANNEL];
-    const int64_t granule = channels % CHANNEL_GRANULE ? channels : CHANNEL_GRANULE;
+    const int64_t granule =
+        channels % CHANNEL_GRANULE % plan->narrow.line.granule ? channels : CHANNEL_GRANULE;
     for (int a = 0; a < KN_IMAGE_AXES; a++)
         kn_tiling_add(&work.tiling, plan->sizes[a], a == KN_CHANNEL ? granule : 1);
     kn_tiling_balance(&work.tiling, 1, run->threads);

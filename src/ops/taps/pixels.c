@@ -42,9 +42,14 @@ static bool suits_shared_columns(const kn_tap_plan *plan, int64_t rows, int64_t 
         end = first + at->count;
         columns += at->count;
     }
-    const double vectors = (double)kn_ceil_div(pixel_bytes, 4 * (int64_t)kn_tap_picks()->lanes);
-    const double saved = (double)(rows - 1) * (double)columns - (double)(rows + 2) * (double)end;
-    return plan->block.axes[KN_TAP_WIDTH].step == 1 && saved * vectors > CALL_LOADS &&
+    const int64_t vector = 4 * (int64_t)kn_tap_picks()->lanes;
+    // Loads that straddle cache lines take two turns. On the way down, no lane is wasted.
+    const double load = pixel_bytes % vector ? 1 + (double)vector / KN_CACHE_LINE : 1;
+    const double saved =
+        (double)(rows - 1) * (double)columns * load * (double)kn_ceil_div(pixel_bytes, vector) -
+        ((double)rows * load + 2) * (double)end * (double)pixel_bytes / (double)vector;
+    return plan->block.axes[KN_TAP_WIDTH].step == 1 && plan->block.axes[KN_TAP_WIDTH].period == 1 &&
+           saved > CALL_LOADS &&
            plan->most_taps[KN_TAP_WIDTH] * kn_min(pixel_bytes, KN_TAP_SLICE) <= KN_TAP_ROOM;
 }
 
@@ -66,7 +71,7 @@ static kn_window_order order_of(const kn_tap_plan *plan, kilnn_type type, int64_
 
 bool kn_takes_pixels(kn_pixel_method method, kilnn_type type, int64_t channels) {
     const kn_line_functions all = kn_tap_pixels()->functions(method, type);
-    return all.whole && (channels >= all.lanes || channels % all.granule == 0);
+    return all.shallow.whole && (channels >= all.lanes || channels % all.granule == 0);
 }
 
 bool kn_choose_pixel_kernels(const kn_tap_plan *plan, kilnn_type type, int64_t channels,
@@ -79,5 +84,5 @@ bool kn_choose_pixel_kernels(const kn_tap_plan *plan, kilnn_type type, int64_t c
     if (kernels->order == KN_BY_COLUMNS)
         kernels->columns =
             kn_tap_pixels()->functions(method == KN_AVERAGE ? KN_WEIGHTED : method, type);
-    return kernels->order != KN_BY_ROWS || kernels->line.deep;
+    return kernels->order != KN_BY_ROWS || kernels->line.deep.whole;
 }

@@ -37,9 +37,8 @@ static kn_tap_meaning meaning_of(kn_pixel_method method, const kn_tap_codings *c
 }
 
 static void run_line(const kn_line_functions *functions, bool is_deep, const kn_pixel_line *l) {
-    kn_line_function *const shallow =
-        l->channels < functions->lanes ? functions->partial : functions->whole;
-    if ((is_deep ? functions->deep : shallow)(l))
+    const kn_line_pair *pair = is_deep ? &functions->deep : &functions->shallow;
+    if ((l->channels < functions->lanes ? pair->partial : pair->whole)(l))
         kn_tap_pixels()->compare_with_care(l);
 }
 
@@ -49,6 +48,7 @@ static void start_passes(const walk *w, passes *p) {
     p->down = p->across = w->line;
     p->down.taps = &p->column;
     p->down.pixels = 1;
+    p->down.streams = false;
     p->down.tap_stride = height->step * w->block->src_strides.axes[1];
     p->down.weight_step = height->weight_step;
     p->across.rows = &only_row;
@@ -104,9 +104,8 @@ static void run_slice(const walk *w, passes *p, int64_t channel) {
     }
 }
 
-static void run_passes(const walk *w, passes *p, int64_t z, int64_t y) {
+static void run_passes(const walk *w, passes *p) {
     const int64_t channels = w->line.channels, most = KN_TAP_SLICE >> w->bytes / 2;
-    list_columns(w, p, z, y);
     for (int64_t channel = 0; channel < channels; channel += most) {
         p->across.channels =
             kn_clamp(channels - channel, kn_min(w->kernels->line.lanes, channels), most);
@@ -114,7 +113,7 @@ static void run_passes(const walk *w, passes *p, int64_t z, int64_t y) {
     }
 }
 
-static void run_windows(walk *w, int64_t plane, int64_t z, int64_t y) {
+static void list_windows(walk *w, int64_t plane, int64_t z, int64_t y) {
     const kn_tap_block *b = w->block;
     const tap_line line = list_rows(b->kind, b, plane, z, y);
     if (b->indices)
@@ -122,28 +121,64 @@ static void run_windows(walk *w, int64_t plane, int64_t z, int64_t y) {
     w->line.row_count = line.rows;
     w->line.divisor = line.divisor;
     w->line.place = line.place + b->start[KN_TAP_WIDTH];
-    run_line(&w->kernels->line, w->kernels->order == KN_BY_ROWS, &w->line);
+}
+
+static void run_phases(walk *w) {
+    kn_pixel_line *l = &w->line;
+    const int64_t pixels = l->pixels, stride = l->dst_stride, phases = kn_min(l->period, pixels);
+    l->dst_stride *= l->period;
+    for (int64_t phase = 0; phase < phases; phase++) {
+        l->pixels = kn_ceil_div(pixels - phase, l->period);
+        run_line(&w->kernels->line, w->kernels->order == KN_BY_ROWS, l);
+        l->taps++;
+        l->place++;
+        l->dst += stride * w->bytes;
+    }
+    l->taps -= phases;
+    l->dst -= phases * stride * w->bytes;
+    l->dst_stride = stride;
+    l->pixels = pixels;
+}
+
+static void do_lines(walk *w, passes *p, int64_t copies) {
+    kn_pixel_line *l = &w->line;
+    if (p)
+        run_passes(w, p);
+    else if (l->period > 1)
+        run_phases(w);
+    else
+        run_line(&w->kernels->line, w->kernels->order == KN_BY_ROWS, l);
+    for (int64_t i = 1; i < copies; i++)
+        memcpy(l->dst + i * w->block->dst_strides.axes[1] * w->bytes, l->dst,
+               (size_t)(l->pixels * l->channels * w->bytes));
+}
+
+static bool has_whole_cache_lines(const walk *w) {
+    const kn_tap_strides *strides = &w->block->dst_strides;
+    const int64_t all = strides->plane | strides->axes[0] | strides->axes[1] | strides->axes[2] |
+                        w->block->channels;
+    return ((uintptr_t)w->block->dst_bytes | (uintptr_t)(all * w->bytes)) % KN_CACHE_LINE == 0;
 }
 
 static void run_lines(walk *w) {
     const kn_tap_block *b = w->block;
     kn_pixel_line *l = &w->line;
-    passes p;
-    const bool has_passes = w->kernels->order == KN_BY_COLUMNS;
-    if (has_passes)
-        start_passes(w, &p);
+    const bool may_copy = l->dst_stride == l->channels && !l->streams;
+    passes both, *p = w->kernels->order == KN_BY_COLUMNS ? &both : NULL;
+    if (p)
+        start_passes(w, p);
     int64_t plane = 0;
     FOR_LINES (b, plane, 1, z, y) {
         l->src = b->src_bytes + plane * b->src_strides.plane * w->bytes;
         l->dst = b->dst_bytes +
                  (plane * b->dst_strides.plane + line_offset(&b->dst_strides, z, y)) * w->bytes;
-        if (y > 0 && repeats_line(b, y))
-            memcpy(l->dst, l->dst - b->dst_strides.axes[1] * w->bytes,
-                   (size_t)(l->pixels * l->channels * w->bytes));
-        else if (has_passes)
-            run_passes(w, &p, z, y);
+        if (p)
+            list_columns(w, p, z, y);
         else
-            run_windows(w, plane, z, y);
+            list_windows(w, plane, z, y);
+        const int64_t copies = may_copy ? equal_lines(b->kind, b, y) : 1;
+        do_lines(w, p, copies);
+        y += copies - 1;
     }
 }
 
@@ -163,9 +198,15 @@ void kn_run_pixels(const kn_tap_plan *plan, const kn_tap_block *b, const kn_tap_
                .dst_stride = b->dst_strides.axes[KN_TAP_WIDTH],
                .index_stride = b->index_strides.axes[KN_TAP_WIDTH],
                .step = width->step,
+               .period = width->period,
                .weight_step = width->weight_step,
                .index_bytes = b->index_bytes,
                .meaning = meaning_of(plan->pixel_method, codings),
                .room = scratch + plan->room_at}};
+    // A tile in scratch space is not the result.
+    w.line.streams = plan->streams && (type != KILNN_F32 || !plan->values.is_staged) &&
+                     has_whole_cache_lines(&w);
     run_lines(&w);
+    if (w.line.streams)
+        kn_tap_pixels()->end_streams();
 }

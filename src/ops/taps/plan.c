@@ -8,6 +8,9 @@ enum {
     STRIP_TAPS = 4096,
     STRIP_PIXELS = 1024,
     TILE_FLOATS = 8192,
+    L1_FLOATS = 4096,
+    LAST_CACHE_BYTES = 24 << 20, // what one call can count on
+    LISTING_LINES = 3,
     SPAN_FLOATS = 32768, // about what a tile converts, unless one window has more
     CHANNEL_GRANULE = 128,
     STAGED_CHANNELS = 32
@@ -33,7 +36,10 @@ static bool suits_staged_source(const kn_tap_plan *plan) {
 }
 
 static void stage_source(kn_tap_plan *plan) {
-    int64_t floats = STAGED_CHANNELS;
+    const int64_t pixels = kn_max(kn_volume(KN_TAP_AXES, plan->source.sizes + KN_DEPTH),
+                                  kn_volume(KN_TAP_AXES, plan->sizes + KN_DEPTH));
+    int64_t floats = kn_min(kn_clamp(L1_FLOATS / pixels / STAGED_CHANNELS, 1, 4) * STAGED_CHANNELS,
+                            kn_round_up(plan->sizes[KN_CHANNEL], KN_MOST_LANES));
     plan->source.copy = KN_TRANSPOSED_IMAGES;
     plan->src_strides[KN_CHANNEL] = 1;
     for (int a = KN_WIDTH; a >= KN_BATCH; floats *= plan->source.sizes[a--])
@@ -90,6 +96,24 @@ static bool is_interleaved(const kn_tap_plan *plan) {
     return !is_one_pixel || kn_is_channels_last(plan->values.strides);
 }
 
+// For pixels of a few channels.
+static bool picks_beat_pixels(const kn_tap_plan *plan, int64_t channels) {
+    const int64_t lanes = kn_tap_picks()->lanes, taps = plan->most_taps[KN_TAP_WIDTH];
+    const int64_t outputs = plan->sizes[KN_WIDTH];
+    const kn_taps *middle = plan->block.axes[KN_TAP_WIDTH].taps + outputs / 2;
+    // Listing the picks takes as long as a few lines, and sliding windows fill their vectors
+    // anyway.
+    if (plan->sizes[KN_DEPTH] * plan->sizes[KN_HEIGHT] < LISTING_LINES ||
+        (middle->slides && plan->src_strides[KN_WIDTH] == channels))
+        return false;
+    const kilnn_type type = kn_plan_tensor(&plan->base, KN_TAP_FROM)->type;
+    if (type != KILNN_F32 && plan->block.kind == KN_TAP_MAX &&
+        kn_takes_pixels(KN_LARGEST, type, channels))
+        return false;
+    // Each pick of a wide window serves few lanes.
+    return taps * channels <= lanes || outputs > plan->input_width;
+}
+
 static kn_tap_method choose_method(const kn_tap_plan *plan, int64_t channels) {
     const kn_tap_axis *width = &plan->block.axes[KN_TAP_WIDTH];
     const int64_t lanes = kn_tap_picks()->lanes, taps = plan->most_taps[KN_TAP_WIDTH];
@@ -104,9 +128,8 @@ static kn_tap_method choose_method(const kn_tap_plan *plan, int64_t channels) {
         taps >= lanes || taps * channels >= 2 * lanes || 2 * plan->sizes[KN_WIDTH] < taps;
     if (has_runs && (!can_pick || is_wide))
         return KN_ALONG_TAPS;
-    // Each pick of a wide window serves few lanes.
-    return can_pick && (channels == 1 || 2 * taps * channels <= 3 * lanes) ? KN_ALONG_OUTPUTS
-                                                                           : KN_ALONG_CHANNELS;
+    return can_pick && (channels == 1 || picks_beat_pixels(plan, channels)) ? KN_ALONG_OUTPUTS
+                                                                            : KN_ALONG_CHANNELS;
 }
 
 static bool suits_kernel(const kn_tap_plan *plan, const int64_t *strides, int64_t channels) {
@@ -121,7 +144,8 @@ static int64_t channel_granule(const kn_tap_plan *plan) {
     if (room < (plan->is_interleaved ? CHANNEL_GRANULE : 16))
         return plan->is_interleaved ? kn_min(channels, KN_MOST_LANES) : 1;
     if (plan->is_interleaved)
-        return kn_min(channels, takes_whole_images(plan) ? STAGED_CHANNELS : CHANNEL_GRANULE);
+        return kn_min(channels,
+                      takes_whole_images(plan) ? plan->src_strides[KN_WIDTH] : CHANNEL_GRANULE);
     // A transposition wants whole vectors of channels, and kernels take four planes at once.
     if (kn_is_channels_last(plan->values.strides))
         return kn_min(channels, 16);
@@ -154,12 +178,24 @@ static void cut_up(kn_tap_plan *plan, int64_t channels) {
         kn_tiling_limit(&plan->tiling, kn_max(outputs / (plan->strip * granule), 1), NULL);
 }
 
+static double bytes_of(const kn_tap_plan *plan, int slot) {
+    const kilnn_tensor *tensor = kn_plan_tensor(&plan->base, slot);
+    return (double)kn_element_count(tensor) * (double)kn_type_bytes(tensor->type);
+}
+
+static bool suits_streaming(const kn_tap_plan *plan) {
+    const double written = bytes_of(plan, KN_TAP_TO);
+    return written >= LAST_CACHE_BYTES / 8.0 &&
+           written + bytes_of(plan, KN_TAP_FROM) >= LAST_CACHE_BYTES;
+}
+
 static void reserve_scratch(kn_tap_plan *plan) {
     int64_t *bytes = &plan->base.thread_bytes, sizes[KN_PLACE_AXES];
     const int64_t elements = kn_tiling_largest(&plan->tiling, sizes) * plan->strip;
     plan->rows_at = kn_reserve(bytes, plan->most_taps[0] * plan->most_taps[1], sizeof(kn_tap_row));
     if (plan->floats.order != KN_BY_WINDOWS || plan->narrow.order != KN_BY_WINDOWS)
         plan->room_at = kn_reserve(bytes, KN_TAP_ROOM, 1);
+    plan->streams = suits_streaming(plan);
     if (plan->method == KN_ALONG_OUTPUTS)
         kn_reserve_picks(plan);
     if (plan->source.copy == KN_CONVERTED_SPANS)

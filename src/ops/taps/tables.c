@@ -2,7 +2,8 @@
 #include "ops/taps/plan.h"
 
 enum {
-    LEAST_SLIDE = 4 // outputs; shorter ones would only cut up runs
+    SHORT_PIXEL = 128, // channels
+    LEAST_SLIDE = 4    // outputs; shorter ones would only cut up runs
 };
 
 static const float one = 1;
@@ -97,22 +98,34 @@ static bool have_same_weights(const kn_taps *a, const kn_taps *b, int64_t step) 
     return true;
 }
 
-static void find_runs(kn_taps *taps, int64_t count, int64_t weight_step) {
-    taps[count - 1].run = 1;
-    for (int64_t i = count - 2, slide = 1; i >= 0; i--) {
-        kn_taps *here = taps + i, *next = here + 1;
+static void find_runs(kn_taps *taps, int64_t count, const kn_tap_axis *axis) {
+    for (int64_t i = count - 1, slide = 1; i >= 0; i--) {
+        kn_taps *here = taps + i;
+        here->run = 1;
+        if (i + axis->period >= count)
+            continue;
+        kn_taps *next = here + axis->period;
         const bool is_alike =
             here->count == next->count && here->divisor == next->divisor && next->run < UINT16_MAX;
         const int64_t shift = next->first - here->first;
-        const bool is_shifted =
-            is_alike && (shift == 0 || shift == 1) && have_same_weights(here, next, weight_step);
+        const bool is_shifted = is_alike && axis->period == 1 && (shift == 0 || shift == 1) &&
+                                have_same_weights(here, next, axis->weight_step);
         slide = is_shifted && shift == 1 ? slide + 1 : 1;
         next->repeats = is_shifted && shift == 0;
         here->slides = slide >= LEAST_SLIDE;
-        here->run = (uint16_t)(here->slides                ? slide
-                               : is_alike && !next->slides ? next->run + 1
-                                                           : 1);
+        if (here->slides || (is_alike && !next->slides))
+            here->run = (uint16_t)(here->slides ? slide : next->run + 1);
     }
+}
+
+// In the gradient of strided windows the count of taps comes round with the stride. If pixels are
+// short, it pays to take them a phase at a time.
+static int64_t period_of(const kn_tap_plan *plan, const kn_tap_problem *problem) {
+    const kn_axis *width = &problem->geometry->axes[KN_WIDTH];
+    return problem->is_backward && !problem->is_weighted && width->kernel % width->stride &&
+                   width->input >= 3 * width->stride && plan->sizes[KN_CHANNEL] <= SHORT_PIXEL
+               ? width->stride
+               : 1;
 }
 
 kn_tap_span kn_span_read(const kn_tap_plan *plan, int axis, int64_t first, int64_t count) {
@@ -127,8 +140,8 @@ kn_tap_span kn_span_read(const kn_tap_plan *plan, int axis, int64_t first, int64
     span.start = kn_min(span.start, span.end);
     // Vectors along a row may take in its other inputs.
     if (axis == KN_TAP_WIDTH && plan->method != KN_ALONG_CHANNELS)
-        span = (kn_tap_span){kn_max(span.start - KN_MOST_LANES, 0),
-                             kn_min(span.end + KN_MOST_LANES, plan->input_width)};
+        span = (kn_tap_span){kn_max(span.start - 2 * KN_MOST_LANES, 0),
+                             kn_min(span.end + 2 * KN_MOST_LANES, plan->input_width)};
     return span;
 }
 
@@ -141,7 +154,7 @@ void kn_fill_tap_tables(kn_tap_plan *plan, const kn_tap_problem *problem) {
     for (int axis = KN_TAP_WIDTH; axis >= 0; axis--) {
         const kn_axis *sizes = &problem->geometry->axes[KN_DEPTH + axis];
         kn_tap_axis *to = &plan->block.axes[axis];
-        *to = (kn_tap_axis){taps[axis], sizes->dilation, problem->is_weighted, pitch};
+        *to = (kn_tap_axis){taps[axis], sizes->dilation, problem->is_weighted, 1, pitch};
         if (problem->is_backward) {
             to->weight_step = to->step /= kn_gcd(sizes->stride, sizes->dilation);
             fill_backward(problem, axis, taps[axis], weights);
@@ -153,8 +166,9 @@ void kn_fill_tap_tables(kn_tap_plan *plan, const kn_tap_problem *problem) {
     }
     if (!problem->is_backward && !problem->is_weighted)
         join_rows(plan, taps);
+    plan->block.axes[KN_TAP_WIDTH].period = period_of(plan, problem);
     for (int axis = 0; axis < KN_TAP_AXES; axis++) {
-        find_runs(taps[axis], entry_count(problem, axis), plan->block.axes[axis].weight_step);
+        find_runs(taps[axis], entry_count(problem, axis), &plan->block.axes[axis]);
         plan->most_taps[axis] = 1;
         for (const kn_taps *entry = taps[axis]; entry < taps[axis + 1]; entry++)
             plan->most_taps[axis] = kn_max(plan->most_taps[axis], entry->count);
