@@ -25,6 +25,9 @@ set_source_files_properties(${compact_kernels} PROPERTIES COMPILE_OPTIONS
 # In these, gcc would give each vectorised loop a second one, with shorter vectors, for its end.
 set_source_files_properties(kernels/convert.c kernels/map_integer.c kernels/totals.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:--param=vect-epilogues-nomask=0>")
+# In these, it would copy the shared endings of tiles for each of their callers.
+set_source_files_properties(kernels/gemm.c kernels/gemm_int8.c PROPERTIES
+  COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fno-ipa-cp-clone>")
 set(objects $<TARGET_OBJECTS:kilnn_core>)
 if(KILNN_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS C)

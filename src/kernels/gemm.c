@@ -40,14 +40,14 @@ KN_INLINE void multiply_split_tile(const kn_product *p, int64_t column, int vect
         FOR_VECTORS (v, shape)
             sums[i + 1][v] = vec_zero();
     int64_t t = 0, at_b = 0;
-    for (; t + parts <= count;) {
+    for (; t + parts <= count; t += parts) {
+        KN_OPAQUE(t);
         FOR_UP_TO (i, parts, MAX_TILE_ROWS) {
             if (ahead)
                 prefetch_lines((uintptr_t)(b + at_b) + ahead, shape);
             FOR_VECTORS (v, shape)
-                sums[i][v] =
-                    vec_fma(vec_splat(a[t * a_step]), tile_load(shape, b + at_b, v), sums[i][v]);
-            t++;
+                sums[i][v] = vec_fma(vec_splat(a[(t + i) * a_step]), tile_load(shape, b + at_b, v),
+                                     sums[i][v]);
             at_b += b_step;
             KN_OPAQUE(at_b);
         }
@@ -67,9 +67,14 @@ static void multiply_split_row(const kn_product *p) {
     for (int64_t column = 0; column < p->columns; column += MAX_TILE_VECTORS * VEC_LANES) {
         const int64_t vectors =
             kn_min(kn_ceil_div(p->columns - column, VEC_LANES), MAX_TILE_VECTORS);
-        FOR_EACH (i, MAX_TILE_VECTORS)
-            if (vectors == i + 1)
-                multiply_split_tile(p, column, i + 1);
+        if (vectors == 1)
+            multiply_split_tile(p, column, 1);
+        else if (vectors == 2)
+            multiply_split_tile(p, column, 2);
+        else if (vectors == 3)
+            multiply_split_tile(p, column, 3);
+        else
+            multiply_split_tile(p, column, MAX_TILE_VECTORS);
     }
     kn_activate(p, (kn_area){0, 1, 0, p->columns});
 }

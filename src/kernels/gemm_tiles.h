@@ -21,6 +21,21 @@ enum {
     MOST_FLAT_ROWS = IS_COMPACT || WIDE_VECTORS > 2 ? 1 : KN_GEMM_FLAT_ROWS
 };
 
+// One copy of the ending serves all their shapes.
+static __attribute__((noinline)) void end_flat_tile(const kn_product *p, int64_t column, int panels,
+                                                    const vec *kept) {
+    const tile_shape shape = {1, WIDE_VECTORS, false, vec_first(0)};
+    for (int64_t row = 0; row < p->rows; row++) {
+        KN_NO_UNROLL
+        for (int i = 0; i < panels; i++, kept += WIDE_VECTORS) {
+            tile_sums sums;
+            FOR_VECTORS (v, shape)
+                sums[0][v] = kept[v];
+            end_tile(p, row, column + i * PANEL_COLUMNS, shape, sums);
+        }
+    }
+}
+
 KN_INLINE void multiply_flat_tile(const kn_product *p, int64_t column, int rows, int panels) {
     const tile_shape shape = {rows, WIDE_VECTORS, false, vec_first(0)};
     const b_word *b = panel_at(p, column);
@@ -50,8 +65,12 @@ KN_INLINE void multiply_flat_tile(const kn_product *p, int64_t column, int rows,
             }
         }
     }
-    FOR_UP_TO (i, panels, MOST_PANELS)
-        end_tile(p, 0, column + i * PANEL_COLUMNS, shape, sums[i]);
+    vec kept[MOST_FLAT_ROWS * MOST_PANELS * WIDE_VECTORS];
+    FOR_ROWS (r, shape)
+        FOR_UP_TO (i, panels, MOST_PANELS)
+            FOR_VECTORS (v, shape)
+                kept[(r * panels + i) * WIDE_VECTORS + v] = sums[i][r][v];
+    end_flat_tile(p, column, panels, kept);
 }
 
 // Returns the columns done.
@@ -65,9 +84,12 @@ static __attribute__((noinline)) int64_t multiply_few_rows(const kn_product *p) 
     int64_t done = 0;
     if (p->rows == 1)
         done = multiply_flat_tiles(p, 0, 1, MOST_PANELS);
-    FOR_EACH (i, MOST_FLAT_ROWS)
-        if (MOST_FLAT_ROWS > 1 && p->rows == i + 1)
-            done = multiply_flat_tiles(p, done, i + 1, 2);
+    if (MOST_FLAT_ROWS > 1 && p->rows == 1)
+        done = multiply_flat_tiles(p, done, 1, 2);
+    else if (MOST_FLAT_ROWS > 1 && p->rows == 2)
+        done = multiply_flat_tiles(p, 0, 2, 2);
+    else if (MOST_FLAT_ROWS > 1)
+        done = multiply_flat_tiles(p, 0, MOST_FLAT_ROWS, 2);
     kn_activate(p, (kn_area){0, p->rows, 0, done});
     return done;
 }
