@@ -62,8 +62,9 @@ def serve(parent: Connection, row: Measurement) -> None:
                         pass
         start = time.perf_counter()
         run = library.load(module, path, inputs, row.threads)
-        outputs = run()  # kilnn packs its weights in the first run, so that counts as loading
-        parent.send((time.perf_counter() - start, outputs))
+        run()  # kilnn packs its weights in the first run, so that counts as loading
+        loading, outputs = time.perf_counter() - start, run()
+        parent.send((loading, peak_mebibytes(), outputs))  # sending takes memory too
     except RuntimeError as error:
         parent.send(str(error).strip().splitlines()[-1])
         return
@@ -74,7 +75,7 @@ def serve(parent: Connection, row: Measurement) -> None:
             start = time.perf_counter()
             run()
             times.append(time.perf_counter() - start)
-        parent.send((min(times), peak_mebibytes()))
+        parent.send((min(times),))
 
 
 def difference(ours: list[NDArray[Any]], theirs: list[NDArray[Any]]) -> float:
@@ -101,7 +102,8 @@ class Contender:
         self.process.start()
         child.close()
         if answer := self._answer():
-            row.load_ms, self.outputs = 1e3 * answer[0], answer[1]
+            seconds, row.mebibytes, self.outputs = answer
+            row.load_ms = 1e3 * seconds
 
     def _signal(self, number: int) -> None:
         assert self.process.pid
@@ -131,7 +133,7 @@ class Contender:
         self._signal(signal.SIGCONT)
         self.pipe.send(seconds)
         if answer := self._answer():
-            self.row.run_ms, self.row.mebibytes = min(self.row.run_ms, 1e3 * answer[0]), answer[1]
+            self.row.run_ms = min(self.row.run_ms, 1e3 * answer[0])
 
 
 def compare(name: str, threads: int, peers: list[str], seconds: float) -> list[Measurement]:
