@@ -82,6 +82,8 @@ static kilnn_status add_form(kn_storage *storage, kn_shelf *shelf, const kn_pack
     *packed = (kn_packed){storage->packed, *key, form, kn_storage_share(shelf->slab)};
     storage->packed = packed;
     if (storage->is_only_packed) {
+        const kn_extent plain = kn_extent_of(weights);
+        kn_discard_pages((char *)weights->data + plain.low, (size_t)(plain.high - plain.low));
         free(storage->memory);
         storage->memory = NULL;
     }
