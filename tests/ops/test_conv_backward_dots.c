@@ -422,7 +422,7 @@ static void long_sums_stay_accurate(void) {
 static void large_problems(void) {
     const conv_problem cases[] = {
         {.batch = 1, 1030, 520, 1, KILNN_LIST(3), KILNN_LIST(1)},
-        {.batch = 1, 512, 1030, 1, KILNN_LIST(3), KILNN_LIST(1)},
+        {.batch = 1, 512, 1030, 1, KILNN_LIST(2), KILNN_LIST(2)},
         {.batch = 1, 72, 72, 72, KILNN_LIST(180, 180), KILNN_LIST(2, 3), KILNN_LIST(2, 2)},
         {.batch = 2, 64, 1, 1, KILNN_LIST(130, 130), KILNN_LIST(1, 1)}};
     for (int i = 0; i < COUNT_OF(cases); i++) {

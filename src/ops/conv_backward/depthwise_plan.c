@@ -29,7 +29,12 @@ static double shape_cycles(const kn_geometry *g, const kn_tap_shape *shape) {
                     (double)kn_ceil_div(width->kernel, shape->columns);
     const double stack = (double)kn_min(shape->stack, height->output);
     const double loads = shape->shift * (shape->rows + shape->stack - 1) / stack;
-    return passes * (0.4 * (shape->rows * shape->columns + loads) + 0.5 +
+    // A sum takes a term every four cycles, which a second vector of channels can hide.
+    const double least = kn_coarse_channels(g) % (2 * kn_gemm()->lanes) &&
+                                 kn_coarse_channels(g) < 4 * kn_gemm()->lanes
+                             ? 4
+                             : 2;
+    return passes * (fmax(0.4 * (shape->rows * shape->columns + loads) + 0.5, least) +
                      5 * (shape->rows + shape->stack - 1) / stack / (double)width->output);
 }
 
@@ -73,7 +78,7 @@ double kn_depthwise_gradient_cycles(const kn_geometry *g, kilnn_type type) {
     double cycles = vectors * kn_output_pixels(g) * (shape_cycles(g, best_shape(g, type)) + 1.2);
     if (spreads(g)) {
         const int64_t step = kn_spread_groups(lanes, g->in_channels, g->out_channels);
-        cycles += 2 * kn_input_pixels(g) * (double)kn_ceil_div(g->groups, step) + 300 * vectors;
+        cycles += 3 * kn_input_pixels(g) * (double)kn_ceil_div(g->groups, step) + 300 * vectors;
     } else {
         cycles += 1.2 * kn_input_pixels(g) * vectors;
     }

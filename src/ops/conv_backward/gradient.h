@@ -56,6 +56,7 @@ typedef struct kn_gradient_plan {
     kn_sums_order order;
     kilnn_type pixel_type, sums_type; // the first is that in which the method reads both images
     const kn_word_gemm *words;        // optional
+    bool reorders;                    // weights_grad has another type or order than the sums
     bool sums_bias; // the coarse image's channels are summed too; a method may decline
 
     kn_gradient_step *add_box;
@@ -63,6 +64,7 @@ typedef struct kn_gradient_plan {
     kn_tiling tiling;
     int64_t parts, units;
     int64_t unit_groups;        // for methods whose units are whole groups
+    int64_t tile_rows;          // if not 0, the GEMM writes weights_grad itself, from tiles of sums
     bool joins_taps, cuts_rows; // for the GEMM
     struct {
         const kn_tap_shape *shape;
@@ -73,7 +75,7 @@ typedef struct kn_gradient_plan {
     bool stages_fine, stages_coarse, fetches;
     // Offsets in a thread's scratch space. `state` and `planes` are the method's own.
     struct {
-        int64_t fine, coarse, segments, state, planes, margins, row_words, panel_words;
+        int64_t fine, coarse, segments, state, planes, margins, tile, row_words, panel_words;
     } at;
     int64_t later_sums_at, bias_sums_at; // in shared scratch space
 } kn_gradient_plan;

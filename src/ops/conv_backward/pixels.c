@@ -74,7 +74,8 @@ double kn_pixel_staging_cycles(const kn_geometry *g, int slot, int64_t channels)
     if (kn_is_channels_last(strides) && strides[KN_WIDTH] == channels)
         return pixels * (double)channels * KN_CONVERT_CYCLES;
     if (kn_is_channels_last(strides))
-        return pixels * fmax((double)channels * KN_CONVERT_CYCLES, 4);
+        return pixels * fmax((double)channels * KN_CONVERT_CYCLES,
+                             2 + 60 / (double)image_size(g, slot, KN_WIDTH));
     const double per_element = KN_TRANSPOSE_CYCLES * (strides[KN_WIDTH] == 1 ? 1 : 4);
     return pixels * ((double)channels + 4) * per_element;
 }

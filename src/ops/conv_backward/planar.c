@@ -13,7 +13,7 @@ enum {
     MOST_PHASES = 8,
     MOST_STAGED_FLOATS = 1 << 21,
     BOX_PIXELS = 2048,
-    ROW_CYCLES = 12 // of staging
+    ROW_CYCLES = 20 // of staging
 };
 
 static int64_t phase_count(const kn_geometry *g) {
@@ -142,11 +142,10 @@ static int64_t fine_floats(const kn_geometry *g, const int64_t *sizes) {
 
 // Of staging. Transposing a few channels out of pixels that are apart wastes most lanes.
 static double element_cycles(const int64_t *strides, int64_t stride, int64_t channels) {
-    const bool is_sparse =
-        kn_is_channels_last(strides) && (stride > 1 || strides[KN_WIDTH] > channels);
-    return KN_TRANSPOSE_CYCLES * (is_sparse    ? fmax(8 / (double)channels, 1.8)
-                                  : stride > 1 ? 1.8
-                                               : 1);
+    if (channels > 1 && kn_is_channels_last(strides))
+        return stride > 1 || strides[KN_WIDTH] > channels ? fmax(8 / (double)channels, 0.5)
+                                                          : KN_TRANSPOSE_CYCLES;
+    return KN_TRANSPOSE_CYCLES * (stride > 1 || strides[KN_WIDTH] != 1 ? 1.8 : 1);
 }
 
 double kn_planar_gradient_cycles(const kn_geometry *g) {

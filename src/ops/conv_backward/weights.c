@@ -139,8 +139,9 @@ static void plan_weights(weights_plan *plan, const kilnn_conv_backward_weights_a
     gradient->pixel_type = chosen.words ? chosen.words->a_type : KILNN_F32;
     gradient->base.cycles = chosen.cycles;
     gradient->sums_bias = kn_is_given(&args->bias_grad) && !args->transposed;
+    gradient->reorders = weights->type != gradient->sums_type || !has_order(weights, chosen.order);
     chosen.plan(gradient);
-    plan->reorders = weights->type != gradient->sums_type || !has_order(weights, chosen.order);
+    plan->reorders = gradient->reorders && !gradient->tile_rows;
     if (plan->reorders) {
         const kilnn_tensor sums = in_order(weights, chosen.order);
         prepare_reorder(plan, weights, sums.strides);
