@@ -29,7 +29,7 @@ static void start_kind(tile_cursor *at, const kn_sliding_work *work) {
                            at->kind == KN_CUT_RIGHT || at->kind == KN_CUT_BOTH};
     for (int i = 0; i < 2; i++) {
         at->place[i] = at->first[i] = is_cut[i] ? s->uncut[i] : 0;
-        at->last[i] = s->uncut[i] - !is_cut[i];
+        at->last[i] = s->uncut[i] + (is_cut[i] ? s->cut[i] : 0) - 1;
     }
     // The slices that only the input has follow those of the output.
     at->end = kn_shares_slices(shape_of(work)) ? INT64_MAX : s->kind_start[at->kind + 1];

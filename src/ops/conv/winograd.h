@@ -30,7 +30,7 @@ enum {
 
 typedef struct kn_winograd_block {
     int64_t start[KN_PLACE_AXES], size[KN_PLACE_AXES]; // in outputs of the dense axes
-    int64_t uncut[2];                                  // tiles along the height and width
+    int64_t uncut[2], cut[2];                          // tiles along the height and width
     int64_t kind_start[KN_TILE_KINDS + 1];             // among the output's tiles
     int64_t tiles, source_tiles;
     int64_t depth_rows; // the source's tiles from one tap along the depth to the next

@@ -26,9 +26,11 @@ static int64_t transformed_copies(const kn_winograd_shape *shape) {
     return kn_shares_slices(shape) ? shape->copies : shape->pieces;
 }
 
-static bool is_cut(const kn_winograd_shape *shape, int axis, int64_t outputs) {
+// The tiles along an axis that lack their last output: those of the last run, if it is short.
+static int64_t cut_tiles(const kn_winograd_shape *shape, int axis, int64_t outputs) {
     const kn_winograd_axis *x = &shape->axes[axis];
-    return !kn_shares_slices(shape) && x->dense.dilation == 1 && outputs % x->side != 0;
+    const int64_t dilation = x->dense.dilation, rest = outputs % (x->side * dilation);
+    return kn_shares_slices(shape) || rest > (x->side - 1) * dilation ? 0 : kn_min(rest, dilation);
 }
 
 static bool applies(const kn_geometry *g, const kn_winograd_shape *shape) {
@@ -60,9 +62,10 @@ static product_count count_products(const kn_winograd_shape *shape) {
                 infinite += (int)(bits >> (x->points - 1));
             }
         }
-        const bool cuts = a >= KN_HEIGHT && is_cut(shape, a, x->dense.output);
+        const int64_t cut = cut_tiles(shape, a, x->dense.output);
         count.whole *= points;
-        count.mean *= points - cuts * infinite / (double)kn_ceil_div(x->dense.output, x->side);
+        count.mean *= points - (double)(cut * infinite) /
+                                   (double)kn_tiles_along(&x->dense, x->side, x->dense.output);
     }
     return count;
 }
@@ -164,11 +167,11 @@ void kn_winograd_measure(kn_winograd_block *block, const kn_sliding_plan *plan,
                          const int64_t *sizes) {
     const kn_winograd_shape *shape = &plan->winograd.shape;
     const kn_winograd_axis *x = shape->axes;
-    int64_t cut[2], *uncut = block->uncut, *start = block->kind_start;
+    int64_t *cut = block->cut, *uncut = block->uncut, *start = block->kind_start;
     for (int a = 0; a < KN_PLACE_AXES; a++)
         block->size[a] = kn_outputs_in_phase(&x[a], sizes[a], 0);
     for (int i = 0, a = KN_HEIGHT; i < 2; i++, a++) {
-        cut[i] = is_cut(shape, a, block->size[a]);
+        cut[i] = cut_tiles(shape, a, block->size[a]);
         uncut[i] = kn_tiles_along(&x[a].dense, x[a].side, block->size[a]) - cut[i];
     }
     const int64_t slice_tiles = (uncut[0] + cut[0]) * (uncut[1] + cut[1]);
