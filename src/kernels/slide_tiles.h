@@ -191,6 +191,7 @@ KN_INLINE void store_sums(const kn_slide *s, const slide_tile *tile, const vec *
     void *dst = s->dst;
     for (int64_t r = 0, count = tile->outputs, at = tile->dst; r < count; r++, at += step) {
         char *to = kn_element_at(dst, type, at);
+        // With an addend, that takes the place of the bias, which has been added before it.
         if (SLIDE_TYPE == KILNN_F32 && finish.addend)
             store_pixel(&finish, scale, vec_load_words(finish.addend + at, lanes), type, to,
                         sums[r] * scale + bias, lanes);

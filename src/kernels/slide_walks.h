@@ -174,14 +174,15 @@ DEFINE_TILE(some_channels, KN_SLIDE_CHANNELS, true)
 DEFINE_TILE(whole_groups, KN_SLIDE_GROUPS, false)
 DEFINE_TILE(some_groups, KN_SLIDE_GROUPS, true)
 
+// Words of channels are always read whole, and words of groups never.
 static void multiply(const kn_slide *s) {
-    if (s->lanes == KN_SLIDE_CHANNELS && SLIDE_TYPE == KILNN_F32)
-        slide_channels(s, false, WHOLE_OR(whole_channels, some_channels), some_channels);
-    else if (s->lanes == KN_SLIDE_CHANNELS)
-        slide_channels(s, false, whole_channels, whole_channels);
+    const bool has_words = SLIDE_TYPE != KILNN_F32;
+    if (s->lanes == KN_SLIDE_CHANNELS)
+        slide_channels(s, false,
+                       has_words ? whole_channels : WHOLE_OR(whole_channels, some_channels),
+                       has_words ? whole_channels : some_channels);
     else if (s->lanes == KN_SLIDE_GROUPS)
-        slide_channels(s, true,
-                       SLIDE_TYPE == KILNN_F32 ? WHOLE_OR(whole_groups, some_groups) : some_groups,
+        slide_channels(s, true, has_words ? some_groups : WHOLE_OR(whole_groups, some_groups),
                        some_groups);
     else
         slide_rows(s);

@@ -66,7 +66,8 @@ static void random_convolutions(void) {
 static void pointwise_problem(void) {
     conv_problem p = random_geometry(150);
     p.kernel = random_list(p.size.count, 1, 1);
-    set_channels(&p, one_in(4) ? 2 : 1, 70, 140);
+    const bool narrows = one_in(3);
+    set_channels(&p, one_in(4) ? 2 : 1, narrows ? 300 : 70, narrows ? 3 : 140);
     if (one_in(3)) {
         finish_and_check(&p);
         return;
@@ -78,6 +79,7 @@ static void pointwise_problem(void) {
 static void random_pointwise(void) {
     for_each_seed(120, pointwise_problem);
     assert_reached("direct");
+    assert_reached("dots");
 }
 
 static void narrow_problem(void) {

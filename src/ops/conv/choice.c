@@ -96,11 +96,13 @@ static candidate in_words(kn_packing packing, const kn_geometry *g, kilnn_type s
                           const kilnn_tensor *weights) {
     kn_pack_in_words(&packing, weights->type);
     packing.joins_taps = joins_taps(&packing, g, weights);
-    const bool is_empty = g->in_channels == 0 || g->out_channels == 0 || kn_output_pixels(g) == 0;
-    return (candidate){packing,
-                       is_empty ? 0
-                                : fmin(kn_word_cycles(g, &packing, src_type, weights->type),
-                                       sliding_on_words(g, &packing, src_type, weights).cycles)};
+    if (g->in_channels == 0 || g->out_channels == 0 || kn_output_pixels(g) == 0)
+        return (candidate){packing, 0};
+    double cycles = fmin(kn_word_cycles(g, &packing, src_type, weights->type),
+                         sliding_on_words(g, &packing, src_type, weights).cycles);
+    if (src_type == KILNN_BF16)
+        cycles = fmin(cycles, kn_pointwise_cycles(g, packing.depth));
+    return (candidate){packing, cycles};
 }
 
 // What the f32 methods pay for narrow tensors. dst is taken to be like src if that is a float.
@@ -137,14 +139,18 @@ kn_packing kn_choose_packing(const kn_conv_problem *p, const kn_geometry *g, kil
     if (!has_words || (is_depthwise(g) && best.cycles < INFINITY))
         return best.packing;
     if (best.cycles < INFINITY)
-        best.cycles = fmin(best.cycles, kn_planar_cycles(g)) + converting_cycles(g, src_type);
+        best.cycles = fmin(best.cycles, fmin(kn_planar_cycles(g), kn_dots_cycles(g))) +
+                      converting_cycles(g, src_type);
     const candidate words = in_words(panels, g, src_type, p->weights);
     return words.cycles < best.cycles ? words.packing : best.packing;
 }
 
 // These add the same terms in the same order, so any of them may run.
 static method fastest_in_order(const kn_sliding_plan *plan, const kn_geometry *g) {
-    const method pointwise = {kn_pointwise_plan, kn_pointwise_cycles(plan, g), false};
+    method pointwise = {kn_pointwise_plan,
+                        kn_pointwise_cycles(g, plan->words ? plan->packing.depth : 1), false};
+    if (pointwise.cycles < INFINITY && !kn_pointwise_suits(plan))
+        pointwise.cycles = INFINITY;
     if (plan->words)
         return faster((method){kn_direct_plan,
                                kn_word_cycles(g, &plan->packing, kn_src_type(plan),
@@ -214,6 +220,8 @@ void kn_choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
         best = (method){kn_scatter_plan, kn_scatter_cycles(g), false};
     else if (packing->winograd_form && algorithm != KILNN_CONV_DIRECT && !has_scales)
         best = (method){kn_winograd_plan, kn_winograd_cycles(g, packing->winograd_form), false};
+    else if (plan->kernel_type == KILNN_F32)
+        best = (method){kn_dots_plan, kn_dots_cycles(g), false};
     if (best.cycles == INFINITY)
         best = fastest_plain_method(plan);
     if (best.reads_src_type)

@@ -3,6 +3,10 @@
 #include "kernels/window.h"
 #include "ops/conv/depthwise.h"
 
+enum {
+    CELL_CYCLES = 120
+};
+
 static void convolve_cell(const kn_sliding_work *work, const kn_cell *cell, int64_t channel,
                           int64_t count) {
     const kn_panel panel = kn_panel_at(work, channel, 0);
@@ -33,13 +37,19 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
 }
 
 double kn_depthwise_cell_cycles(const kn_geometry *g) {
-    double pixels = g->transposed ? kn_input_pixels(g) : kn_output_pixels(g), taps = 1;
-    for (int a = 0; a < KN_PLACE_AXES; a++)
-        taps *= (double)(g->transposed ? g->axes[a].kernel
-                                       : kn_min(g->axes[a].kernel, g->axes[a].input));
-    double vectors = (double)kn_ceil_div(g->groups, kn_gemm()->lanes);
-    return (pixels * taps * 1.3 + kn_output_pixels(g) * 6) * vectors + kn_output_pixels(g) * 6 +
-           200 + kn_staging_cycles(g);
+    double taps = 1, cells = 1;
+    for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++) {
+        const kn_axis *axis = &g->axes[a];
+        const int64_t clipped =
+            2 * kn_ceil_div(kn_max(axis->before, 0), kn_max(axis->stride, axis->dilation));
+        taps *= kn_taps_used(g, a);
+        cells *= (double)kn_min(clipped + (g->transposed ? axis->stride : 1), axis->output);
+    }
+    const double vectors = (double)kn_ceil_div(g->groups, kn_gemm()->lanes);
+    // Fewer than a few vectors leave the sums waiting for each other.
+    const double per_pixel = taps * (0.85 * vectors + 0.5) + 2.5 * vectors + 4;
+    return kn_output_pixels(g) * per_pixel + cells * (CELL_CYCLES + taps * vectors) +
+           kn_staging_cycles(g);
 }
 
 void kn_depthwise_cell_plan(kn_sliding_plan *plan) {

@@ -11,7 +11,7 @@ enum {
     TALL = 64,
     LINE_CYCLES = 10,
     TILE_CYCLES = 20,
-    RUN_CYCLES = 8,
+    RUN_CYCLES = 15,
     PASS_CYCLES = 2,
     SUM_LATENCY = 3
 };
@@ -29,8 +29,7 @@ static kn_lines lines_along(const kn_geometry *g, int a, int64_t common) {
                          : (kn_lines){a, strides, common, kn_min(jump, axis->kernel), 0};
 }
 
-// By an average output, which skips those in the padding.
-static double taps_used(const kn_geometry *g, int a) {
+double kn_taps_used(const kn_geometry *g, int a) {
     const kn_axis *axis = &g->axes[a];
     if (axis->kernel == 1 || g->transposed)
         return (double)axis->kernel / (double)(g->transposed ? axis->stride : 1);
@@ -57,9 +56,9 @@ static double line_cycles(const kn_geometry *g, const kn_lines *l, const kn_slid
                  outputs = together * (double)length / (double)tiles;
     double passes = costs.channels;
     for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++)
-        passes *= a == l->axis                ? 1
-                  : has_rows && a == KN_WIDTH ? (double)width->kernel
-                                              : taps_used(g, a);
+        passes *= a == l->axis                                  ? 1
+                  : has_rows && a == KN_WIDTH && !g->transposed ? (double)width->kernel
+                                                                : kn_taps_used(g, a);
     const double inputs = fmin(outputs + taps - 1,
                                together * (double)axis->input / (double)(l->input_step * tiles) +
                                    (tiles > 1) * taps),
@@ -84,8 +83,10 @@ kn_lines kn_choose_lines(const kn_geometry *g, const kn_slide_kernel *kernel, kn
             kn_min(axis->output, kernel->most_outputs) <= g->axes[last].output)
             continue;
         const int64_t multiples[] = {1, axis->dilation / kn_gcd(axis->stride, axis->dilation)};
-        // Three taps keep their order, which is that of the 3x3 kernels.
-        const bool stays_whole = axis->kernel == 3 && axis->output >= 2 * axis->dilation - 1;
+        // A 3x3 kernel's taps keep their order, whichever kernel runs it.
+        const bool stays_whole = lanes == KN_SLIDE_CHANNELS && axis->kernel == 3 &&
+                                 g->axes[KN_HEIGHT].kernel == 3 && g->axes[KN_DEPTH].kernel == 1 &&
+                                 axis->output >= 2 * axis->dilation - 1;
         for (int i = stays_whole || multiples[1] == 1; i < 1 + (multiples[1] <= axis->output);
              i++) {
             kn_lines lines = lines_along(g, a, multiples[i] * axis->stride);
@@ -169,22 +170,39 @@ typedef struct cross_axis {
     bool is_row;
 } cross_axis;
 
-// A row is one span with all its taps, since the kernel masks them.
+// A row is one span with all the taps of its first output, since the kernel masks them. They are
+// in the order of their inputs.
+static void find_row(kn_spans *list, const kn_sliding_work *work) {
+    const kn_geometry *g = &work->plan->geometry;
+    const kn_axis *axis = &g->axes[KN_WIDTH];
+    const int64_t start = work->box.start[KN_WIDTH], common = kn_gcd(axis->stride, axis->dilation);
+    int64_t tap = g->transposed ? axis->kernel - 1 : 0, input = 0;
+    while (tap >= 0 && !find_input(work, KN_WIDTH, start, tap, &input))
+        tap--;
+    if (g->transposed) {
+        list->tap_step = -axis->stride / common;
+        list->tap_input_step /= common;
+    }
+    *list->spans = (kn_span){start, 1, tap,
+                             g->transposed ? kn_ceil_div(tap + 1, -list->tap_step) : axis->kernel,
+                             input + work->input_box.start[KN_WIDTH]};
+}
+
 static cross_axis cross_axis_of(const kn_sliding_work *work, int a, const kn_slide *slide,
                                 kn_span *spans) {
     const kn_geometry *g = &work->plan->geometry;
-    const kn_axis *axis = &g->axes[a];
     const int64_t start = work->box.start[a];
-    cross_axis cross = {.list = {spans, 1, 1, 1, 1, axis->dilation},
-                        .src_stride = work->source.strides[a],
+    const bool across = a == KN_WIDTH && is_row(slide->lanes);
+    // A row of one pixel may have any stride.
+    cross_axis cross = {.list = {spans, 1, 1, 1, 1, g->axes[a].dilation},
+                        .src_stride = across ? 1 : work->source.strides[a],
                         .dst_stride = work->target.strides[a],
                         .tap_step = tap_step_along(g, a, slide->tap_step),
-                        .is_row = a == KN_WIDTH && is_row(slide->lanes)};
-    // A row of one pixel may have any stride.
-    cross.src_stride = cross.is_row ? 1 : cross.src_stride;
-    if (cross.is_row || kn_is_one_to_one(axis))
-        *spans = (kn_span){start, cross.is_row ? 1 : work->box.size[a], 0, axis->kernel,
-                           start * axis->stride - axis->before};
+                        .is_row = across};
+    if (across)
+        find_row(&cross.list, work);
+    else if (kn_is_one_to_one(&g->axes[a]))
+        *spans = (kn_span){start, work->box.size[a], 0, 1, start};
     else
         kn_find_spans(&cross.list, work->plan, a, start, work->box.size[a], 1);
     return cross;
@@ -220,11 +238,11 @@ kn_geometry kn_judged_geometry(const kn_geometry *g) {
     return judged;
 }
 
-bool kn_prefetches_source(const kn_sliding_plan *plan) {
+bool kn_prefetches_source(const kn_sliding_plan *plan, int caches) {
     const kn_geometry *g = &plan->geometry;
     return !plan->staged_pitch && kn_input_pixels(g) * (double)(g->groups * g->in_channels *
                                                                 kn_type_bytes(plan->kernel_type)) >
-                                      4 * (double)kn_process.cpu.l2_bytes;
+                                      caches * (double)kn_process.cpu.l2_bytes;
 }
 
 // A call reads a stretch of src along its outermost loop. If it uses most of that, it prefetches a
@@ -279,7 +297,7 @@ static void slide_cells(kn_slide *slide, const kn_sliding_work *work, const kn_s
     const kn_image *source = &work->source, *target = &work->target;
     const kn_box *box = &work->box;
     const int axis = work->plan->lines.axis;
-    const bool prefetches = phase == 0 && kn_prefetches_source(work->plan);
+    const bool prefetches = phase == 0 && kn_prefetches_source(work->plan, 2);
     const int64_t src = source->origin + work->input_box.start[axis] * source->strides[axis],
                   dst = target->origin + (box->start[axis] + phase) * target->strides[axis];
     for (int64_t n = box->start[KN_BATCH]; n < box->start[KN_BATCH] + box->size[KN_BATCH]; n++) {

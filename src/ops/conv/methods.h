@@ -34,7 +34,14 @@ void kn_rowwise_plan(kn_sliding_plan *plan);
 double kn_depthwise_cell_cycles(const kn_geometry *geometry);
 void kn_depthwise_cell_plan(kn_sliding_plan *plan);
 
-double kn_pointwise_cycles(const kn_sliding_plan *plan, const kn_geometry *geometry);
+bool kn_is_one_point(const kn_geometry *geometry);
+// Finite only where it is the fastest.
+double kn_dots_cycles(const kn_geometry *geometry);
+void kn_dots_plan(kn_sliding_plan *plan);
+
+// On words of this depth, if the method suits the plan's types and tail.
+double kn_pointwise_cycles(const kn_geometry *geometry, int depth);
+bool kn_pointwise_suits(const kn_sliding_plan *plan);
 void kn_pointwise_plan(kn_sliding_plan *plan);
 
 // Of moving an element between a tensor and planes with rows of this width.

@@ -108,7 +108,9 @@ double kn_planar_cycles(const kn_geometry *g) {
     int64_t width = g->axes[KN_WIDTH].output;
     double staging = staged_floats(&b, g) *
                      kn_plane_cycles(is_planar(g->src_strides), width, g->groups * g->in_channels);
-    if (g->axes[KN_WIDTH].stride > KN_MAX_INTERLEAVED)
+    // Too few channels to transpose, and too far apart to interleave, are moved one by one.
+    const int64_t apart = g->axes[KN_WIDTH].stride * kn_abs(g->src_strides[KN_WIDTH]);
+    if (apart > KN_MAX_INTERLEAVED && apart <= KN_MAX_INTERLEAVED * g->axes[KN_WIDTH].stride)
         staging = staged_floats(&b, g);
     double calls = 60 + 400.0 * (double)(b.largest.phase_count + 1) / (double)b.slab_groups;
     double storing = kn_output_pixels(g) * rows *

@@ -11,33 +11,37 @@ enum {
     MOST_PIXELS = 4096
 };
 
-static bool is_pointwise(const kn_geometry *g) {
+bool kn_is_one_point(const kn_geometry *g) {
     for (int a = 0; a < KN_PLACE_AXES; a++)
         if (!kn_is_one_to_one(&g->axes[a]))
             return false;
     return g->in_channels > 0;
 }
 
-double kn_pointwise_cycles(const kn_sliding_plan *plan, const kn_geometry *geometry) {
-    if (!is_pointwise(geometry) || kn_src_type(plan) != plan->kernel_type ||
-        kn_is_in(plan->kernel_type, KN_INTEGERS))
+double kn_pointwise_cycles(const kn_geometry *geometry, int depth) {
+    if (!kn_is_one_point(geometry))
         return INFINITY;
     kn_geometry g = *geometry;
     kn_geometry_join_axes(&g);
-    kn_tail tail = plan->tail;
-    tail.kernels_activate = true;
-    kn_tail_fuse(&tail, &plan->base, 1,
-                 g.src_strides[KN_WIDTH] == 1 && g.dst_strides[KN_WIDTH] == 1);
     // Many planes that are whole pages apart would share a few cache sets.
-    bool conflicts = !plan->words && g.src_strides[KN_CHANNEL] % 1024 == 0 && g.in_channels > 128 &&
-                     g.out_channels > 16;
-    if (!tail.writes_dst || conflicts)
+    const bool conflicts = depth == 1 && g.src_strides[KN_CHANNEL] % 1024 == 0 &&
+                           g.in_channels > 128 && g.out_channels > 16;
+    if (g.src_strides[KN_WIDTH] != 1 || g.dst_strides[KN_WIDTH] != 1 || conflicts)
         return INFINITY;
     const int64_t width = g.axes[KN_WIDTH].output;
     double lines = kn_output_pixels(&g) / (double)width * (double)g.groups;
-    double rows = (double)g.out_channels, terms = (double)plan->shape.run_words;
-    double per_vector = terms * (fmax(0.53 * rows, 1.1) + (plan->words ? 3 : 1)) + 2.5 * rows;
+    double rows = (double)g.out_channels, terms = (double)kn_ceil_div(g.in_channels, depth);
+    double per_vector = terms * (fmax(0.53 * rows, 1.1) + (depth > 1 ? 3 : 1)) + 2.5 * rows;
     return lines * ((double)kn_ceil_div(width, kn_gemm()->lanes) * per_vector + 300);
+}
+
+bool kn_pointwise_suits(const kn_sliding_plan *plan) {
+    if (kn_src_type(plan) != plan->kernel_type || kn_is_in(plan->kernel_type, KN_INTEGERS))
+        return false;
+    kn_tail tail = plan->tail;
+    tail.kernels_activate = true;
+    kn_tail_fuse(&tail, &plan->base, 1, true);
+    return tail.writes_dst;
 }
 
 static void multiply_words(kn_sliding_work *work, kn_product *product, const void *src,

@@ -71,7 +71,8 @@ double kn_scatter_cycles(const kn_geometry *g) {
     for (int a = 0; a < KN_PLACE_AXES; a++)
         inputs *= (double)kn_inputs_for(g, a, sizes[a]);
     double vectors = (double)kn_ceil_div(column_count(g), kn_gemm()->lanes);
-    double per_input = vectors * (0.53 * (double)g->in_channels + 3) + 6 * (double)segment_count(g);
+    double per_input =
+        vectors * (0.53 * (double)g->in_channels + 3) + 6 * (double)segment_count(g) + 8;
     double per_tile = inputs * per_input + (double)sum_floats(g, sizes) * 3 * KN_COPY_CYCLES + 1000;
     return (double)(g->groups * g->axes[KN_BATCH].input) * (double)kn_tiling_count(&tiling) *
                per_tile +
