@@ -8,10 +8,12 @@
 #include "kernels/coded.h"
 #include "kernels/lane_folds.h"
 #include "kernels/norm_rows.h"
+#include "kernels/prefetch.h"
 
 enum {
     MOST_ROWS = 64,
     GROUP_ELEMENTS = 2048,
+    UNCACHED = 1 << 20, // elements; so many may come from main memory
     SHORT_ROW = 3 * VEC_LANES,
     PAIR = 2 * VEC_LANES,
     RUN = 32 * PAIR // elements summed by themselves, to keep long sums accurate
@@ -36,6 +38,7 @@ typedef void pass(const kn_norm_rows *rows, const group *summed, const group *wr
 typedef struct row_pair {
     const char *x, *old_x;
     char *out;
+    bool prefetches;
     vec pivot, first[2], second[2];
     vec old_pivot, gain, offset;
 } row_pair;
@@ -52,7 +55,7 @@ KN_INLINE vec load_values(const kn_norm_rows *r, const char *row, int64_t i, int
 }
 
 KN_INLINE void sum_vector(const kn_norm_rows *r, row_pair *p, int64_t i, int lanes, int chain) {
-    vec deviation = load_values(r, p->x, i, lanes) - p->pivot;
+    vec deviation = load_values(r, p->x, i, lanes) - (r->centred ? p->pivot : vec_zero());
     if (!VEC_IS_WHOLE(lanes))
         deviation = vec_select(vec_lt(vec_from_ints(vec_lane_numbers()), vec_splat((float)lanes)),
                                deviation, vec_zero());
@@ -62,7 +65,8 @@ KN_INLINE void sum_vector(const kn_norm_rows *r, row_pair *p, int64_t i, int lan
 
 KN_INLINE void write_vector(const kn_norm_rows *r, const row_pair *p, int64_t i, int lanes) {
     const kilnn_type type = r->from.type;
-    vec y = vec_fma(load_values(r, p->old_x, i, lanes) - p->old_pivot, p->gain, p->offset);
+    vec y = vec_fma(load_values(r, p->old_x, i, lanes) - (r->centred ? p->old_pivot : vec_zero()),
+                    p->gain, p->offset);
     if (__builtin_expect(r->scale && r->shift, 1))
         y = vec_fma(y, vec_load_words(r->scale + i, lanes), vec_load_words(r->shift + i, lanes));
     else if (r->scale)
@@ -79,6 +83,10 @@ KN_INLINE void write_vector(const kn_norm_rows *r, const row_pair *p, int64_t i,
 
 KN_INLINE void take_pairs(const kn_norm_rows *r, row_pair *p, int64_t i, int64_t end) {
     for (; i < end; i += PAIR) {
+        if (__builtin_expect(p->prefetches, 0)) {
+            fetch_pair(p->x + i * kn_type_bytes(r->from.type), AHEAD_BYTES, r->from.type);
+            fetch_pair(p->out + i * kn_type_bytes(r->from.type), AHEAD_BYTES, r->from.type);
+        }
         if (__builtin_expect(p->x != NULL, 1)) {
             FOR_EACH (k, 2)
                 sum_vector(r, p, i + k * VEC_LANES, VEC_LANES, k);
@@ -124,10 +132,11 @@ KN_INLINE void take_columns(const kn_norm_rows *r, const group *summed, const gr
         row_pair p = start;
         for (int64_t row = 0; row < sums; row++, p.x += x_step) {
             p.pivot = vec_splat(summed->pivots[row]);
-            p.first[0] = i ? first[row] : vec_zero();
+            p.first[0] = i && r->centred ? first[row] : vec_zero();
             p.second[0] = i ? second[row] : vec_zero();
             sum_vector(r, &p, i, lanes, 0);
-            first[row] = p.first[0];
+            if (r->centred)
+                first[row] = p.first[0];
             second[row] = p.second[0];
         }
         for (int64_t row = 0; row < writes; row++, p.old_x += x_step, p.out += out_step) {
@@ -137,9 +146,11 @@ KN_INLINE void take_columns(const kn_norm_rows *r, const group *summed, const gr
     }
 }
 
+// Pivots of 0 make an RMS norm, which is quicker without them.
 KN_INLINE void pass_in(const kn_norm_rows *given, const group *summed, const group *written,
-                       row_sums *totals, kilnn_type type) {
+                       row_sums *totals, kilnn_type type, bool has_pivots) {
     kn_norm_rows r = *given;
+    r.centred = has_pivots;
     r.from.type = type;
     r.from.is_scaled = r.to.is_scaled = kn_is_in(type, KN_BYTES);
     r.to.divides = false;
@@ -154,14 +165,17 @@ KN_INLINE void pass_in(const kn_norm_rows *given, const group *summed, const gro
                      out_step, totals);
         return;
     }
+    const int64_t prefetched = r.rows * r.count >= UNCACHED ? kn_min(sums, writes) : 0;
     for (int64_t i = 0; i < kn_max(sums, writes); i++) {
         row_pair p = {.x = i < sums ? x + i * x_step : NULL,
                       .old_x = i < writes ? old_x + i * x_step : NULL,
                       .out = i < writes ? out + i * out_step : NULL,
+                      .prefetches = i < prefetched,
                       .pivot = vec_splat(summed->pivots[i])};
         recall(&p, written, i);
         take_row_pair(&r, &p);
-        totals->first[i] = p.first[0];
+        if (r.centred)
+            totals->first[i] = p.first[0];
         totals->second[i] = p.second[0];
     }
 }
@@ -234,10 +248,10 @@ typedef struct row_type {
     void (*choose_pivots)(const kn_norm_rows *r, group *g);
 } row_type;
 
-#define DEFINE_ROW_TYPE(name, type)                                                           \
+#define DEFINE_ROW_TYPE(name, type, has_pivots)                                               \
     static void pass_##name(const kn_norm_rows *r, const group *summed, const group *written, \
                             row_sums *sums) {                                                 \
-        pass_in(r, summed, written, sums, type);                                              \
+        pass_in(r, summed, written, sums, type, has_pivots);                                  \
     }                                                                                         \
     static void pivots_##name(const kn_norm_rows *r, group *g) {                              \
         choose_pivots(r, g, type);                                                            \

@@ -4,7 +4,7 @@
 #ifdef VEC_HAS_BF16
 #include "kernels/norm_row_passes.h"
 
-DEFINE_ROW_TYPE(bf16, KILNN_BF16)
+DEFINE_ROW_TYPE(bf16, KILNN_BF16, true)
 
 static void normalize(const kn_norm_rows *rows) {
     normalize_rows(rows, &bf16);

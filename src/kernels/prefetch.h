@@ -27,4 +27,11 @@ KN_INLINE void fetch_ahead(const void *at, uintptr_t ahead) {
         vec_prefetch_l1((uintptr_t)at + ahead);
 }
 
+// For a step of two vectors of elements.
+KN_INLINE void fetch_pair(const char *at, uintptr_t ahead, kilnn_type type) {
+    fetch_ahead(at, ahead);
+    if (2 * VEC_LANES * kn_type_bytes(type) > KN_CACHE_LINE)
+        fetch_ahead(at, ahead + KN_CACHE_LINE);
+}
+
 #endif

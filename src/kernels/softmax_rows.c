@@ -13,12 +13,6 @@ enum {
     RUN = 32 // terms summed by themselves before they join a total, to keep long sums accurate
 };
 
-KN_INLINE void fetch_pair(const char *at, uintptr_t ahead, kilnn_type type) {
-    fetch_ahead(at, ahead);
-    if (PAIR * kn_type_bytes(type) > KN_CACHE_LINE)
-        fetch_ahead(at, ahead + KN_CACHE_LINE);
-}
-
 // One pass finds a row's peak, sums the exponentials of the row before, and writes the one before
 // that. So the exponentials hide all the traffic with memory.
 typedef struct pass {
