@@ -22,9 +22,10 @@ file(GLOB compact_kernels CONFIGURE_DEPENDS kernels/depthwise_*.c kernels/slide*
 list(FILTER compact_kernels EXCLUDE REGEX "tap_picks[.]c$")
 set_source_files_properties(${compact_kernels} PROPERTIES COMPILE_OPTIONS
   "$<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,kilnn_portable>>:${compact}>")
-# In these, gcc would give each vectorised loop a second one, with shorter vectors, for its end.
+# In these, gcc would give each vectorised loop a second one, with shorter vectors, for its end,
+# and unroll the scalar one.
 set_source_files_properties(kernels/convert.c kernels/map_integer.c kernels/totals.c PROPERTIES
-  COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:--param=vect-epilogues-nomask=0>")
+  COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:--param=vect-epilogues-nomask=0;--param=max-completely-peel-times=3>")
 # In these, it would copy the shared endings of tiles for each of their callers.
 set_source_files_properties(kernels/gemm.c kernels/gemm_int8.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fno-ipa-cp-clone>")

@@ -2,8 +2,10 @@
 
 #include "kernels/coded.h"
 #include "kernels/prefetch.h"
+#include "simd/pack.h"
 
 enum {
+    QUAD = 4 * VEC_LANES,
     PIECE = 512 // elements that pass through a buffer at a time
 };
 
@@ -13,6 +15,16 @@ KN_INLINE void convert_vector(char *to, const char *from, const kn_conversion *c
     const vec value =
         vec_encode(&c->to, !kn_is_in(c->to.type, KN_FLOATS), vec_decode(&c->from, stored));
     vec_store_as(c->to.type, to + at * kn_type_bytes(c->to.type), value, count);
+}
+
+KN_INLINE void encode_quad(char *to, const char *from, const kn_conversion *c) {
+    vec values[4];
+    FOR_EACH (k, 4)
+        values[k] =
+            vec_encode(&c->to, c->to.is_scaled,
+                       vec_load_as(c->from.type, from + k * VEC_LANES * kn_type_bytes(c->from.type),
+                                   VEC_LANES));
+    vec_store_packed(c->to.type, to, values, !c->to.is_scaled);
 }
 
 // The other side has a float type without a scale.
@@ -28,7 +40,13 @@ KN_INLINE void convert_rows(const kn_conversion *given, kilnn_type other, bool e
     for (int64_t r = 0; r < c.rows; r++) {
         char *to = kn_element_at(c.dst, c.to.type, kn_row(c.dst_rows, r));
         const char *from = kn_element_at(c.src, c.from.type, kn_row(c.src_rows, r));
-        for (int64_t i = 0; i < whole; i += VEC_LANES) {
+        int64_t i = 0;
+        for (; VEC_PACKS_BYTES && encodes && kn_is_in(type, KN_BYTES) && i + QUAD <= whole;
+             i += QUAD) {
+            fetch_ahead(to + i, ahead);
+            encode_quad(to + i, from + i * kn_type_bytes(other), &c);
+        }
+        for (; i < whole; i += VEC_LANES) {
             fetch_ahead((encodes ? to : from) + i * kn_type_bytes(type), ahead);
             convert_vector(to, from, &c, i, VEC_LANES);
         }
@@ -165,10 +183,25 @@ static void convert_in_pieces(const kn_conversion *c) {
     }
 }
 
-KN_INLINE uint16_t high_half(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return (uint16_t)(bits >> 16);
+// The results need no rounding. Two bytes share a lane, and then so do their bf16.
+static void bytes_to_bf16(const kn_conversion *c, uint8_t flip, int shift) {
+    const int64_t count = c->count;
+    for (int64_t r = 0; r < c->rows; r++) {
+        uint16_t *dst = (uint16_t *)c->dst + kn_row(c->dst_rows, r);
+        const uint8_t *src = (const uint8_t *)c->src + kn_row(c->src_rows, r);
+        int64_t i = 0;
+        for (; i + 2 * VEC_LANES <= count; i += 2 * VEC_LANES) {
+            const ivec two = vec_load_bits(src + i, 2, VEC_LANES) ^ flip * 0x101;
+            const uvec even = (uvec)vec_from_ints((two & 0xff) + shift),
+                       odd = (uvec)vec_from_ints((two >> 8) + shift);
+            vec_store_words(dst + i, (vec)(even >> 16 | odd), VEC_LANES);
+        }
+        for (; i < count; i += VEC_LANES) {
+            const int lanes = (int)kn_min(count - i, VEC_LANES);
+            const vec values = vec_from_ints((vec_load_bits(src + i, 1, lanes) ^ flip) + shift);
+            vec_store_bits(dst + i, (ivec)values >> 16, 2, lanes);
+        }
+    }
 }
 
 // Bytes plus a whole number. With `flip` they are unsigned, and then take `shift`.
@@ -184,8 +217,6 @@ KN_INLINE void shift_bytes(const kn_conversion *c, uint8_t flip, int shift, kiln
             const uint8_t x = src[i] ^ flip, floored = x < low ? low : x;
             if (to == KILNN_S16)
                 ((int16_t *)dst)[i] = (int16_t)(x + shift);
-            else if (to == KILNN_BF16)
-                ((uint16_t *)dst)[i] = high_half((float)(x + shift));
             else
                 ((uint8_t *)dst)[i] = (uint8_t)((floored > high ? high : floored) + shift);
         }
@@ -203,7 +234,7 @@ static bool try_shift(const kn_conversion *c) {
     if (to == KILNN_S16 && __builtin_fabsf(shift) <= 512)
         shift_bytes(c, flip, (int)shift, KILNN_S16);
     else if (to == KILNN_BF16 && shift >= -256 && shift <= 1)
-        shift_bytes(c, flip, (int)shift, KILNN_BF16);
+        bytes_to_bf16(c, flip, (int)shift);
     else if (kn_is_in(to, KN_BYTES) && __builtin_fabsf(shift + (to == KILNN_S8 ? 128.0F : 0)) < 256)
         shift_bytes(c, flip, (int)shift, KILNN_U8);
     else
@@ -216,7 +247,9 @@ static bool try_bf16(const kn_conversion *c) {
     if (VEC_IS_PORTABLE || c->from.type != KILNN_BF16 || c->from.is_scaled ||
         !kn_is_in(c->to.type, KN_BYTES))
         return false;
-    if (c->to.type == KILNN_S8)
+    if (c->to.type == KILNN_S8 && !c->to.is_scaled)
+        convert_rows(c, KILNN_BF16, true, false, KILNN_S8);
+    else if (c->to.type == KILNN_S8)
         convert_rows(c, KILNN_BF16, true, true, KILNN_S8);
     else
         convert_rows(c, KILNN_BF16, true, true, KILNN_U8);

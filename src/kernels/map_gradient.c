@@ -137,7 +137,7 @@ KN_INLINE vec with_nans(kilnn_unary_function function, vec x, vec grad) {
 }
 
 #define DEFINE_GRADIENT(name, function, slope) \
-    DEFINE_MAP(name, 2, false, with_nans(function, x, vec_gated(y, slope)))
+    DEFINE_MAP(name, 2, (function) == KILNN_RELU, with_nans(function, x, vec_gated(y, slope)))
 #define DEFINE_FROM_SRC(function, slope) \
     DEFINE_GRADIENT(from_src_##function, KILNN_##function, slope)
 #define DEFINE_FROM_DST(function, slope) \

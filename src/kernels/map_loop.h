@@ -25,54 +25,79 @@ KN_INLINE const float *map_open(kn_lines *lines, vec *repeated) {
     return (const float *)repeated;
 }
 
+// Where a row has got to. If `holds_b`, which is a constant, b is the same all along it.
+typedef struct map_cursor {
+    const float *from[3];
+    bool holds_b;
+    vec b;
+} map_cursor;
+
 KN_INLINE void map_vector(map_formula *f, int inputs, const kn_map *m, const kn_lines *c,
-                          const float *const *from, int64_t i, bool partial, vec_part part) {
-    const vec x = vec_load_if(partial, from[0] + (i & -m->a.step), part);
-    const vec y = inputs > 1 ? vec_load_if(partial, from[1] + (i & -m->b.step), part) : x;
-    const vec z = inputs > 2 ? vec_load_if(partial, from[2] + (i & -c->step), part) : x;
-    vec_store_if(partial, m->dst.data + i, f(x, y, z, vec_splat(m->alpha), vec_splat(m->beta)),
-                 part);
+                          map_cursor *at, int64_t i, bool partial, vec_part part) {
+    const int64_t steps[] = {m->a.step, m->b.step, c->step};
+    vec in[3] = {vec_zero(), vec_zero(), vec_zero()};
+    FOR_UP_TO (k, inputs, 3) {
+        in[k] = k == 1 && at->holds_b ? at->b : vec_held(vec_load_if(partial, at->from[k], part));
+        at->from[k] += partial ? 0 : steps[k] * VEC_LANES;
+    }
+    vec_store_if(partial, m->dst.data + i,
+                 f(in[0], in[1], in[2], vec_splat(m->alpha), vec_splat(m->beta)), part);
 }
 
 // A row's end passes through the same copy of the formula as its whole vectors, unless that is so
 // light that the tests would show.
-KN_INLINE void map_rows(map_formula *f, int inputs, bool is_light, const kn_map *map,
+KN_INLINE void map_rows(map_formula *f, int inputs, bool is_light, bool holds_b, const kn_map *map,
                         const kn_lines *third) {
     // Copies, since a vector's store may alias anything.
     kn_map m = *map;
     kn_lines c = inputs > 2 ? *third : m.a;
     const int64_t whole = m.count & -VEC_LANES;
     const vec_part rest = vec_first((int)(m.count - whole));
+    if (is_light)
+        m.b.step = 1;
     for (; m.count && m.rows > 0; m.rows--, m.dst.data += m.dst.row_step) {
         vec repeated[3];
-        const float *const from[] = {map_open(&m.a, &repeated[0]),
-                                     inputs > 1 ? map_open(&m.b, &repeated[1]) : NULL,
-                                     inputs > 2 ? map_open(&c, &repeated[2]) : NULL};
+        map_cursor at = {{map_open(&m.a, &repeated[0]),
+                          inputs > 1 ? map_open(&m.b, &repeated[1]) : NULL,
+                          inputs > 2 ? map_open(&c, &repeated[2]) : NULL},
+                         holds_b,
+                         vec_zero()};
+        if (holds_b)
+            at.b = vec_splat(*at.from[1]);
         for (int64_t i = 0; i < (is_light ? whole : m.count); i += VEC_LANES)
-            map_vector(f, inputs, &m, &c, from, i, !is_light && __builtin_expect(i == whole, 0),
+            map_vector(f, inputs, &m, &c, &at, i, !is_light && __builtin_expect(i == whole, 0),
                        rest);
         if (is_light && whole < m.count)
-            map_vector(f, inputs, &m, &c, from, whole, true, rest);
+            map_vector(f, inputs, &m, &c, &at, whole, true, rest);
     }
 }
 
 // The portable set calls its heavy formulas from one loop.
 static __attribute__((noinline, unused)) void map_by_calls(const kn_map *map, const kn_lines *third,
                                                            map_formula *f, int inputs) {
-    map_rows(f, inputs, false, map, third);
+    map_rows(f, inputs, false, false, map, third);
+}
+
+KN_INLINE void map_formula_rows(map_formula *f, int inputs, bool is_light, const kn_map *map,
+                                const kn_lines *third) {
+    if (VEC_IS_PORTABLE && !is_light)
+        map_by_calls(map, third, f, inputs);
+    else if (VEC_IS_PORTABLE || !is_light)
+        map_rows(f, inputs, false, false, map, third);
+    else if (inputs > 1 && !map->b.step)
+        map_rows(f, inputs, true, true, map, third);
+    else
+        map_rows(f, inputs, true, false, map, third);
 }
 
 // Defines the map_loop `name` over an expression in alpha, beta and the first `inputs` of x, y, z.
-#define DEFINE_MAP(name, inputs, is_light, expression)                                \
-    KN_INLINE vec name##_formula(vec x, vec y, vec z, vec alpha, vec beta) {          \
-        (void)x, (void)y, (void)z, (void)alpha, (void)beta;                           \
-        return expression;                                                            \
-    }                                                                                 \
-    static void name(const kn_map *map, const kn_lines *c) {                          \
-        if (VEC_IS_PORTABLE && !(is_light))                                           \
-            map_by_calls(map, c, name##_formula, inputs);                             \
-        else                                                                          \
-            map_rows(name##_formula, inputs, (is_light) && !VEC_IS_PORTABLE, map, c); \
+#define DEFINE_MAP(name, inputs, is_light, expression)                       \
+    KN_INLINE vec name##_formula(vec x, vec y, vec z, vec alpha, vec beta) { \
+        (void)x, (void)y, (void)z, (void)alpha, (void)beta;                  \
+        return expression;                                                   \
+    }                                                                        \
+    static void name(const kn_map *map, const kn_lines *c) {                 \
+        map_formula_rows(name##_formula, inputs, is_light, map, c);          \
     }
 
 #endif

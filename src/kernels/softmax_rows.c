@@ -35,6 +35,18 @@ KN_INLINE void load_some(vec *x, const kn_softmax_rows *r, const char *row, int6
         x[k] = vec_decode(&r->from, x[k]);
 }
 
+KN_INLINE void store_some(char *row, const kn_softmax_rows *r, vec *y, int64_t i, int vectors,
+                          int lanes) {
+    const kilnn_type type = r->from.type;
+    char *to = row + i * kn_type_bytes(type);
+    FOR_UP_TO (k, vectors, 2)
+        y[k] = vec_encode(&r->to, kn_is_in(type, KN_BYTES), y[k]);
+    if (vectors == 2)
+        store_two(to, y, type);
+    else
+        vec_store_as(type, to, y[0], lanes);
+}
+
 KN_INLINE void write_some(const kn_softmax_rows *r, const pass *p, int64_t i, int vectors,
                           int lanes) {
     const kilnn_type type = r->from.type;
@@ -47,14 +59,8 @@ KN_INLINE void write_some(const kn_softmax_rows *r, const pass *p, int64_t i, in
         FOR_UP_TO (k, vectors, 2)
             y[k] = vec_load(r->stage + i + k * VEC_LANES) * p->normalizer;
     }
-    FOR_UP_TO (k, vectors, 2)
-        y[k] = vec_encode(&r->to, kn_is_in(type, KN_BYTES), y[k]);
-    char *to = p->out + i * kn_type_bytes(type);
-    fetch_pair(to, AHEAD_BYTES, type);
-    if (vectors == 2)
-        store_two(to, y, type);
-    else
-        vec_store_as(type, to, y[0], lanes);
+    fetch_pair(p->out + i * kn_type_bytes(type), AHEAD_BYTES, type);
+    store_some(p->out, r, y, i, vectors, lanes);
 }
 
 KN_INLINE vec within(vec x, int vectors, int lanes, float otherwise) {
@@ -119,6 +125,7 @@ KN_INLINE void forward_in(const kn_softmax_rows *given, kilnn_type type) {
     r.from.type = type;
     r.from.is_scaled = r.to.is_scaled = kn_is_in(type, KN_BYTES);
     r.to.divides = false;
+    r.logarithm &= !kn_is_in(type, KN_BYTES);
     const int64_t whole = r.count & -PAIR;
     pass p = {0};
     for (int64_t line = 0; line < r.lines + 2; line++) {
@@ -150,66 +157,54 @@ static void forward(const kn_softmax_rows *rows) {
         forward_in(rows, KILNN_U8);
 }
 
-typedef struct gradient_row {
-    const char *x, *y;
+// One pass sums a row and writes the one before. x or old_x is null if there is no such row.
+typedef struct gradient_pass {
+    const char *x, *y, *old_x, *old_y;
     char *out;
-    int64_t count;
-} gradient_row;
+    vec terms[2], old_total;
+} gradient_pass;
 
-KN_INLINE float row_total(gradient_row row, bool logarithm, kilnn_type type) {
-    const int64_t whole = row.count & -PAIR, bytes = kn_type_bytes(type);
-    vec total = vec_zero();
-    for (int64_t i = 0; i < whole;) {
-        vec recent[2] = {vec_zero(), vec_zero()}, x[2], y[2];
-        for (const int64_t end = kn_min(i + RUN * PAIR, whole); i < end; i += PAIR) {
-            load_two(x, row.x + i * bytes, type);
-            load_two(y, row.y + i * bytes, type);
-            fetch_pair(row.out + i * bytes, 0, type);
-            FOR_EACH (k, 2)
-                recent[k] += logarithm ? y[k] : x[k] * y[k];
+KN_INLINE void take_gradients(const kn_softmax_rows *r, gradient_pass *p, int64_t i, int vectors,
+                              int lanes) {
+    vec x[2], y[2];
+    if (__builtin_expect(p->x != NULL, 1)) {
+        load_some(x, r, p->x, i, vectors, lanes);
+        load_some(y, r, p->y, i, vectors, lanes);
+        FOR_UP_TO (k, vectors, 2)
+            p->terms[k] += r->logarithm ? y[k] : x[k] * y[k];
+    }
+    if (__builtin_expect(p->old_x != NULL, 1)) {
+        load_some(x, r, p->old_x, i, vectors, lanes);
+        load_some(y, r, p->old_y, i, vectors, lanes);
+        FOR_UP_TO (k, vectors, 2)
+            x[k] = vec_softmax_gradient(x[k], y[k], p->old_total, r->logarithm);
+        store_some(p->out, r, x, i, vectors, lanes);
+    }
+}
+
+KN_INLINE void gradient_rows(const kn_softmax_rows *given, bool logarithm, kilnn_type type) {
+    kn_softmax_rows r = *given;
+    r.from = r.to = kn_plain_coding(type);
+    r.logarithm = logarithm;
+    const int64_t whole = r.count & -PAIR;
+    gradient_pass p = {0};
+    for (int64_t line = 0; line <= r.lines; line++) {
+        p.x = line < r.lines ? kn_element_at(r.x.data, type, line * r.x.pitch) : NULL;
+        p.y = line < r.lines ? kn_element_at(r.grad.data, type, line * r.grad.pitch) : NULL;
+        p.out = kn_element_at(r.out.data, type, kn_max(line - 1, 0) * r.out.pitch);
+        vec total = vec_zero();
+        for (int64_t i = 0; i < whole; total += p.terms[0] + p.terms[1]) {
+            p.terms[0] = p.terms[1] = vec_zero();
+            for (const int64_t end = kn_min(i + RUN * PAIR, whole); i < end; i += PAIR)
+                take_gradients(&r, &p, i, 2, VEC_LANES);
         }
-        total += recent[0] + recent[1];
-    }
-    KN_NO_UNROLL
-    for (int64_t i = whole; i < row.count; i += VEC_LANES) {
-        const int lanes = (int)kn_min(row.count - i, VEC_LANES);
-        const vec y = vec_load_as(type, row.y + i * bytes, lanes);
-        total += logarithm ? y : vec_load_as(type, row.x + i * bytes, lanes) * y;
-    }
-    return vec_sum(total);
-}
-
-KN_INLINE void write_row(gradient_row row, vec total, bool logarithm, kilnn_type type) {
-    const int64_t whole = row.count & -PAIR, bytes = kn_type_bytes(type);
-    const uintptr_t ahead = (uintptr_t)kn_max(row.count * bytes, AHEAD_BYTES);
-    for (int64_t i = 0; i < whole; i += PAIR) {
-        vec x[2], y[2];
-        load_two(x, row.x + i * bytes, type);
-        load_two(y, row.y + i * bytes, type);
-        fetch_pair(row.x + i * bytes, ahead, type);
-        fetch_pair(row.y + i * bytes, ahead, type);
-        FOR_EACH (k, 2)
-            x[k] = vec_softmax_gradient(x[k], y[k], total, logarithm);
-        store_two(row.out + i * bytes, x, type);
-    }
-    KN_NO_UNROLL
-    for (int64_t i = whole; i < row.count; i += VEC_LANES) {
-        const int lanes = (int)kn_min(row.count - i, VEC_LANES);
-        const vec x = vec_load_as(type, row.x + i * bytes, lanes),
-                  y = vec_load_as(type, row.y + i * bytes, lanes);
-        vec_store_as(type, row.out + i * bytes, vec_softmax_gradient(x, y, total, logarithm),
-                     lanes);
-    }
-}
-
-// Row by row, so that one row's stores overlap the next one's loads.
-KN_INLINE void gradient_rows(const kn_softmax_rows *panel, bool logarithm, kilnn_type type) {
-    const kn_softmax_rows p = *panel;
-    for (int64_t line = 0; line < p.lines; line++) {
-        const gradient_row row = {kn_element_at(p.x.data, type, line * p.x.pitch),
-                                  kn_element_at(p.grad.data, type, line * p.grad.pitch),
-                                  kn_element_at(p.out.data, type, line * p.out.pitch), p.count};
-        write_row(row, vec_splat(row_total(row, logarithm, type)), logarithm, type);
+        p.terms[0] = total;
+        KN_NO_UNROLL
+        for (int64_t i = whole; i < r.count; i += VEC_LANES)
+            take_gradients(&r, &p, i, 1, (int)kn_min(r.count - i, VEC_LANES));
+        p.old_total = fold_lanes(vec_add, p.terms[0]);
+        p.old_x = p.x;
+        p.old_y = p.y;
     }
 }
 

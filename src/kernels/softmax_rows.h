@@ -5,7 +5,8 @@
 #include "kernels/coding.h"
 #include "kernels/sweep.h"
 
-// Each sheet's data has the type of `from`. Only bytes, which are forward only, may be scaled.
+// Each sheet's data has the type of `from`. Only bytes may be scaled, and have neither a logarithm
+// nor a gradient here.
 typedef struct kn_softmax_rows {
     int64_t lines, count;
     kn_sheet x, grad, out; // out may be either of the others

@@ -30,8 +30,9 @@ static void check_to_every_type(kilnn_tensor src) {
         check_conversion(src, (kilnn_type)type);
 }
 
+// Bytes start again, so as to end in part of a vector.
 static kilnn_tensor all_values(kilnn_type type) {
-    const int64_t count = type == KILNN_BOOL ? 2 : INT64_C(1) << kilnn_type_bits(type);
+    const int64_t count = type == KILNN_BOOL ? 2 : kilnn_type_bits(type) == 8 ? 256 + 21 : HALVES;
     const kilnn_tensor all = new_tensor(type, KILNN_LIST(count), DENSE);
     for (cursor c = first_of(&all); c.index < c.count; advance(&c))
         memcpy(c.element, &c.index, (size_t)c.bytes);

@@ -247,6 +247,7 @@ enum {
     BINARY,
     ADD_AND_RELU,
     PRELU,
+    SELECT,
     SUM,
     OPERATIONS
 };
@@ -264,6 +265,9 @@ static kilnn_status apply(int operation, int function, kilnn_tensor a, kilnn_ten
             &(kilnn_binary_args){KILNN_ADD, a, b, dst, KILNN_POST(kilnn_post_relu())});
     if (operation == PRELU)
         return kilnn_prelu(&(kilnn_prelu_args){a, b, dst});
+    if (operation == SELECT)
+        return kilnn_select(
+            &(kilnn_select_args){kilnn_dense(b.data, KILNN_U8, shape_of(&b)), a, b, dst});
     if (operation == SUM || !is_float_type(b.type) || a.scale || b.scale || dst.scale)
         return kilnn_sum(
             &(kilnn_sum_args){(kilnn_tensor[]){a, b, a}, 3, (float[]){0.3F, -2, 1}, dst});
@@ -290,6 +294,8 @@ static void one_type_problem(void) {
                  dst = new_coded(type, shape, DENSE, 2);
     if (one_in(2))
         a.scale = b.scale = dst.scale = one_in(2) ? NULL : a.scale;
+    if (!a.scale && one_in(2))
+        a.zero_point = b.zero_point = dst.zero_point = NULL;
     if (one_in(3))
         dst = a;
     kilnn_tensor expected = dst, wide = new_tensor(KILNN_F32, shape, DENSE);
@@ -298,6 +304,8 @@ static void one_type_problem(void) {
     fill_bits(&b);
     const int operation = one_in(3) ? BINARY : (int)random_int(0, OPERATIONS - 1);
     const int function = random_function(operation);
+    for (int64_t i = 0; operation == SELECT && i < shape.values[0]; i += random_int(1, 3))
+        ((uint8_t *)b.data)[i] = 0;
     note("operation %d, function %d, in %s", operation, function, kilnn_type_name(type));
     assert_ok(kilnn_reorder(&(kilnn_reorder_args){a, wide}));
     assert_ok(apply(operation, function, wide, b, expected));

@@ -231,6 +231,7 @@ static void plan_work(kn_norm_plan *plan, const kn_norm_problem *problem) {
         plan->base.kernel = "whole-rows";
         plan->base.run = run_whole_rows;
         plan->base.thread_bytes = 0;
+        plan->base.cycles = (20 + 0.4 * (double)plan->positions.size) * (double)plan->channels.size;
         return;
     }
     plan->tail.stores = plan->type == KILNN_BF16 ? KN_STORES_FLOATS : KN_STORES_F32;

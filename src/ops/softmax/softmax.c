@@ -59,7 +59,7 @@ static bool suits_row_kernels(const kn_softmax_plan *plan, const kilnn_tensor *i
         const kilnn_tensor *tensor = kn_plan_tensor(&plan->base, slot);
         if (tensor->type != in->type || tensor->strides[plan->axis] != 1 ||
             even_run(plan, tensor) < lines ||
-            (kn_is_scaled(tensor) && !kn_is_in(tensor->type, KN_BYTES)))
+            (kn_is_in(tensor->type, KN_BYTES) ? plan->log : kn_is_scaled(tensor)))
             return false;
     }
     return true;
