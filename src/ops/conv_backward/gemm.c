@@ -153,29 +153,30 @@ void kn_gemm_gradient_add_block(const kn_gradient_work *work, const kn_channel_b
         store_tile(work, block, sums);
 }
 
-// Takes some rows through panels [first, end), which are numbered across the groups.
+// Takes some rows through vectors of columns [first, end), which are numbered across the groups.
 static void add_rows(const kn_gradient_work *work, kn_channel_block block, int64_t first,
                      int64_t end) {
     const kn_geometry *g = &work->plan->geometry;
     const kn_sums_order order = work->plan->order;
-    const int64_t panels = kn_panels_of(g, order), width = kn_gemm()->panel_columns;
+    const int64_t vectors = kn_column_vectors(g, order), lanes = kn_gemm()->lanes;
+    const int64_t widest = kn_block_panels(work->plan->words) * kn_gemm()->panel_columns;
     kn_pixels broadcast;
-    for (int64_t panel = first; panel < end; panel += kn_ceil_div(block.columns, width)) {
-        block.group = panel / panels;
-        block.column = panel % panels * width;
-        block.columns = kn_min(width * kn_min(kn_block_panels(work->plan->words), end - panel),
+    for (int64_t vector = first; vector < end; vector += kn_ceil_div(block.columns, lanes)) {
+        block.group = vector / vectors;
+        block.column = vector % vectors * lanes;
+        block.columns = kn_min(kn_min(widest, (end - vector) * lanes),
                                kn_column_channels(g, order) - block.column);
-        if (panel == first || block.column == 0)
+        if (vector == first || block.column == 0)
             broadcast =
                 kn_open_pixels(work, order == KN_COARSE_LAST ? KN_SLOT_FINE : KN_SLOT_COARSE,
                                block.group * kn_row_channels(g, order) + block.row, block.rows);
-        if (panel == first && work->plan->joins_taps)
+        if (vector == first && work->plan->joins_taps)
             list_joined_rows(work, &broadcast);
         kn_gemm_gradient_add_block(work, &block, &broadcast);
     }
 }
 
-// A unit is a panel of one group, or if the plan cuts rows, a few rows of every panel.
+// A unit is a vector of columns, or if the plan cuts rows, a few rows of every column.
 void kn_gemm_gradient_add_box(kn_gradient_work *work) {
     const kn_gradient_plan *plan = work->plan;
     int64_t row = 0, end_row = kn_row_channels(&plan->geometry, plan->order);
@@ -184,7 +185,7 @@ void kn_gemm_gradient_add_box(kn_gradient_work *work) {
         row = first * KN_UNIT_ROWS;
         end_row = kn_min(end * KN_UNIT_ROWS, end_row);
         first = 0;
-        end = kn_panels_of(&plan->geometry, plan->order);
+        end = kn_column_vectors(&plan->geometry, plan->order);
     }
     const bool are_staged = plan->order == KN_COARSE_LAST ? plan->stages_fine : plan->stages_coarse;
     const int64_t step = plan->tile_rows             ? plan->tile_rows

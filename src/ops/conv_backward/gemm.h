@@ -24,8 +24,8 @@ static inline int64_t kn_row_channels(const kn_geometry *g, kn_sums_order order)
     return order == KN_COARSE_LAST ? g->in_channels : g->out_channels;
 }
 
-static inline int64_t kn_panels_of(const kn_geometry *g, kn_sums_order order) {
-    return kn_ceil_div(kn_column_channels(g, order), kn_gemm()->panel_columns);
+static inline int64_t kn_column_vectors(const kn_geometry *g, kn_sums_order order) {
+    return kn_ceil_div(kn_column_channels(g, order), kn_gemm()->lanes);
 }
 
 static inline int64_t kn_block_panels(const kn_word_gemm *words) {

@@ -13,6 +13,10 @@ enum {
 
 #define PAIRING_CYCLES 0.8 // per vector of one pixel
 
+static int64_t panels_of(const kn_geometry *g, kn_sums_order order) {
+    return kn_ceil_div(kn_column_channels(g, order), kn_gemm()->panel_columns);
+}
+
 // A narrow panel has more pixels, so that a box is still worth its overheads.
 static void choose_tiling(kn_tiling *tiling, const kn_geometry *g, kn_sums_order order,
                           const kn_word_gemm *words) {
@@ -36,7 +40,7 @@ static bool can_join(const kn_geometry *g, kn_sums_order order, const kn_word_ge
 static double product_cycles(const kn_geometry *g, kn_sums_order order, const kn_word_gemm *words,
                              bool joins) {
     const double taps = (double)kn_tap_count(g);
-    const double vectors = (double)kn_ceil_div(kn_column_channels(g, order), kn_gemm()->lanes);
+    const double vectors = (double)kn_column_vectors(g, order);
     const double rows = (double)kn_row_channels(g, order) * (joins ? taps : 1);
     // A tile that is one vector wide has a load for each multiply-add, and a small one waits.
     double per_pixel = fmax(rows * (vectors > 1 ? 0.5 * vectors : 0.62), 4 + vectors);
@@ -55,7 +59,7 @@ static double product_cycles(const kn_geometry *g, kn_sums_order order, const kn
     const double boxes = ceil(kn_output_pixels(g) / PANEL_PIXELS);
     return (joins ? 1 : taps) *
            (pixels * per_pixel +
-            (3 * rows * vectors + 100 + 150 * (double)kn_panels_of(g, order)) * boxes);
+            (3 * rows * vectors + 100 + 150 * (double)panels_of(g, order)) * boxes);
 }
 
 static bool joins_taps(const kn_geometry *g, kn_sums_order order, const kn_word_gemm *words) {
@@ -146,13 +150,16 @@ void kn_gemm_gradient_plan(kn_gradient_plan *plan) {
     plan->joins_taps = joins_taps(g, plan->order, plan->words);
     plan->cuts_rows =
         g->groups == 1 && !plan->joins_taps && rows >= 4 * KN_UNIT_ROWS && 2 * rows >= columns;
-    plan->units = plan->cuts_rows ? kn_ceil_div(rows, KN_UNIT_ROWS)
-                                  : g->groups * kn_panels_of(g, plan->order);
+    plan->units =
+        plan->cuts_rows ? kn_ceil_div(rows, KN_UNIT_ROWS) : g->groups * panels_of(g, plan->order);
     plan->sums_bias &= plan->order == KN_COARSE_LAST || kn_is_channels_last(g->dst_strides) ||
                        plan->words || kn_converts(plan, KN_SLOT_COARSE);
     choose_tiling(&plan->tiling, g, plan->order, plan->words);
     int64_t sizes[KN_PLACE_AXES];
     kn_gradient_cut(plan, sizes);
+    // Parts are chosen as if panels were whole, but threads may split them.
+    if (!plan->cuts_rows)
+        plan->units = g->groups * kn_column_vectors(g, plan->order);
     reserve_copies(plan, sizes, rows, columns);
     reserve_tile(plan, rows, columns);
     if (plan->joins_taps)

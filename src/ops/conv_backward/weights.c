@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-// What reordering the sums costs per weight, in cycles.
+// What reordering the sums costs per weight, in cycles. Transposing just the taps wastes lanes.
 #define REORDER_CYCLES 0.6
 
 typedef struct weights_plan {
@@ -79,7 +79,8 @@ static method choose_method(const kn_geometry *g, const kilnn_conv_backward_weig
         if (!has_kernels && (m->plan != kn_gemm_gradient_plan || converting == INFINITY))
             m->cycles += converting;
         if (weights_grad && m->cycles < INFINITY && !has_order(weights_grad, m->order))
-            m->cycles += REORDER_CYCLES * (double)kn_weight_count(g);
+            m->cycles +=
+                REORDER_CYCLES * (double)kn_weight_count(g) * (m->order == KN_FINE_LAST ? 1.2 : 1);
         if (m->cycles < best->cycles)
             best = m;
     }

@@ -230,14 +230,15 @@ static void start_unit(const unit_work *u) {
 
 static kn_channel_block channels_of(const kn_gradient_plan *plan, int64_t unit) {
     const kn_geometry *g = &plan->geometry;
-    const int64_t panels = kn_panels_per_group(g), width = kn_gemm()->panel_columns;
+    const int64_t panels = kn_panels_per_group(g), panel = unit % panels;
+    const int64_t lanes = kn_gemm()->lanes, vectors = kn_ceil_div(g->out_channels, lanes);
     const int64_t slabs = plan->winograd.slabs, slab = unit / panels % slabs;
     const int64_t chunks = kn_ceil_div(g->in_channels, CHUNK);
     kn_channel_block c = {.group = unit / panels / slabs,
                           .row = kn_split(chunks, slabs, slab) * CHUNK,
-                          .column = unit % panels * width};
+                          .column = kn_split(vectors, panels, panel) * lanes};
     c.rows = kn_min(kn_split(chunks, slabs, slab + 1) * CHUNK, g->in_channels) - c.row;
-    c.columns = kn_min(width, g->out_channels - c.column);
+    c.columns = kn_min(kn_split(vectors, panels, panel + 1) * lanes, g->out_channels) - c.column;
     return c;
 }
 

@@ -24,7 +24,7 @@ kn_plane_layout kn_lay_out_planes(const kn_gradient_plan *plan, int64_t tiles) {
     const kn_geometry *g = &plan->geometry;
     const kn_winograd_form *form = &plan->winograd;
     const int64_t width =
-        kn_round_up(kn_min(g->out_channels, kn_gemm()->panel_columns), kn_gemm()->lanes);
+        kn_round_up(kn_ceil_div(g->out_channels, kn_panels_per_group(g)), kn_gemm()->lanes);
     kn_plane_layout l = {.width = width,
                          .fine_step = kn_odd_pitch(tiles * CHUNK),
                          .coarse_step = kn_odd_pitch(tiles * width),
