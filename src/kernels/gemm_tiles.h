@@ -197,7 +197,7 @@ FOR_SIZES(DEFINE_SIZE)
 static kn_tile_loop *const by_size[] = {FOR_SIZES(NAME_SIZE)};
 
 KN_INLINE bool takes_strips(const kn_product *p) {
-    return p->goes_across || p->prefetches_a || p->finish.function;
+    return p->goes_across || p->prefetches_a || p->finish.function || p->repeats.count;
 }
 
 // Takes the next `count` tiles of this height down the run's columns.
@@ -265,7 +265,7 @@ static void multiply(const kn_product *p) {
     const int rest = (int)(p->columns % PANEL_COLUMNS);
     const int64_t end = p->columns - rest;
     const int64_t step = takes_strips(p) && !p->goes_across ? PANEL_COLUMNS : end;
-    const bool is_flat = p->rows <= MOST_FLAT_ROWS && end > PANEL_COLUMNS;
+    const bool is_flat = p->rows <= MOST_FLAT_ROWS && end > PANEL_COLUMNS && !p->repeats.count;
     for (int64_t column = is_flat ? multiply_few_rows(p) : 0; column < end; column += step)
         multiply_columns(p, column, kn_min(column + step, end), PANEL_COLUMNS);
     if (rest)

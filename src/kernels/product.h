@@ -84,6 +84,10 @@ typedef struct kn_product {
     // Whether it takes a few rows across all the columns, and not all the rows down each panel.
     bool goes_across;
     bool prefetches_a; // the next tile's rows, whose terms must be adjacent
+    // It is done this many more times, each with a, b, and c with the addend, so many bytes on.
+    struct kn_repeats {
+        int64_t count, a, b, c;
+    } repeats;
 } kn_product;
 
 #endif

@@ -61,8 +61,8 @@ static bool fetch_a_in_tiles(const kn_product *p, kn_tile_run *run, int height, 
     return true;
 }
 
-static void walk(const kn_product *p, kn_tile_run *run, kn_tile_loop *loop, int height,
-                 int a_bytes) {
+KN_INLINE void walk_once(const kn_product *p, kn_tile_run *run, kn_tile_loop *loop, int height,
+                         int a_bytes) {
     const kn_area all = run->area;
     kn_area *strip = &run->area, waiting = all;
     for (; strip->row < all.end_row; strip->row = strip->end_row) {
@@ -77,6 +77,26 @@ static void walk(const kn_product *p, kn_tile_run *run, kn_tile_loop *loop, int 
         }
     }
     *strip = all;
+}
+
+static void walk(const kn_product *p, kn_tile_run *run, kn_tile_loop *loop, int height,
+                 int a_bytes) {
+    if (!p->repeats.count) {
+        walk_once(p, run, loop, height, a_bytes);
+        return;
+    }
+    kn_product next = *p;
+    for (int64_t left = p->repeats.count;; left--) {
+        loop(&next, run);
+        kn_activate(&next, run->area);
+        if (left == 0)
+            return;
+        next.a_data = (const char *)next.a_data + p->repeats.a;
+        next.b_data = (const char *)next.b_data + p->repeats.b;
+        next.c_data = (char *)next.c_data + p->repeats.c;
+        if (next.finish.addend)
+            next.finish.addend_data = (const char *)next.finish.addend_data + p->repeats.c;
+    }
 }
 
 KN_KERNELS(kn_strips) = {walk, activate};

@@ -33,6 +33,7 @@ typedef void kn_tile_loop(const kn_product *product, kn_tile_run *run);
 
 typedef struct kn_strips_table {
     // Calls `loop` for each strip of `height` rows, and prefetches and activates around it.
+    // Products that repeat are small, and are not cut up.
     void (*walk)(const kn_product *product, kn_tile_run *run, kn_tile_loop *loop, int height,
                  int a_bytes);
     // Applies the finish's function to results that have just been stored.

@@ -19,7 +19,8 @@ enum {
     GATHERED_BYTES = 1024, // of a row of a that is gathered, so that its copy stays in cache
     STREAMED_TERMS = KN_MATMUL_STREAMED_TERMS,
     STREAMED_COLUMNS = 512,
-    JOINED_BYTES = 4096 // of the words of several small matrices
+    REPEATED_PRODUCTS = 16, // few enough to stay in cache from one size of tile to the next
+    JOINED_BYTES = 4096     // of the words of several small matrices
 };
 
 static int64_t bits_of(const kn_matmul_plan *plan, int operand) {
@@ -153,6 +154,18 @@ static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
     }
 }
 
+// Small products of f32 spend as long between the kernel's calls as in them.
+static bool repeats_products(const kn_matmul_plan *plan, int64_t rows) {
+    enum {
+        MOST_STEPS = 2048 // multiply-adds of vectors
+    };
+    const int64_t columns = plan->columns.size, terms = plan->terms.size;
+    return plan->method == KN_BY_GEMM && plan->first_row_axis > 0 &&
+           plan->b_source == KN_B_IN_PLACE && !plan->splits_row && plan->chunk == terms &&
+           (rows > FLAT_ROWS || columns <= plan->width) && !plan->prefetches_a &&
+           kn_saturating_mul(rows * terms, kn_ceil_div(columns, kn_gemm()->lanes)) <= MOST_STEPS;
+}
+
 // Long rows do not stay in cache, so each chunk of them serves several panels.
 static void block_pairs(kn_matmul_plan *plan) {
     const bool is_long = plan->terms.size > KN_PAIRS_MOST_TERMS;
@@ -202,7 +215,7 @@ static void block_words(kn_matmul_plan *plan, int64_t rows) {
     if (is_readable && plan->copies_a)
         spare_most_of_copy(plan, rows);
     if (plan->chunk == plan->terms.size)
-        plan->joined_products = products_joined_at_once(plan);
+        plan->products_at_once = products_joined_at_once(plan);
 }
 
 // Whether the scales of a column's groups are adjacent, as they usually are in an inner product.
@@ -266,7 +279,7 @@ static void reserve_for_b(kn_matmul_plan *plan) {
     // The room beyond the terms is for their padding, and the column sums of bytes.
     const int64_t column_bytes =
         (kn_odd_pitch(plan->chunk) * kilnn_type_bits(plan->b.staged)) / 8 + 4;
-    if (plan->joined_products > 1)
+    if (plan->method == KN_BY_WORDS && plan->products_at_once > 1)
         plan->at.b = kn_reserve(bytes, JOINED_BYTES + columns * 4, 1);
     else if (plan->b_source == KN_B_COPIED)
         plan->at.b = kn_reserve(bytes, kn_matmul_uses_dots(plan) ? plan->unit_columns : columns,
@@ -319,7 +332,8 @@ static double estimate_cycles(const kn_matmul_plan *plan, int64_t rows) {
     double vectors = kn_matmul_uses_dots(plan) ? (double)columns / (double)lanes
                                                : (double)kn_ceil_div(columns, lanes);
     // With few rows or columns the time goes into reading the other operand.
-    return all_rows * (terms * (vectors * (0.5 + 2.0 / (double)rows) + 0.1) + 8);
+    const double ending = (double)kn_ceil_div(columns, lanes) * (plan->tail.activates ? 10 : 2) + 6;
+    return all_rows * (terms * (vectors * (0.5 + 2.0 / (double)rows) + 0.1) + ending);
 }
 
 static void fuse_tail(kn_matmul_plan *plan) {
@@ -369,6 +383,8 @@ void kn_matmul_block(kn_matmul_plan *plan, int64_t rows) {
 
     fuse_tail(plan);
     kn_matmul_plan_prefetches(plan, rows);
+    if (repeats_products(plan, rows))
+        plan->products_at_once = REPEATED_PRODUCTS;
     plan->base.cycles = estimate_cycles(plan, rows);
     reserve_scratch(plan);
     plan->base.kernel = kernel_name(plan);

@@ -68,7 +68,7 @@ typedef struct kn_matmul_plan {
     bool goes_across, prefetches_a;
     bool takes_whole_units; // of a b that is copied, and not one panel at a time
     kn_packed_shape packed;
-    int64_t joined_products;     // whose plain b can be made words in one go, if more than 1
+    int64_t products_at_once;    // small ones that the kernel takes in one call, if more than 1
     int64_t width;               // of a panel of b
     int64_t unit_columns, chunk; // the columns and terms that are done at a time
     int64_t a_pitch, sums_pitch; // of the rows in scratch space

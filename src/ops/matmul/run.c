@@ -196,30 +196,44 @@ static void store_tile(const work *w) {
                   w->scratch);
 }
 
+// Has the kernel go on to the products that follow along the innermost axis.
+static void plan_repeats(work *w, const kn_cursor *at) {
+    const kn_matmul_plan *plan = w->plan;
+    const int axis = plan->first_row_axis - 1;
+    if (plan->products_at_once <= 1 || w->box.size[axis] == 1 || kn_has_zero_points(w))
+        return;
+    const int64_t *strides = w->products.loops[0].stride;
+    const kilnn_type c_type =
+        plan->tail.writes_dst ? kn_plan_tensor(&plan->base, plan->slots[C])->type : KILNN_F32;
+    w->product.repeats = (struct kn_repeats){
+        kn_min(plan->products_at_once, w->box.size[axis] - at->index[0]) - 1,
+        (plan->copies_a ? w->product.rows * plan->a_pitch : strides[A]) *
+            kn_type_bytes(plan->a.staged),
+        strides[B] * (int64_t)sizeof(float), strides[C] * kn_type_bytes(c_type)};
+}
+
 static void do_unit(work *w, int64_t unit) {
-    w->unit_column = unit * w->plan->unit_columns;
-    w->unit_end = kn_min(w->unit_column + w->plan->unit_columns, w->plan->columns.size);
+    w->unit_column = unit * w->unit_columns;
+    w->unit_end = kn_min(w->unit_column + w->unit_columns, w->plan->columns.size);
     kn_cursor at;
     kn_cursor_seek(&at, &w->products, 0, 0);
     w->offsets = at.offset;
     int64_t product = 0;
-    w->joined_left = 0;
     do {
-        const int axis = w->plan->first_row_axis - 1;
-        w->products_left = axis >= 0 && w->box.size[axis] > 1 ? w->box.size[axis] - at.index[0] : 1;
-        multiply_one(w, product++);
+        plan_repeats(w, &at);
+        multiply_one(w, product);
+        product += w->product.repeats.count + 1;
+        if (w->product.repeats.count)
+            kn_cursor_seek(&at, &w->products, 0, product - 1);
     } while (kn_cursor_next(&at, &w->products, 0));
     w->offsets = NULL;
     if (!w->plan->tail.writes_dst)
         store_tile(w);
 }
 
-static int64_t unit_count(const kn_matmul_plan *plan) {
-    return kn_ceil_div(plan->columns.size, plan->unit_columns);
-}
-
 typedef struct job {
     kn_tiling tiling;
+    int64_t unit_columns, units;
     const int32_t *zero_points;
 } job;
 
@@ -236,7 +250,8 @@ static void matmul_task(const kn_task_range *range, const void *context) {
     w.finish = kn_tail_finish(&plan->tail, w.run, 0, 0);
     w.segment = (kn_segment){0, 0, 0};
     w.b_copy_terms = w.b_copy_columns = 0;
-    const int64_t units = unit_count(plan);
+    w.unit_columns = shared->unit_columns;
+    const int64_t units = shared->units;
     for (int64_t item = range->begin; item < range->end; item++) {
         if (item == range->begin || item % units == 0)
             start_tile(&w, &shared->tiling, item / units);
@@ -244,14 +259,29 @@ static void matmul_task(const kn_task_range *range, const void *context) {
     }
 }
 
+// Threads that share out a few rows would each read all of b, so they get narrower units instead.
+// Those are whole groups of four vectors, on which no kernel's bits depend.
+static int64_t columns_in_unit(const kn_matmul_plan *plan, int threads) {
+    if (threads == 1 || plan->first_row_axis > 0)
+        return plan->unit_columns;
+    const int64_t columns = plan->columns.size, units = kn_ceil_div(columns, plan->unit_columns);
+    int64_t sizes[KILNN_MAX_RANK];
+    if (units > 4 * (int64_t)threads ||
+        kn_tiling_largest(&plan->tiling, sizes) > 2 * KN_MATMUL_FEW_ROWS)
+        return plan->unit_columns;
+    const int64_t share = kn_ceil_div(columns, kn_round_up(units, threads));
+    return kn_min(kn_round_up(share, 4 * (int64_t)kn_gemm()->lanes), plan->unit_columns);
+}
+
 void kn_matmul_run(const kn_run *run) {
     const kn_matmul_plan *plan = (const kn_matmul_plan *)run->plan;
-    job shared = {plan->tiling, NULL};
+    job shared = {plan->tiling, columns_in_unit(plan, run->threads), 0, NULL};
+    shared.units = kn_ceil_div(plan->columns.size, shared.unit_columns);
     kn_tail_start(&plan->tail, run);
     if (plan->lists_zero_points)
         shared.zero_points =
             kn_list_zero_points(run, plan->slots[B], &plan->tail.channels, plan->zero_points_at);
-    kn_tiling_balance(&shared.tiling, (double)plan->columns.size / (double)plan->unit_columns,
+    kn_tiling_balance(&shared.tiling, (double)plan->columns.size / (double)shared.unit_columns,
                       run->threads);
-    kn_parallel(run, kn_tiling_count(&shared.tiling) * unit_count(plan), matmul_task, &shared);
+    kn_parallel(run, kn_tiling_count(&shared.tiling) * shared.units, matmul_task, &shared);
 }

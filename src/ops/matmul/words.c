@@ -7,21 +7,11 @@ enum {
     B = KN_MATMUL_B
 };
 
-static bool has_zero_points(const kn_matmul_work *w) {
-    return w->zero_points || w->staged_a.zero_point != 0;
-}
-
 // These two return the column sums that go with the piece, or null if it needs none.
 static const int32_t *join_b(kn_matmul_work *w, int64_t word_bytes) {
     const kn_matmul_plan *plan = w->plan;
-    if (w->joined_left > 0) {
-        w->joined_left--;
-        w->product.b_data =
-            (const char *)w->product.b_data + w->segment.count * w->product.b_step * word_bytes;
-        return NULL;
-    }
     char *words = kn_work_scratch(w, plan->at.b);
-    int32_t *sums = has_zero_points(w)
+    int32_t *sums = kn_has_zero_points(w)
                         ? (int32_t *)(words + w->segment.count * w->product.b_step * word_bytes)
                         : NULL;
     kn_wording wording = {
@@ -38,10 +28,8 @@ static const int32_t *join_b(kn_matmul_work *w, int64_t word_bytes) {
         wording.row_step = wording.columns;
         kn_copy_b(w, wording.rows, wording.row_step, 1);
     }
-    if (plan->joined_products > 1 && !sums) {
-        w->joined_left = kn_min(plan->joined_products, w->products_left) - 1;
-        wording.terms *= w->joined_left + 1;
-    }
+    wording.terms *= w->product.repeats.count + 1;
+    w->product.repeats.b = w->segment.count * w->product.b_step * word_bytes;
     kn_words()->join(&wording);
     return sums;
 }
@@ -104,7 +92,7 @@ void kn_multiply_words(kn_matmul_work *w) {
     const int32_t *column_sums = plan->b_source == KN_B_PACKED
                                      ? find_packed_b(w)
                                      : join_b(w, plan->depth * kn_type_bytes(plan->b.given));
-    if (column_sums ? has_zero_points(w) : w->zero_points != NULL)
+    if (column_sums ? kn_has_zero_points(w) : w->zero_points != NULL)
         take_out_zero_points(w, column_sums);
     plan->words->multiply(&w->product);
 }

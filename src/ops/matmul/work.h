@@ -29,8 +29,7 @@ typedef struct kn_matmul_work {
     kn_product product;
 
     kn_narrow_block narrow;
-    int64_t products_left; // along the innermost axis, with this one
-    int64_t joined_left;   // of those, the ones whose b is in words already
+    int64_t unit_columns; // the plan's, or fewer for the sake of the threads
     // The copy of a panel of b, which is prepared again only when its size changes.
     kn_copy b_copy;
     int64_t b_copy_terms, b_copy_columns;
@@ -38,6 +37,11 @@ typedef struct kn_matmul_work {
 
 static inline void *kn_work_scratch(const kn_matmul_work *w, int64_t offset) {
     return w->scratch + offset;
+}
+
+// In a product of bytes.
+static inline bool kn_has_zero_points(const kn_matmul_work *w) {
+    return w->zero_points || w->staged_a.zero_point != 0;
 }
 
 // The offset of the piece in a plain b.
