@@ -1,8 +1,9 @@
-// A block is a vector of narrow elements. bf16 and bytes are spread over several vectors of f32 by
-// shifts within each lane, in an order that does not matter to a map.
+// A block is a vector of narrow elements, which is spread over several of f32 in an order that does
+// not matter to a map.
 #include "kernels/map_narrow.h"
 
 #include "kernels/pairs.h"
+#include "kernels/quads.h"
 #include "kernels/vecmath_activations.h"
 #include "simd/level.h"
 
@@ -15,16 +16,14 @@ enum {
     ALL_FORMS
 };
 
-// Added to a whole number, it leaves that in the low bits.
-#define LOW_BITS 0x1.8p23F
-
 // Offset i of row r is at data + r * row_step + (i & moves), in bytes.
 typedef struct input {
     const char *data;
     int64_t row_step, moves;
-    uint32_t flip;  // makes bytes unsigned
-    uint32_t zeros; // the zero point of those, in each half
-    float bias, scale, factor;
+    byte_coding coding;
+    uint32_t flip,
+        zeros; // for steps: what makes bytes unsigned, and then their zero point in each half
+    float factor;
 } input;
 
 // Rows have at least a block.
@@ -32,8 +31,8 @@ typedef struct job {
     int64_t rows, bytes;
     char *dst;
     int64_t dst_row;
-    float inverse, bias, low, high;
-    uint32_t zeros, lows, highs; // the same for steps, in each half
+    byte_coding coding;
+    uint32_t zeros, lows, highs; // for steps, in each half
     int inputs;
     kn_map_kernel *kernel;
     kilnn_unary_function function;
@@ -59,24 +58,18 @@ KN_INLINE void load_block(vec *parts, const input *in, const char *from, int for
         load_pairs(parts, from);
         return;
     }
+    if (form == KN_FORM_BYTES) {
+        load_quad(parts, from, &in->coding);
+        return;
+    }
     const uvec words = (uvec)vec_load_words(from, VEC_LANES);
     FOR_UP_TO (k, parts_of(form), MOST_PARTS) {
         if (form == KN_FORM_F16)
             parts[k] = vec_load_f16(from + k * BLOCK / 2, VEC_LANES);
-        else if (form == FORM_STEPS)
+        else
             parts[k] = (vec)((vec_s16)((words ^ in->flip) >> 8 * k & 0x00ff00ff) -
                              (vec_s16)((uvec){0} + in->zeros));
-        else
-            parts[k] = ((vec)(((words ^ in->flip) >> 8 * k & 0xff) | (uvec)vec_splat(LOW_BITS)) -
-                        in->bias) *
-                       in->scale;
     }
-}
-
-// A NaN passes the clamp, and has 0 in its low byte.
-KN_INLINE uvec byte_bits(vec value, const job *j) {
-    return (uvec)vec_clamp(vec_round(value * j->inverse) + j->bias, vec_splat(j->low),
-                           vec_splat(j->high));
 }
 
 KN_INLINE uvec step_bits(vec steps, const job *j) {
@@ -94,9 +87,7 @@ KN_INLINE void store_block(char *to, const vec *parts, const job *j, recipe r) {
         const uvec odd = (uvec)((vec_u16)step_bits(parts[1], j) << 8);
         vec_store_words(to, (vec)((step_bits(parts[0], j) & 0x00ff00ff) | odd), VEC_LANES);
     } else {
-        const uvec low = (byte_bits(parts[0], j) & 0xff) | byte_bits(parts[1], j) << 8;
-        const uvec high = (byte_bits(parts[2], j) & 0xff) | byte_bits(parts[3], j) << 8;
-        vec_store_words(to, (vec)((low & 0xffff) | high << 16), VEC_LANES);
+        store_quad(to, parts, &j->coding);
     }
 }
 
@@ -283,25 +274,16 @@ static void describe(job *j, const kn_narrow_map *m, int bytes, bool has_bf16_bo
     j->bytes = m->count * bytes;
     j->dst = (char *)m->dst.data;
     j->dst_row = m->dst.row_step * bytes;
-    j->inverse = m->to.inverse;
-    j->bias = LOW_BITS + m->to.zero_point;
-    j->low = LOW_BITS + kn_lowest_of(m->to.type);
-    j->high = LOW_BITS + kn_highest_of(m->to.type);
+    j->coding = byte_coding_of(&m->to, m->to.inverse);
     j->inputs = m->inputs;
     j->kernel = m->kernel;
     j->function = m->function;
     KN_NO_UNROLL
-    for (int i = 0; i < m->inputs; i++) {
-        const bool is_signed = m->from[i].type == KILNN_S8;
-        j->src[i] = (input){(const char *)m->src[i].data,
-                            m->src[i].row_step * bytes,
-                            -m->src[i].step,
-                            is_signed ? 0x80808080 : 0,
-                            0,
-                            LOW_BITS + m->from[i].zero_point + (is_signed ? 128.0F : 0),
-                            m->from[i].scale,
-                            0};
-    }
+    for (int i = 0; i < m->inputs; i++)
+        j->src[i] = (input){.data = (const char *)m->src[i].data,
+                            .row_step = m->src[i].row_step * bytes,
+                            .moves = -m->src[i].step,
+                            .coding = byte_coding_of(&m->from[i], m->from[i].scale)};
     KN_NO_UNROLL
     for (int i = 0; i < kn_max(m->inputs, 2); i++)
         j->src[i].factor = factor_for(m->factors[i], has_bf16_bounds);
@@ -336,19 +318,23 @@ static bool counts_steps(const kn_narrow_map *m, bool is_predicate) {
     return suits;
 }
 
-static uint32_t in_both_halves(float biased) {
-    return (uint16_t)(int)(biased - LOW_BITS) * 0x10001U;
+static uint32_t in_both_halves(float whole) {
+    return (uint16_t)(int)whole * 0x10001U;
 }
 
-static void describe_steps(job *j, bool clamps) {
+static void describe_steps(job *j, kilnn_type type, bool clamps) {
     uint32_t bounds[2];
     for (int i = 0; i < 2; i++) {
         const vec bound = vec_splat(clamps ? j->src[i].factor : i ? INFINITY : -INFINITY);
-        bounds[i] = in_both_halves(((vec)byte_bits(bound, j))[0]);
+        const vec stored = vec_round(bound * j->coding.factor) + j->coding.zero;
+        bounds[i] = in_both_halves(
+            vec_clamp(stored, vec_splat(kn_lowest_of(type)), vec_splat(kn_highest_of(type)))[0]);
     }
-    for (int i = 0; i < j->inputs; i++)
-        j->src[i].zeros = in_both_halves(j->src[i].bias);
-    j->zeros = in_both_halves(j->bias);
+    for (input *in = j->src; in < j->src + j->inputs; in++) {
+        in->flip = in->coding.is_signed ? 0x80808080 : 0;
+        in->zeros = in_both_halves(in->coding.zero + (in->coding.is_signed ? 128.0F : 0));
+    }
+    j->zeros = in_both_halves(j->coding.zero);
     j->lows = bounds[0];
     j->highs = bounds[1];
 }
@@ -364,7 +350,7 @@ static void map(kn_narrow_form form, kn_narrow_formula name, const kn_narrow_map
     describe(&j, m, bytes, clamps && form == KN_FORM_BF16);
     if (bytes == 1 && in_steps &&
         counts_steps(m, name == KN_NARROW_LESS || name == KN_NARROW_LESS_EQUAL)) {
-        describe_steps(&j, clamps || name == KN_NARROW_ADD_CLAMPED);
+        describe_steps(&j, m->to.type, clamps || name == KN_NARROW_ADD_CLAMPED);
         run = in_steps;
     }
     if (j.bytes >= BLOCK)

@@ -9,14 +9,14 @@
 #include "kernels/lane_folds.h"
 #include "kernels/norm_rows.h"
 #include "kernels/prefetch.h"
+#include "kernels/quads.h"
 
 enum {
     MOST_ROWS = 64,
     GROUP_ELEMENTS = 2048,
-    UNCACHED = 1 << 20, // elements; so many may come from main memory
+    UNCACHED = 1 << 21, // elements; so many may come from main memory
     SHORT_ROW = 3 * VEC_LANES,
-    PAIR = 2 * VEC_LANES,
-    RUN = 32 * PAIR // elements summed by themselves, to keep long sums accurate
+    RUN = 64 * VEC_LANES // elements summed by themselves, to keep long sums accurate
 };
 
 // Deviations from a pivot near the mean give both moments at once.
@@ -39,6 +39,7 @@ typedef struct row_pair {
     const char *x, *old_x;
     char *out;
     bool prefetches;
+    byte_coding from, to;
     vec pivot, first[2], second[2];
     vec old_pivot, gain, offset;
 } row_pair;
@@ -54,8 +55,8 @@ KN_INLINE vec load_values(const kn_norm_rows *r, const char *row, int64_t i, int
     return vec_decode(&r->from, vec_load_as(type, row + i * kn_type_bytes(type), lanes));
 }
 
-KN_INLINE void sum_vector(const kn_norm_rows *r, row_pair *p, int64_t i, int lanes, int chain) {
-    vec deviation = load_values(r, p->x, i, lanes) - (r->centred ? p->pivot : vec_zero());
+KN_INLINE void sum_vector(const kn_norm_rows *r, row_pair *p, vec x, int lanes, int chain) {
+    vec deviation = r->centred ? x - p->pivot : x;
     if (!VEC_IS_WHOLE(lanes))
         deviation = vec_select(vec_lt(vec_from_ints(vec_lane_numbers()), vec_splat((float)lanes)),
                                deviation, vec_zero());
@@ -63,16 +64,20 @@ KN_INLINE void sum_vector(const kn_norm_rows *r, row_pair *p, int64_t i, int lan
     p->second[chain] = vec_fma(deviation, deviation, p->second[chain]);
 }
 
-KN_INLINE void write_vector(const kn_norm_rows *r, const row_pair *p, int64_t i, int lanes) {
-    const kilnn_type type = r->from.type;
-    vec y = vec_fma(load_values(r, p->old_x, i, lanes) - (r->centred ? p->old_pivot : vec_zero()),
-                    p->gain, p->offset);
+KN_INLINE vec normalized(const kn_norm_rows *r, const row_pair *p, vec x, int64_t i, int lanes) {
+    vec y = vec_fma(r->centred ? x - p->old_pivot : x, p->gain, p->offset);
     if (__builtin_expect(r->scale && r->shift, 1))
         y = vec_fma(y, vec_load_words(r->scale + i, lanes), vec_load_words(r->shift + i, lanes));
     else if (r->scale)
         y *= vec_load_words(r->scale + i, lanes);
     else if (r->shift)
         y += vec_load_words(r->shift + i, lanes);
+    return y;
+}
+
+KN_INLINE void write_vector(const kn_norm_rows *r, const row_pair *p, int64_t i, int lanes) {
+    const kilnn_type type = r->from.type;
+    const vec y = normalized(r, p, load_values(r, p->old_x, i, lanes), i, lanes);
     char *to = p->out + i * kn_type_bytes(type);
 #ifdef VEC_HAS_BF16
     vec_store_bf16_flushed(to, y, lanes);
@@ -81,29 +86,53 @@ KN_INLINE void write_vector(const kn_norm_rows *r, const row_pair *p, int64_t i,
 #endif
 }
 
-KN_INLINE void take_pairs(const kn_norm_rows *r, row_pair *p, int64_t i, int64_t end) {
-    for (; i < end; i += PAIR) {
+// Bytes go four vectors at a time, and the rest two.
+KN_INLINE int step_of(const kn_norm_rows *r) {
+    return kn_is_in(r->from.type, KN_BYTES) ? 4 : 2;
+}
+
+KN_INLINE void sum_step(const kn_norm_rows *r, row_pair *p, int64_t i) {
+    vec x[4];
+    if (step_of(r) == 4)
+        load_quad(x, p->x + i, &p->from);
+    FOR_UP_TO (k, step_of(r), 4)
+        sum_vector(r, p,
+                   step_of(r) == 4 ? x[k] : load_values(r, p->x, i + k * VEC_LANES, VEC_LANES),
+                   VEC_LANES, k % 2);
+}
+
+KN_INLINE void write_step(const kn_norm_rows *r, const row_pair *p, int64_t i) {
+    if (step_of(r) == 2) {
+        FOR_EACH (k, 2)
+            write_vector(r, p, i + k * VEC_LANES, VEC_LANES);
+        return;
+    }
+    vec y[4];
+    load_quad(y, p->old_x + i, &p->from);
+    FOR_EACH (k, 4)
+        y[k] = normalized(r, p, y[k], i + k * VEC_LANES, VEC_LANES);
+    store_quad(p->out + i, y, &p->to);
+}
+
+KN_INLINE void take_steps(const kn_norm_rows *r, row_pair *p, int64_t i, int64_t end) {
+    for (; i < end; i += step_of(r) * VEC_LANES) {
         if (__builtin_expect(p->prefetches, 0)) {
             fetch_pair(p->x + i * kn_type_bytes(r->from.type), AHEAD_BYTES, r->from.type);
             fetch_pair(p->out + i * kn_type_bytes(r->from.type), AHEAD_BYTES, r->from.type);
         }
-        if (__builtin_expect(p->x != NULL, 1)) {
-            FOR_EACH (k, 2)
-                sum_vector(r, p, i + k * VEC_LANES, VEC_LANES, k);
-        }
-        if (__builtin_expect(p->old_x != NULL, 1)) {
-            FOR_EACH (k, 2)
-                write_vector(r, p, i + k * VEC_LANES, VEC_LANES);
-        }
+        if (__builtin_expect(p->x != NULL, 1))
+            sum_step(r, p, i);
+        if (__builtin_expect(p->old_x != NULL, 1))
+            write_step(r, p, i);
     }
 }
 
 // Leaves the sums in the first chain.
 KN_INLINE void take_row_pair(const kn_norm_rows *r, row_pair *p) {
-    const int64_t whole = r->count & -PAIR;
+    const int64_t whole = r->count & -(step_of(r) * VEC_LANES);
     vec first = vec_zero(), second = vec_zero();
     for (int64_t i = 0;; i += RUN) {
-        take_pairs(r, p, i, kn_min(i + RUN, whole));
+        take_steps(r, p, i, kn_min(i + RUN, whole));
         first += p->first[0] + p->first[1];
         second += p->second[0] + p->second[1];
         if (__builtin_expect(i + RUN >= whole, 1))
@@ -116,7 +145,7 @@ KN_INLINE void take_row_pair(const kn_norm_rows *r, row_pair *p) {
     for (int64_t i = whole; i < r->count; i += VEC_LANES) {
         const int lanes = (int)kn_min(r->count - i, VEC_LANES);
         if (p->x)
-            sum_vector(r, p, i, lanes, 0);
+            sum_vector(r, p, load_values(r, p->x, i, lanes), lanes, 0);
         if (p->old_x)
             write_vector(r, p, i, lanes);
     }
@@ -134,7 +163,7 @@ KN_INLINE void take_columns(const kn_norm_rows *r, const group *summed, const gr
             p.pivot = vec_splat(summed->pivots[row]);
             p.first[0] = i && r->centred ? first[row] : vec_zero();
             p.second[0] = i ? second[row] : vec_zero();
-            sum_vector(r, &p, i, lanes, 0);
+            sum_vector(r, &p, load_values(r, p.x, i, lanes), lanes, 0);
             if (r->centred)
                 first[row] = p.first[0];
             second[row] = p.second[0];
@@ -151,7 +180,7 @@ KN_INLINE void pass_in(const kn_norm_rows *given, const group *summed, const gro
                        row_sums *totals, kilnn_type type, bool has_pivots) {
     kn_norm_rows r = *given;
     r.centred = has_pivots;
-    r.from.type = type;
+    r.from.type = r.to.type = type;
     r.from.is_scaled = r.to.is_scaled = kn_is_in(type, KN_BYTES);
     r.to.divides = false;
     const int64_t sums = summed->rows, writes = written->rows;
@@ -170,6 +199,8 @@ KN_INLINE void pass_in(const kn_norm_rows *given, const group *summed, const gro
         row_pair p = {.x = i < sums ? x + i * x_step : NULL,
                       .old_x = i < writes ? old_x + i * x_step : NULL,
                       .out = i < writes ? out + i * out_step : NULL,
+                      .from = byte_coding_of(&r.from, r.from.scale),
+                      .to = byte_coding_of(&r.to, r.to.inverse),
                       .prefetches = i < prefetched,
                       .pivot = vec_splat(summed->pivots[i])};
         recall(&p, written, i);

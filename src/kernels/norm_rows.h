@@ -7,7 +7,8 @@
 
 #define KN_LONGEST_NORM_ROW 32768
 
-// Both codings have the same type, a float or a byte. Only bytes may be scaled.
+// Both codings have the same type, a float or a byte. Only bytes may be scaled, and
+// the zero point of `to` is whole.
 typedef struct kn_norm_rows {
     int64_t rows, count;
     const void *x;

@@ -213,6 +213,8 @@ static kilnn_status check_running(const kilnn_norm_args *args) {
 static bool suits_row_kernels(const kn_norm_plan *plan) {
     const kilnn_tensor *src = kn_plan_tensor(&plan->base, KN_NORM_SRC),
                        *dst = kn_plan_tensor(&plan->base, KN_NORM_DST);
+    if (dst->zero_point && kn_is_in(dst->zero_point->type, KN_FLOATS))
+        return false;
     return plan->scales_positions && plan->channels_are_rows && !plan->uses_given_statistics &&
            !plan->tail.count && plan->samples.size == 1 &&
            plan->positions.size <= KN_LONGEST_NORM_ROW && plan->access[KN_NORM_SRC].has_rows &&
