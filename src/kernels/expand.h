@@ -44,4 +44,14 @@ typedef struct kn_expand_table {
 
 KN_DECLARE_KERNELS(kn_expand)
 
+// For multiplying expanded weights by the GEMM of bf16. That takes the high term of a word first,
+// so with the first term put there, it gives the same bits as the GEMM of f32.
+typedef struct kn_expand_bf16_table {
+    void (*swap_halves)(void *words, int64_t count);
+    // Turns an expanded panel, whose values are exact in bf16, into such words in place.
+    void (*join_panel)(float *panel, int64_t terms);
+} kn_expand_bf16_table;
+
+KN_DECLARE_BF16_KERNELS(kn_expand_bf16)
+
 #endif

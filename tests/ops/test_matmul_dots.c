@@ -1,5 +1,6 @@
 // Matrix products of narrow types.
 #include "reference/matmul.h"
+#include "support/codings.h"
 #include "support/factors.h"
 #include "support/matmul_problem.h"
 #include "support/testing.h"
@@ -207,10 +208,20 @@ static void packed_weights_unpack_exactly(void) {
     for_each_seed(300, round_trip_problem);
 }
 
+// Many rows of these may take other instructions than one row does.
+static factors bf16_and_bytes(const factor_shapes *shapes) {
+    factors f = {.src = random_coded(KILNN_BF16, shapes->src, shapes->src_order),
+                 .weights = new_tensor(one_in(2) ? KILNN_S8 : KILNN_U8, shapes->weights, DENSE)};
+    fill_bits(&f.weights);
+    f.weights.scale = kept(random_f32(KILNN_LIST(shapes->weights.values[1]), DENSE, false));
+    f.weights.zero_point = one_in(2) ? one_value(f.weights.type, 100) : NULL;
+    return f;
+}
+
 static void row_problem(void) {
     const factor_shapes shapes = matrices(random_int(2, 40), 8 * random_int(1, 80) - one_in(3),
                                           random_int(1, one_in(4) ? 4 : 150));
-    factors f = random_packable(&shapes);
+    factors f = one_in(6) ? bf16_and_bytes(&shapes) : random_packable(&shapes);
     f.src.scale = NULL;
     const kilnn_list shape = ref_matmul_shape(shapes.src, shapes.weights);
     kilnn_matmul_args args = {.src = f.src,

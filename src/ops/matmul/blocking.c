@@ -224,6 +224,18 @@ static bool has_scales_by_column(const kn_matmul_plan *plan) {
     return plan->expands_scales && scale->rank > 1 && scale->strides[scale->rank - 2] == 1;
 }
 
+// The difference of two bytes of one type is exact in bf16, whose products are twice as fast.
+static void expand_to_words_if_faster(kn_matmul_plan *plan, int64_t rows) {
+    const kilnn_tensor *zero_point = kn_plan_tensor(&plan->base, plan->slots[B])->zero_point;
+    if (!kn_expand_bf16() || rows <= FEW_ROWS || plan->a.given != KILNN_BF16 ||
+        !kn_is_in(plan->b.given, KN_BYTES) || plan->expands_scales ||
+        (zero_point && zero_point->type != plan->b.given) || plan->group_terms < plan->terms.size)
+        return;
+    plan->expands_to_words = true;
+    plan->a.staged = KILNN_BF16;
+    plan->depth = 2;
+}
+
 static void block_expanding(kn_matmul_plan *plan, int64_t rows) {
     enum {
         MOST_GROUPS = 32, // in a chunk
@@ -233,6 +245,7 @@ static void block_expanding(kn_matmul_plan *plan, int64_t rows) {
     };
     const bool is_in_registers = rows <= kn_expand()->most_rows;
     plan->width = kn_expand()->panel_columns;
+    expand_to_words_if_faster(plan, rows);
     plan->copies_a |= !has_adjacent_terms(plan, A) || plan->tiling.rank - plan->first_row_axis > 1;
     if (plan->b_source != KN_B_PACKED &&
         (plan->columns.strides[B] != 1 || kn_is_in(plan->b.given, KN_NIBBLES)))
@@ -360,6 +373,7 @@ static const char *kernel_name(const kn_matmul_plan *plan) {
            : plan->method == KN_BY_PAIRS       ? "gemm_paired"
            : plan->method == KN_BY_DOTS        ? "dot"
            : plan->method == KN_BY_NARROW_DOTS ? "narrow_dot"
+           : plan->expands_to_words            ? "expand_bf16"
                                                : "expand";
 }
 

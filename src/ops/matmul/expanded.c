@@ -158,7 +158,7 @@ static int64_t distance_ahead(const kn_matmul_work *w) {
     const kn_matmul_plan *plan = w->plan;
     const bool is_far = plan->packed.matrix_bytes > 8 * kn_process.cpu.l2_bytes ||
                         kn_is_in(plan->b.given, KN_NIBBLES);
-    if (!is_far || w->product.rows > kn_expand()->most_rows)
+    if (!is_far || !kn_expands_in_registers(w))
         return 0;
     // Short pieces look to the same panel's next, or at the end to its place in the next unit.
     const int64_t bytes = piece_bytes(w, w->terms);
@@ -201,18 +201,35 @@ static void find_elements(kn_matmul_work *w, kn_narrow_block *block) {
         kn_copy_b(w, copy, width, 1);
 }
 
-// The kernel leaves plain sums, which a product without terms then finishes.
-static void multiply_in_registers(kn_matmul_work *w) {
-    kn_product product = w->product;
-    float *sums = (float *)kn_work_scratch(w, w->plan->at.sums) + (w->column - w->unit_column);
-    product.c = sums;
-    kn_expand()->multiply(&product, &w->narrow);
+static float *sums_of(const kn_matmul_work *w) {
+    return (float *)kn_work_scratch(w, w->plan->at.sums) + (w->column - w->unit_column);
+}
+
+// For the kernels that leave plain sums: a product without terms finishes them.
+static void finish_sums(const kn_matmul_work *w) {
     if (w->term + w->terms < w->plan->terms.size)
         return;
-    product.c = w->product.c;
-    product.partial = product.b = sums;
-    product.segment_count = 0;
+    kn_product product = w->product;
+    product.partial = product.b = sums_of(w);
+    product.segment_count = product.prefetch_bytes = 0;
     kn_gemm()->multiply(&product);
+}
+
+static void multiply_in_registers(const kn_matmul_work *w) {
+    kn_product product = w->product;
+    product.c = sums_of(w);
+    kn_expand()->multiply(&product, &w->narrow);
+    finish_sums(w);
+}
+
+static void multiply_as_words(const kn_matmul_work *w, float *expanded) {
+    kn_product product = w->product;
+    product.c = sums_of(w);
+    product.c_rows = (kn_rows){NULL, w->plan->sums_pitch};
+    product.finish = kn_no_finish();
+    kn_expand_bf16()->join_panel(expanded, w->terms);
+    kn_gemm_bf16()->multiply(&product);
+    finish_sums(w);
 }
 
 // The same terms of the next panel, or else the next terms of the unit's first.
@@ -238,7 +255,7 @@ void kn_multiply_expanded(kn_matmul_work *w) {
     }
     block->columns = w->product.columns;
     find_elements(w, block);
-    if (w->product.rows <= kn_expand()->most_rows && block->columns >= plan->width) {
+    if (kn_expands_in_registers(w) && block->columns >= plan->width) {
         multiply_in_registers(w);
         return;
     }
@@ -248,5 +265,8 @@ void kn_multiply_expanded(kn_matmul_work *w) {
         prefetch_next_piece(w);
     w->product.b = expanded;
     w->product.b_step = plan->width;
-    kn_gemm()->multiply(&w->product);
+    if (plan->expands_to_words)
+        multiply_as_words(w, expanded);
+    else
+        kn_gemm()->multiply(&w->product);
 }

@@ -75,6 +75,7 @@ typedef struct kn_matmul_plan {
 
     // Of weights that are expanded, with floats as src: what is applied to each term.
     bool expands_scales, expands_zero_points;
+    bool expands_to_words; // of bf16
     int64_t group_terms;
     // Of a product of bytes.
     bool lists_zero_points;

@@ -47,6 +47,8 @@ static void copy_a(const work *w, int64_t offset, int64_t terms, const kn_nest *
         pad_a(w, rows, terms);
     kn_recode_nest((kn_coded){kn_work_scratch(w, plan->at.a), w->staged_a},
                    kn_coded_at(w->a, offset), &nest);
+    if (plan->expands_to_words)
+        kn_expand_bf16()->swap_halves(kn_work_scratch(w, plan->at.a), rows * plan->a_pitch / 2);
 }
 
 static bool stages_whole_tiles(const kn_matmul_plan *plan) {
@@ -150,7 +152,7 @@ static int64_t columns_at_once(const work *w) {
         return left;
     const bool takes_many =
         plan->method == KN_BY_EXPANDING
-            ? rows <= kn_expand()->most_rows
+            ? kn_expands_in_registers(w)
             : plan->goes_across || (rows <= (plan->lists_zero_points ? 1 : KN_GEMM_FLAT_ROWS) &&
                                     plan->method != KN_BY_PAIRS);
     return takes_many && plan->b_source != KN_B_COPIED ? left & -plan->width : plan->width;

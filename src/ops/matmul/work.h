@@ -39,6 +39,10 @@ static inline void *kn_work_scratch(const kn_matmul_work *w, int64_t offset) {
     return w->scratch + offset;
 }
 
+static inline bool kn_expands_in_registers(const kn_matmul_work *w) {
+    return w->product.rows <= kn_expand()->most_rows && !w->plan->expands_to_words;
+}
+
 // In a product of bytes.
 static inline bool kn_has_zero_points(const kn_matmul_work *w) {
     return w->zero_points || w->staged_a.zero_point != 0;
