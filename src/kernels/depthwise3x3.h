@@ -1,5 +1,5 @@
 // Depthwise convolution with a 3x3 kernel, which is too short to hide the general kernels'
-// loops. Unless it is transposed, the result is theirs, bit for bit.
+// loops. Unless it is transposed, it takes the taps in order, as the window kernel does.
 #ifndef KN_KERNELS_DEPTHWISE3X3_H
 #define KN_KERNELS_DEPTHWISE3X3_H
 

@@ -14,6 +14,10 @@ typedef enum kn_slide_lanes {
     KN_SLIDE_ROW_BY_2  // the same, but column j reads input 2 * j
 } kn_slide_lanes;
 
+static inline bool kn_slides_rows(kn_slide_lanes lanes) {
+    return lanes == KN_SLIDE_ROW || lanes == KN_SLIDE_ROW_BY_2;
+}
+
 // Taps along the line, of which tap t takes input i + t to output i. Only the inputs from `first`
 // up to `end` exist.
 typedef struct kn_tap_run {

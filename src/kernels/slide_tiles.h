@@ -51,12 +51,8 @@ KN_INLINE void start_tile(const kn_slide *s, slide_state *state, vec *padding);
 KN_INLINE void add_pass(slide_form form, int taps, const char *from, const float *weights,
                         slide_state *state);
 
-KN_INLINE bool is_row(slide_form form) {
-    return form.lanes == KN_SLIDE_ROW || form.lanes == KN_SLIDE_ROW_BY_2;
-}
-
 KN_INLINE int64_t src_unit_bytes(slide_form form) {
-    return is_row(form) ? 4 : kn_type_bytes(SLIDE_TYPE);
+    return kn_slides_rows(form.lanes) ? 4 : kn_type_bytes(SLIDE_TYPE);
 }
 
 KN_INLINE vec load_input(slide_form form, const char *from, const slide_state *state) {
@@ -66,7 +62,7 @@ KN_INLINE vec load_input(slide_form form, const char *from, const slide_state *s
         return vec_evens(
             value, vec_load_if(form.partial, (const float *)from + VEC_LANES, state->parts[1]));
 #endif
-    if (SLIDE_TYPE == KILNN_U8 && is_row(form))
+    if (SLIDE_TYPE == KILNN_U8 && kn_slides_rows(form.lanes))
         return (vec)((ivec)value ^ state->row_flip);
     if (form.lanes != KN_SLIDE_GROUPS)
         return vec_held(value);
@@ -78,9 +74,10 @@ KN_INLINE void add_taps(slide_form form, int taps, const char *from, const float
                         slide_state *state) {
     vec kept[SLIDE_TAPS];
     FOR_UP_TO (t, taps, SLIDE_TAPS) {
-        kept[t] = is_row(form) ? vec_splat(*weights)
-                               : vec_load_if(form.partial && form.lanes == KN_SLIDE_CHANNELS,
-                                             weights, state->parts[0]);
+        kept[t] = kn_slides_rows(form.lanes)
+                      ? vec_splat(*weights)
+                      : vec_load_if(form.partial && form.lanes == KN_SLIDE_CHANNELS, weights,
+                                    state->parts[0]);
         weights += state->tap_step;
         KN_OPAQUE(weights);
     }
@@ -132,13 +129,13 @@ KN_INLINE void add_run(const kn_slide *s, const slide_tile *tile, slide_form for
     const char *from = (const char *)s->src + (tile->src + run->src) * bytes;
     const float *weights = s->weights + tile->weights + run->weights;
     const kn_tap_pass *end = s->passes + s->pass_count;
-    for (int64_t left = is_row(form) ? s->in_channels : 1; left > 0; left--) {
+    for (int64_t left = kn_slides_rows(form.lanes) ? s->in_channels : 1; left > 0; left--) {
         for (const kn_tap_pass *pass = s->passes; pass < end; pass++) {
 #ifdef VEC_HAS_ROW_LANES
-            FOR_UP_TO (half, is_row(form) && form.partial ? 2 : 0, 2)
+            FOR_UP_TO (half, kn_slides_rows(form.lanes) && form.partial ? 2 : 0, 2)
                 state->parts[half] = vec_inside(
                     state->places + (int32_t)pass->place + half * VEC_LANES, (int32_t)s->row_size);
-            if (SLIDE_TYPE == KILNN_U8 && is_row(form))
+            if (SLIDE_TYPE == KILNN_U8 && kn_slides_rows(form.lanes))
                 state->row_flip =
                     (ivec)vec_select((vec_mask)state->parts[0], (vec)state->flip, state->zero);
 #endif
@@ -153,124 +150,15 @@ KN_INLINE void add_run(const kn_slide *s, const slide_tile *tile, slide_form for
     }
 }
 
-KN_INLINE void store_pixel(const kn_finish *finish, vec scale, vec bias, kilnn_type type, char *to,
-                           vec sums, int lanes) {
-    if (SLIDE_TYPE == KILNN_U8)
-        sums = vec_from_ints((ivec)sums);
-    // The steps that are often absent stay branches: copies of the loop would not repay their size.
-    bool scales = SLIDE_TYPE == KILNN_U8 && finish->scales, caps = finish->high < __builtin_inff();
-    KN_OPAQUE(scales);
-    KN_OPAQUE(caps);
-    if (SLIDE_TYPE == KILNN_U8 && scales)
-        sums = vec_held(sums * scale);
-    sums = vec_max(vec_splat(finish->low), sums + bias);
-    if (caps)
-        sums = vec_held(vec_min(vec_splat(finish->high), sums));
-    store_vector(&finish->coding, type, to, sums, lanes);
-}
-
-KN_INLINE vec sum_of(const slide_state *state, int r) {
-    return (vec)((uvec)state->sums[r] - (uvec)state->surplus);
-}
-
-KN_INLINE vec load_factor(const float *values, float otherwise, const slide_tile *tile,
-                          bool is_shared) {
-    if (!values)
-        return vec_splat(otherwise);
-    return is_shared ? vec_splat(values[tile->channel])
-                     : vec_load_words(values + tile->channel, tile->lanes);
-}
-
-KN_INLINE void store_sums(const kn_slide *s, const slide_tile *tile, const vec *sums,
-                          kilnn_type type, int lanes) {
-    const kn_finish finish = s->finish;
-    const bool is_shared = s->lanes >= KN_SLIDE_ROW;
-    const vec scale = load_factor(finish.scales, 1, tile, is_shared),
-              bias = load_factor(finish.bias, -0.0F, tile, is_shared);
-    const int64_t step = s->dst_step;
-    void *dst = s->dst;
-    for (int64_t r = 0, count = tile->outputs, at = tile->dst; r < count; r++, at += step) {
-        char *to = kn_element_at(dst, type, at);
-        // With an addend, that takes the place of the bias, which has been added before it.
-        if (SLIDE_TYPE == KILNN_F32 && finish.addend)
-            store_pixel(&finish, scale, vec_load_words(finish.addend + at, lanes), type, to,
-                        sums[r] * scale + bias, lanes);
-        else if (type == KILNN_S32)
-            vec_store_words(to, sums[r], lanes);
-        else
-            store_pixel(&finish, scale, bias, type, to,
-                        SLIDE_TYPE == KILNN_F32 ? sums[r] * scale : sums[r], lanes);
-    }
-}
-
-KN_INLINE void store_as(const kn_slide *s, const slide_tile *tile, const vec *sums,
-                        kilnn_type type) {
-    if (!IS_PORTABLE && tile->lanes == VEC_LANES)
-        store_sums(s, tile, sums, type, VEC_LANES);
-    else
-        store_sums(s, tile, sums, type, tile->lanes);
-}
-
-static __attribute__((noinline)) void end_in_memory(const kn_slide *s, const slide_tile *tile,
-                                                    const vec *sums) {
-    if (SLIDE_TYPE == KILNN_F32 || s->finish.coding.type == KILNN_F32)
-        store_as(s, tile, sums, KILNN_F32);
-    else if (SLIDE_TYPE == KILNN_U8 && s->finish.coding.type == KILNN_NO_TYPE)
-        store_as(s, tile, sums, KILNN_S32);
-    else
-        store_as(s, tile, sums, SLIDE_TYPE);
-}
-
-// Without branches: absent steps are there as ones that change nothing.
-KN_INLINE void end_in_registers(const kn_slide *s, const slide_tile *tile, slide_form form,
-                                const slide_state *state, kilnn_type type) {
-    const int outputs = tile->outputs,
-              lanes = VEC_PARTS_ARE_FREE && form.partial ? tile->lanes : VEC_LANES;
-    const kn_coding coding = s->finish.coding;
-    const vec scale = SLIDE_TYPE == KILNN_U8 ? load_factor(s->finish.scales, 1, tile, is_row(form))
-                                             : vec_zero(),
-              bias = load_factor(s->finish.bias, -0.0F, tile, is_row(form)),
-              low = vec_splat(s->finish.low), high = vec_splat(s->finish.high);
-    const int64_t step = s->dst_step * kn_type_bytes(type);
-    char *to = kn_element_at(s->dst, type, tile->dst);
-    FOR_EACH (r, SLIDE_OUTPUTS) {
-        if (r > 0 && r == outputs)
-            return;
-        to += r ? step : 0;
-        KN_OPAQUE(to);
-        vec sums = sum_of(state, r);
-        if (SLIDE_TYPE == KILNN_U8)
-            sums = vec_held(vec_from_ints((ivec)sums) * scale);
-        store_vector(&coding, type, to, vec_clamp(sums + bias, low, high), lanes);
-    }
-}
-
-KN_INLINE void end_slide(const kn_slide *s, const slide_tile *tile, slide_form form,
-                         const slide_state *state) {
-    const kilnn_type type = SLIDE_TYPE == KILNN_F32 ? KILNN_F32 : s->finish.coding.type;
-    const bool masks = VEC_PARTS_ARE_FREE && form.partial;
-    const bool is_rare =
-        SLIDE_TYPE == KILNN_F32 ? s->finish.scales || s->finish.addend : type == KILNN_NO_TYPE;
-    if (IS_PORTABLE || is_rare || (SLIDE_TYPE != KILNN_F32 && is_row(form)) ||
-        (!masks && tile->lanes < VEC_LANES)) {
-        vec kept[SLIDE_OUTPUTS];
-        FOR_EACH (r, SLIDE_OUTPUTS)
-            kept[r] = sum_of(state, r);
-        end_in_memory(s, tile, kept);
-    } else if (type == KILNN_F32) {
-        end_in_registers(s, tile, form, state, KILNN_F32);
-    } else {
-        end_in_registers(s, tile, form, state, SLIDE_TYPE);
-    }
-}
+#include "kernels/slide_ends.h"
 
 KN_INLINE void multiply_tile(const kn_slide *s, const slide_tile *tile, slide_form form,
                              const ivec *places) {
-    slide_state state = {.src_bytes = s->src_step * src_unit_bytes(form),
-                         .tap_step = s->tap_step,
-                         .parts = {vec_first(tile->read_lanes)},
-                         .places =
-                             is_row(form) ? vec_lane_numbers() + (int32_t)tile->place : *places};
+    slide_state state = {
+        .src_bytes = s->src_step * src_unit_bytes(form),
+        .tap_step = s->tap_step,
+        .parts = {vec_first(tile->read_lanes)},
+        .places = kn_slides_rows(form.lanes) ? vec_lane_numbers() + (int32_t)tile->place : *places};
     vec padding;
     start_tile(s, &state, &padding);
     for (const kn_tap_run *run = s->runs; run < s->runs + s->run_count; run++) {

@@ -186,7 +186,7 @@ static method fastest_plain_method(const kn_sliding_plan *plan) {
     const kn_geometry *g = &plan->geometry, judged = kn_judged_geometry(g);
     const double images = kn_output_pixels(g) / kn_output_pixels(&judged);
     method sliding = fastest_sliding(plan, &judged);
-    if (sliding.cycles == INFINITY)
+    if (!sliding.plan || sliding.cycles == INFINITY)
         return fastest_in_order(plan, g);
     const method in_order = fastest_in_order(plan, &judged);
     if (in_order.cycles + (plan->words ? 0 : converting_cycles(&judged, kn_src_type(plan))) <=
@@ -222,7 +222,7 @@ void kn_choose_method(kn_sliding_plan *plan, kilnn_conv_algorithm algorithm) {
         best = (method){kn_winograd_plan, kn_winograd_cycles(g, packing->winograd_form), false};
     else if (plan->kernel_type == KILNN_F32)
         best = (method){kn_dots_plan, kn_dots_cycles(g), false};
-    if (best.cycles == INFINITY)
+    if (!best.plan || best.cycles == INFINITY)
         best = fastest_plain_method(plan);
     if (best.reads_src_type)
         set_kernel_type(plan, kn_src_type(plan));

@@ -78,7 +78,7 @@ static void do_unit(kn_sliding_work *work, int64_t unit) {
 }
 
 static kn_lines choose_lines(const kn_geometry *g, const kn_word_depthwise *words) {
-    const kn_slide_costs costs = {words ? 0.65 / words->depth : 0.55, words ? 1.2 : 0.8, 1};
+    const kn_slide_costs costs = {words ? 0.65 / words->depth : 0.55, words ? 1.3 : 1.05, 1};
     return kn_choose_lines(g, kn_slide_kernel_for(words), KN_SLIDE_CHANNELS, costs,
                            kn_ceil_div(g->groups, kn_gemm()->lanes));
 }

@@ -4,6 +4,7 @@
 
 enum {
     STAGED_CHANNELS = 32,
+    WHOLE_PIXEL_CHANNELS = 96,
     SHARED_CHANNELS = 256,
     LEAST_STAGED_READS = 16,
     CONFLICTING_BYTES_PER_LANE = 128,
@@ -48,9 +49,13 @@ static bool shares_cache_sets(const kn_sliding_plan *plan) {
 static int64_t unit_channels(const kn_geometry *g, bool in_place, bool conflicts) {
     // The 3x3 kernels leave a small last unit to slide, so for them the batch must have no say.
     const kn_geometry judged = kn_depthwise_is_3x3(g) ? kn_judged_geometry(g) : *g,
-                      one = kn_one_image(g);
+                      one = kn_one_image(&judged);
     if (in_place)
         return conflicts || kn_output_pixels(&judged) < 16 ? SHARED_CHANNELS : MOST_CHANNELS;
+    // Whole pixels are converted as one run.
+    const int64_t all = g->groups * kn_max(g->in_channels, g->out_channels);
+    if (kn_is_channels_last(g->src_strides) && all <= WHOLE_PIXEL_CHANNELS)
+        return all;
     // A small image is staged whole, with the channels that fit the first cache.
     const double floats = (double)kn_process.cpu.l1_bytes / sizeof(float);
     return STAGED_CHANNELS * kn_clamp((int64_t)(floats / STAGED_CHANNELS /
@@ -76,11 +81,11 @@ void kn_cut_groups(kn_sliding_plan *plan, int64_t granule, int64_t most, bool re
         kn_tile_pixels(&plan->tiling, g, kn_clamp(pixels, 64, 2048));
     else
         kn_tile_pixels_with_halo(&plan->tiling, g, kn_clamp(pixels, 16, 256));
+    int64_t inputs = groups * g->in_channels;
     // A single channel needs no staging.
     if (channels == 1 && !kn_depthwise_kernel_of(plan) && !kn_must_stage(plan) &&
         !kn_is_channels_last(g->src_strides) && kn_reads_sparsely(g, &plan->tiling))
-        kn_cut_channels(plan, 1, g->groups, 1);
-    const int64_t inputs = plan->unit_channels / g->out_channels * g->in_channels;
+        kn_cut_channels(plan, 1, g->groups, inputs = 1);
     if (conflicts || pads_vectors)
         kn_reserve_staged_source(plan, inputs,
                                  kn_round_up(inputs, granule) +
