@@ -48,7 +48,7 @@ static void convolve_phase(const kn_sliding_work *work, int64_t channel, int64_t
         image.src_step[i] = axis->dilation * work->source.strides[a];
         image.dst_step[i] = axis->dilation * work->target.strides[a];
     }
-    image.prefetches = kn_prefetches_source(work->plan, 4) && image.stride != KN_UPSAMPLES &&
+    image.prefetches = kn_prefetches_source(work->plan, 6) && image.stride != KN_UPSAMPLES &&
                        image.src_step[0] > 0 &&
                        2 * image.src_step[0] <= 3 * count * image.outputs[1] * image.stride;
     for (int64_t slice = 0; slice < box->size[KN_BATCH] * box->size[KN_DEPTH]; slice++) {
