@@ -55,11 +55,23 @@ KN_INLINE vec load_values(const kn_norm_rows *r, const char *row, int64_t i, int
     return vec_decode(&r->from, vec_load_as(type, row + i * kn_type_bytes(type), lanes));
 }
 
+// The other lanes are 0.
+KN_INLINE vec only_first(vec value, int lanes) {
+    const vec_mask inside = vec_lt(vec_from_ints(vec_lane_numbers()), vec_splat((float)lanes));
+    return VEC_IS_WHOLE(lanes) ? value : vec_select(inside, value, vec_zero());
+}
+
+KN_INLINE void store_result(kilnn_type type, char *to, vec value, int lanes) {
+#ifdef VEC_HAS_BF16
+    (void)type;
+    vec_store_bf16_flushed(to, value, lanes);
+#else
+    vec_store_as(type, to, value, lanes);
+#endif
+}
+
 KN_INLINE void sum_vector(const kn_norm_rows *r, row_pair *p, vec x, int lanes, int chain) {
-    vec deviation = r->centred ? x - p->pivot : x;
-    if (!VEC_IS_WHOLE(lanes))
-        deviation = vec_select(vec_lt(vec_from_ints(vec_lane_numbers()), vec_splat((float)lanes)),
-                               deviation, vec_zero());
+    const vec deviation = only_first(r->centred ? x - p->pivot : x, lanes);
     p->first[chain] += deviation;
     p->second[chain] = vec_fma(deviation, deviation, p->second[chain]);
 }
@@ -78,12 +90,8 @@ KN_INLINE vec normalized(const kn_norm_rows *r, const row_pair *p, vec x, int64_
 KN_INLINE void write_vector(const kn_norm_rows *r, const row_pair *p, int64_t i, int lanes) {
     const kilnn_type type = r->from.type;
     const vec y = normalized(r, p, load_values(r, p->old_x, i, lanes), i, lanes);
-    char *to = p->out + i * kn_type_bytes(type);
-#ifdef VEC_HAS_BF16
-    vec_store_bf16_flushed(to, y, lanes);
-#else
-    vec_store_as(type, to, vec_encode(&r->to, kn_is_in(type, KN_BYTES), y), lanes);
-#endif
+    store_result(type, p->out + i * kn_type_bytes(type),
+                 vec_encode(&r->to, kn_is_in(type, KN_BYTES), y), lanes);
 }
 
 // Bytes go four vectors at a time, and the rest two.

@@ -1,4 +1,4 @@
-#include "kernels/norm_row_passes.h"
+#include "kernels/norm_row_gradients.h"
 #include "simd/level.h"
 
 DEFINE_ROW_TYPE(f32, KILNN_F32, true)
@@ -22,4 +22,16 @@ static void normalize(const kn_norm_rows *rows) {
         normalize_rows(rows, types[rows->from.type]);
 }
 
-KN_KERNELS(kn_norm_row_kernels) = {VEC_IS_PORTABLE ? NULL : normalize};
+static void backpropagate(const kn_norm_row_gradients *rows) {
+    if (rows->type == KILNN_F32)
+        backpropagate_in(rows, KILNN_F32);
+    else if (rows->type == KILNN_F16)
+        backpropagate_in(rows, KILNN_F16);
+    else if (kn_norm_rows_bf16())
+        kn_norm_rows_bf16()->backpropagate(rows);
+    else
+        backpropagate_in(rows, KILNN_BF16);
+}
+
+KN_KERNELS(kn_norm_row_kernels) = {VEC_IS_PORTABLE ? NULL : normalize,
+                                   VEC_IS_PORTABLE ? NULL : backpropagate};

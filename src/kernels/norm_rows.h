@@ -21,8 +21,25 @@ typedef struct kn_norm_rows {
     float *mean, *variance, *inverse_deviation; // by row; optional
 } kn_norm_rows;
 
+// All three sheets have the same float type. Steps are between rows, in elements.
+typedef struct kn_norm_row_gradients {
+    int64_t rows, count;
+    kilnn_type type;
+    const void *x, *grad;
+    void *out; // may be either
+    int64_t x_step, grad_step, out_step;
+    float epsilon;
+    const float *scale;                               // optional
+    const float *mean, *variance, *inverse_deviation; // no mean for RMS; one of the other two
+    // Both or neither, which the rows add to. They are padded to multiples of 16, since a load
+    // would wait for a partial store.
+    float *shift_sums, *scale_sums;
+} kn_norm_row_gradients;
+
 typedef struct kn_norm_row_kernels_table {
-    void (*normalize)(const kn_norm_rows *rows); // null in the portable set
+    // Both are null in the portable set.
+    void (*normalize)(const kn_norm_rows *rows);
+    void (*backpropagate)(const kn_norm_row_gradients *rows);
 } kn_norm_row_kernels_table;
 
 KN_DECLARE_KERNELS(kn_norm_row_kernels)

@@ -280,6 +280,8 @@ static int random_function(int operation) {
     if (operation == BINARY)
         return (int)(one_in(3) ? random_int(KILNN_LESS, KILNN_GREATER_EQUAL)
                                : random_int(KILNN_ADD, KILNN_MAXIMUM));
+    if (one_in(10))
+        return one_in(2) ? KILNN_SQRT : KILNN_HARD_SWISH;
     return (int)random_int(KILNN_RELU, one_in(3)   ? KILNN_CLAMP
                                        : one_in(2) ? KILNN_HARD_SWISH
                                                    : KILNN_IS_INFINITE);

@@ -34,8 +34,8 @@ static void share_memory(kilnn_tensor *input, const kilnn_tensor *output) {
     *input = *output;
 }
 
-static void check_random(kilnn_list shape) {
-    norm_problem p = random_norm(random_kind(), shape, (norm_types)random_int(ALL_F32, ANY_FLOATS));
+static void check_random(kilnn_norm_kind kind, kilnn_list shape) {
+    norm_problem p = random_norm(kind, shape, (norm_types)random_int(ALL_F32, ANY_FLOATS));
     p.reference.constant_statistics = one_in(4);
     kilnn_norm_backward_args args = arguments_of(&p);
     ref_array gated = values_of(&args.dst_grad);
@@ -70,16 +70,23 @@ static void check_random(kilnn_list shape) {
 }
 
 static void small_problem(void) {
-    check_random(random_norm_shape(false));
+    check_random(random_kind(), random_norm_shape(false));
 }
 
 static void large_problem(void) {
-    check_random(random_norm_shape(true));
+    check_random(random_kind(), random_norm_shape(true));
+}
+
+static void rows_problem(void) {
+    check_random(one_in(2) ? KILNN_NORM_LAYER : KILNN_NORM_RMS,
+                 one_in(2) ? KILNN_LIST(random_int(1, 400), random_int(8, 40))
+                           : KILNN_LIST(random_int(1, 4), random_int(900, 2200)));
 }
 
 static void random_problems(void) {
     for_each_seed(700, small_problem);
-    for_each_seed(60, large_problem);
+    for_each_seed(45, large_problem);
+    for_each_seed(150, rows_problem);
 }
 
 static double loss(ref_norm norm, const ref_array *weights) {

@@ -21,6 +21,7 @@ kilnn_list random_norm_shape(bool is_large) {
 kilnn_type norm_type(const norm_problem *p) {
     return p->types == ANY_FLOATS ? random_float_type()
            : p->types == ALL_BF16 ? KILNN_BF16
+           : p->types == ALL_F16  ? KILNN_F16
                                   : KILNN_F32;
 }
 

@@ -9,6 +9,7 @@
 typedef enum norm_types {
     ALL_F32,
     ALL_BF16,
+    ALL_F16,
     ANY_FLOATS
 } norm_types;
 

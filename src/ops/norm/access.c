@@ -157,6 +157,10 @@ float *kn_norm_array(const kn_run *run, kn_norm_slot slot) {
     return access->is_direct ? run->data[slot] : (float *)(run->shared + access->copy_offset);
 }
 
+float *kn_norm_array_from(const kn_run *run, kn_norm_slot slot, int64_t first) {
+    return run->data[slot] ? kn_norm_array(run, slot) + first : NULL;
+}
+
 static void move_array(const kn_run *run, kn_norm_slot slot, bool gathers) {
     if (kn_norm_array(run, slot) == run->data[slot])
         return;

@@ -1,6 +1,7 @@
 // With g = dst_grad * scale, x = src - mean, r = inverse_deviation, and means taken as forwards,
 // src_grad = r * (g - mean(g) - x * r^2 * mean(g * x)).
 #include "kernels/map_gradient.h"
+#include "kernels/norm_rows.h"
 #include "kernels/totals.h"
 #include "ops/norm/engine.h"
 
@@ -162,6 +163,48 @@ static void backpropagate(kn_norm_walk *walk, const kn_norm_place *at, int64_t s
         kn_norm_write(walk, KN_NORM_ADDEND_GRAD, at, tile.grad);
 }
 
+static void *row_of(const kn_norm_walk *walk, kn_norm_slot slot, int64_t row) {
+    return kn_element_at(walk->run->data[slot], walk->codings[slot].type,
+                         row * walk->plan->access[slot].channel_stride);
+}
+
+static void take_whole_rows(backward_walk *backward, int64_t row, int64_t end) {
+    const kn_norm_walk *walk = &backward->base;
+    const kn_norm_plan *plan = walk->plan;
+    const kn_norm_access *access = plan->access;
+    const int64_t count = plan->positions.size, room = kn_round_up(count, 16);
+    float *sums = backward->totals ? backward->recent : NULL;
+    for (; row < end; row += 2 * MOST_RECENT) {
+        if (sums)
+            memset(sums, 0, 2 * (size_t)room * sizeof(float));
+        kn_norm_row_kernels()->backpropagate(&(kn_norm_row_gradients){
+            kn_min(end - row, 2 * MOST_RECENT), count, walk->codings[KN_NORM_SRC].type,
+            row_of(walk, KN_NORM_SRC, row), row_of(walk, KN_NORM_DST_GRAD, row),
+            row_of(walk, KN_NORM_SRC_GRAD, row), access[KN_NORM_SRC].channel_stride,
+            access[KN_NORM_DST_GRAD].channel_stride, access[KN_NORM_SRC_GRAD].channel_stride,
+            plan->epsilon, kn_norm_array(walk->run, KN_NORM_SCALE),
+            kn_norm_array_from(walk->run, KN_NORM_MEAN, row),
+            kn_norm_array_from(walk->run, KN_NORM_VARIANCE, row),
+            kn_norm_array_from(walk->run, KN_NORM_INVERSE_DEVIATION, row), sums,
+            sums ? sums + room : NULL});
+        for (int i = 0; sums && i < 2; i++)
+            kn_gradient_kernels()->accumulate(backward->totals + i * count, sums + i * room, count);
+    }
+}
+
+static void take_slabs(backward_walk *walk, int64_t slab, int64_t end, int64_t part) {
+    const kn_norm_plan *plan = walk->base.plan;
+    for (; slab < end; slab++) {
+        if (slab != walk->base.slab)
+            settle_slab(walk, slab, part == plan->parts - 1); // which is taken first
+        kn_norm_each_tile(&walk->base, part, backpropagate);
+        walk->recent_terms += kn_ceil_div(plan->slab_channels, 8);
+        if (walk->recent_terms >= MOST_RECENT)
+            flush_recent(walk);
+    }
+    flush_recent(walk);
+}
+
 // If so, the thread that fills them clears them, and they stay in its cache.
 static bool items_own_totals(const kn_norm_plan *plan) {
     return plan->totals_count == plan->runs * plan->parts;
@@ -186,15 +229,11 @@ static void backpropagate_runs(const kn_task_range *range, const void *context) 
         if (walk.totals && items_own_totals(plan))
             clear_totals(plan, walk.totals, 1);
         const int64_t end = kn_split(plan->slabs, plan->runs, run + 1);
-        for (int64_t slab = kn_split(plan->slabs, plan->runs, run); slab < end; slab++) {
-            if (slab != walk.base.slab)
-                settle_slab(&walk, slab, part == plan->parts - 1); // which is taken first
-            kn_norm_each_tile(&walk.base, part, backpropagate);
-            walk.recent_terms += kn_ceil_div(plan->slab_channels, 8);
-            if (walk.recent_terms >= MOST_RECENT)
-                flush_recent(&walk);
-        }
-        flush_recent(&walk);
+        const int64_t slab = kn_split(plan->slabs, plan->runs, run), rows = plan->slab_channels;
+        if (plan->takes_whole_rows)
+            take_whole_rows(&walk, slab * rows, kn_min(end * rows, plan->channels.size));
+        else
+            take_slabs(&walk, slab, end, part);
     }
 }
 
@@ -245,7 +284,8 @@ static void plan_totals(kn_norm_plan *plan) {
     plan->totals_offset =
         kn_reserve(&plan->base.shared_bytes, plan->totals_count * count, 2 * sizeof(double));
     if (plan->scales_positions)
-        plan->recent_offset = kn_reserve(&plan->base.thread_bytes, count, 2 * sizeof(float));
+        plan->recent_offset =
+            kn_reserve(&plan->base.thread_bytes, kn_round_up(count, 16), 2 * sizeof(float));
 }
 
 static void plan_work(kn_norm_plan *plan, const kn_norm_problem *problem) {
@@ -253,7 +293,9 @@ static void plan_work(kn_norm_plan *plan, const kn_norm_problem *problem) {
     kn_norm_choose_blocks(plan, problem, gates, true);
     if (gates)
         plan->gated_offset = kn_norm_reserve_tile(plan);
-    plan->runs = plan->slabs;
+    plan->takes_whole_rows = !gates && plan->parts == 1 && kn_norm_has(plan, KN_NORM_SRC_GRAD) &&
+                             kn_norm_choose_whole_rows(plan);
+    plan->runs = plan->takes_whole_rows ? kn_min(plan->slabs, MAX_RUNS) : plan->slabs;
     if (kn_norm_has(plan, KN_NORM_SCALE_GRAD) || kn_norm_has(plan, KN_NORM_SHIFT_GRAD))
         plan_totals(plan);
 }

@@ -1,4 +1,5 @@
 // Choosing a normalisation's order, tiles, slabs and parts.
+#include "kernels/norm_rows.h"
 #include "ops/norm/engine.h"
 
 enum {
@@ -179,4 +180,26 @@ void kn_norm_choose_blocks(kn_norm_plan *plan, const kn_norm_problem *p, bool ha
     base->kernel = names[plan->channels_are_rows][all_direct];
     base->cycles =
         (all_direct ? 0.4 : 1) * (p->is_backward ? 2 : 1) * (double)kn_element_count(src);
+}
+
+bool kn_norm_choose_whole_rows(kn_norm_plan *plan) {
+    const int64_t count = plan->positions.size;
+    if (!plan->scales_positions || !plan->channels_are_rows || plan->uses_given_statistics ||
+        plan->samples.size > 1 || count > KN_LONGEST_NORM_ROW || !kn_norm_row_kernels()->normalize)
+        return false;
+    const kilnn_type type = kn_plan_tensor(&plan->base, KN_NORM_SRC)->type;
+    double cycles = 0; // of a row
+    for (int slot = 0; slot < KN_NORM_LARGE_SLOTS; slot++) {
+        const kilnn_tensor *tensor = kn_plan_tensor(&plan->base, slot);
+        if (!kn_is_given(tensor))
+            continue;
+        if (!plan->access[slot].has_rows || tensor->type != type ||
+            !kn_is_in(type, KN_BYTES | (kn_is_scaled(tensor) ? 0 : KN_FLOATS)) ||
+            (tensor->zero_point && kn_is_in(tensor->zero_point->type, KN_FLOATS)))
+            return false;
+        cycles += 10 + 0.2 * (double)count;
+    }
+    plan->base.kernel = "whole-rows";
+    plan->base.cycles = cycles * (double)plan->channels.size;
+    return true;
 }

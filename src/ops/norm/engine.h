@@ -75,6 +75,7 @@ typedef struct kn_norm_plan {
     kn_tail tail;
     // Backward only. Each run of slabs has its own sums for scale_grad and shift_grad.
     int64_t runs, totals_count, totals_offset, recent_offset, gated_offset;
+    bool takes_whole_rows;
 } kn_norm_plan;
 
 static inline bool kn_norm_has(const kn_norm_plan *plan, kn_norm_slot slot) {
@@ -100,6 +101,8 @@ kilnn_status kn_norm_new(const kn_norm_problem *problem, int more_operands, kn_n
 // blocking.c: for a src that is not empty.
 void kn_norm_choose_blocks(kn_norm_plan *plan, const kn_norm_problem *problem, bool has_long_tail,
                            bool allows_bf16);
+// Afterwards: whether the kernels of norm_rows.h can take the place of the walks.
+bool kn_norm_choose_whole_rows(kn_norm_plan *plan);
 int64_t kn_norm_reserve_tile(kn_norm_plan *plan);
 
 // The part of a tensor that one call of a kernel takes.
@@ -150,6 +153,7 @@ void kn_norm_expect(const kn_norm_walk *walk, kn_norm_slot slot, const kn_norm_p
                     kn_norm_tile *tile);
 // A small operand in row-major order, or null. Valid between the next two calls.
 float *kn_norm_array(const kn_run *run, kn_norm_slot slot);
+float *kn_norm_array_from(const kn_run *run, kn_norm_slot slot, int64_t first);
 void kn_norm_gather_arrays(const kn_run *run);
 void kn_norm_scatter_arrays(const kn_run *run);
 // The slab's share of scale or shift; null if that is left out or goes by position.

@@ -127,10 +127,6 @@ static void normalize_parts(const kn_task_range *range, const void *context) {
     }
 }
 
-static float *statistics_from(const kn_run *run, kn_norm_slot slot, int64_t row) {
-    return run->data[slot] ? kn_norm_array(run, slot) + row : NULL;
-}
-
 static void normalize_whole_rows(const kn_task_range *range, const void *context) {
     const kn_norm_plan *plan = context;
     const kn_run *run = range->run;
@@ -141,9 +137,9 @@ static void normalize_whole_rows(const kn_task_range *range, const void *context
     kn_norm_row_kernels()->normalize(&(kn_norm_rows){
         range->end - first, plan->positions.size, x.data, out.data, x_step, out_step, x.coding,
         out.coding, plan->kind != KILNN_NORM_RMS, plan->epsilon, kn_norm_array(run, KN_NORM_SCALE),
-        kn_norm_array(run, KN_NORM_SHIFT), statistics_from(run, KN_NORM_MEAN, first),
-        statistics_from(run, KN_NORM_VARIANCE, first),
-        statistics_from(run, KN_NORM_INVERSE_DEVIATION, first)});
+        kn_norm_array(run, KN_NORM_SHIFT), kn_norm_array_from(run, KN_NORM_MEAN, first),
+        kn_norm_array_from(run, KN_NORM_VARIANCE, first),
+        kn_norm_array_from(run, KN_NORM_INVERSE_DEVIATION, first)});
 }
 
 static void run_whole_rows(const kn_run *run) {
@@ -210,30 +206,14 @@ static kilnn_status check_running(const kilnn_norm_args *args) {
     return KILNN_OK;
 }
 
-static bool suits_row_kernels(const kn_norm_plan *plan) {
-    const kilnn_tensor *src = kn_plan_tensor(&plan->base, KN_NORM_SRC),
-                       *dst = kn_plan_tensor(&plan->base, KN_NORM_DST);
-    if (dst->zero_point && kn_is_in(dst->zero_point->type, KN_FLOATS))
-        return false;
-    return plan->scales_positions && plan->channels_are_rows && !plan->uses_given_statistics &&
-           !plan->tail.count && plan->samples.size == 1 &&
-           plan->positions.size <= KN_LONGEST_NORM_ROW && plan->access[KN_NORM_SRC].has_rows &&
-           plan->access[KN_NORM_DST].has_rows && src->type == dst->type &&
-           kn_is_in(src->type,
-                    KN_BYTES | (kn_is_scaled(src) || kn_is_scaled(dst) ? 0 : KN_FLOATS)) &&
-           kn_norm_row_kernels()->normalize;
-}
-
 static void plan_work(kn_norm_plan *plan, const kn_norm_problem *problem) {
     kn_tail if_direct = plan->tail;
     if_direct.stores = KN_STORES_FLOATS;
     kn_tail_fuse(&if_direct, &plan->base, -1, true);
     kn_norm_choose_blocks(plan, problem, !if_direct.writes_dst, if_direct.writes_dst);
-    if (suits_row_kernels(plan)) {
-        plan->base.kernel = "whole-rows";
+    if (!plan->tail.count && kn_norm_choose_whole_rows(plan)) {
         plan->base.run = run_whole_rows;
         plan->base.thread_bytes = 0;
-        plan->base.cycles = (20 + 0.4 * (double)plan->positions.size) * (double)plan->channels.size;
         return;
     }
     plan->tail.stores = plan->type == KILNN_BF16 ? KN_STORES_FLOATS : KN_STORES_F32;
