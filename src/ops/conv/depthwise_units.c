@@ -75,8 +75,8 @@ void kn_cut_groups(kn_sliding_plan *plan, int64_t granule, int64_t most, bool re
         kn_refuse_addend(plan);
     kn_cut_channels(plan, 1, g->groups * g->out_channels, groups * g->out_channels);
     const int64_t pixels =
-        kn_process.cpu.l2_bytes / 4 / (int64_t)sizeof(float) / kn_max(groups * channels, 1);
-    const bool pads_vectors = reads_granules && (g->groups - 1) % kn_max(groups, 1) + 1 < granule;
+        kn_process.cpu.l2_bytes / 4 / (int64_t)sizeof(float) / (groups * channels);
+    const bool pads_vectors = reads_granules && (g->groups - 1) % groups + 1 < granule;
     if (in_place && !conflicts && !pads_vectors)
         kn_tile_pixels(&plan->tiling, g, kn_clamp(pixels, 64, 2048));
     else
@@ -89,7 +89,8 @@ void kn_cut_groups(kn_sliding_plan *plan, int64_t granule, int64_t most, bool re
     if (conflicts || pads_vectors)
         kn_reserve_staged_source(plan, inputs,
                                  kn_round_up(inputs, granule) +
-                                     conflicts * KN_CACHE_LINE / kn_type_bytes(plan->kernel_type));
+                                     conflicts * KN_CACHE_LINE /
+                                         kn_max(kn_type_bytes(plan->kernel_type), 1));
     else
         kn_reserve_source(plan, inputs);
     kn_reserve_target(plan);
