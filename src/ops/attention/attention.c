@@ -131,7 +131,7 @@ static void choose_blocks(kn_attention_plan *plan) {
     const kilnn_tensor *query = kn_plan_tensor(&plan->base, KN_QUERY),
                        *key = kn_plan_tensor(&plan->base, KN_KEY);
     plan->prefetches = kn_element_count(query) + kn_element_count(key) >
-                       kn_process.cpu.l2_bytes / 2 / kn_type_bytes(key->type);
+                       4 * kn_process.cpu.l2_bytes / kilnn_type_bits(key->type);
     plan->gathers_values =
         !plan->has_rows && kn_has_thin_panels() &&
         kn_plan_tensor(&plan->base, KN_VALUE)->strides[plan->outer_rank] % CONFLICTING_FLOATS == 0;

@@ -20,15 +20,10 @@ enum {
     STREAMED_TERMS = KN_MATMUL_STREAMED_TERMS,
     STREAMED_COLUMNS = 512,
     REPEATED_PRODUCTS = 16, // few enough to stay in cache from one size of tile to the next
-    JOINED_BYTES = 4096     // of the words of several small matrices
 };
 
 static int64_t bits_of(const kn_matmul_plan *plan, int operand) {
     return kilnn_type_bits((operand == A ? plan->a : plan->b).given);
-}
-
-static int64_t staged_a_bytes(const kn_matmul_plan *plan) {
-    return kilnn_type_bits(plan->a.staged) / 8;
 }
 
 static bool is_spread_out(const kn_matmul_plan *plan, int operand) {
@@ -110,7 +105,7 @@ static void set_cached_blocks(kn_matmul_plan *plan, int64_t rows, int64_t most_t
     const bool is_wide = plan->copies_a || rows <= FLAT_ROWS || !is_spread_out(plan, B) ||
                          (rows <= LEAST_ROWS / 2 && plan->method == KN_BY_WORDS);
     if (plan->copies_a && !has_adjacent_terms(plan, A))
-        most_terms = kn_min(most_terms, GATHERED_BYTES / staged_a_bytes(plan));
+        most_terms = kn_min(most_terms, GATHERED_BYTES / kn_staged_a_bytes(plan));
     set_blocks(plan, plan->width * (is_wide ? 4 : 1), most_terms);
     widen_short_sums(plan, rows);
 }
@@ -181,7 +176,8 @@ static int64_t products_joined_at_once(const kn_matmul_plan *plan) {
         terms % plan->depth || plan->columns.strides[B] != 1 ||
         plan->axes[plan->first_row_axis - 1].strides[B] != terms * plan->terms.strides[B])
         return 0;
-    return 8 * JOINED_BYTES / (terms * kn_round_up(columns, kn_gemm()->lanes) * bits_of(plan, B));
+    return 8 * KN_MATMUL_JOINED_BYTES /
+           (terms * kn_round_up(columns, kn_gemm()->lanes) * bits_of(plan, B));
 }
 
 // Only a's last word needs the copy. Long rows repay having their end as a chunk of its own.
@@ -267,13 +263,13 @@ static void block_expanding(kn_matmul_plan *plan, int64_t rows) {
 // Short rows lie side by side, so that one run can copy them all.
 static int64_t staged_pitch(const kn_matmul_plan *plan) {
     const int64_t terms = kn_round_up(plan->chunk, plan->depth),
-                  per_float = (int64_t)sizeof(float) / staged_a_bytes(plan);
+                  per_float = (int64_t)sizeof(float) / kn_staged_a_bytes(plan);
     return terms <= 64 * per_float ? terms
                                    : kn_odd_pitch(kn_ceil_div(terms, per_float)) * per_float;
 }
 
 static int64_t rows_per_tile(const kn_matmul_plan *plan) {
-    const int64_t room = kn_process.cpu.l2_bytes / 3 / staged_a_bytes(plan),
+    const int64_t room = kn_process.cpu.l2_bytes / 3 / kn_staged_a_bytes(plan),
                   fitting = room / kn_max(plan->terms.size, 1);
     if (kn_matmul_uses_dots(plan))
         return kn_clamp(fitting & -4, plan->copies_a ? 4 : LEAST_ROWS / 2, MOST_ROWS);
@@ -283,58 +279,6 @@ static int64_t rows_per_tile(const kn_matmul_plan *plan) {
     if (plan->copies_a || plan->method == KN_BY_PAIRS)
         return kn_clamp(room / plan->chunk, prepares_b ? 2 * LEAST_ROWS : LEAST_ROWS, MOST_ROWS);
     return prepares_b ? MOST_ROWS : kn_clamp(fitting, LEAST_ROWS, MOST_ROWS);
-}
-
-static void reserve_for_b(kn_matmul_plan *plan) {
-    int64_t *bytes = &plan->base.thread_bytes;
-    const int64_t columns = plan->takes_whole_units ? kn_odd_pitch(plan->sums_pitch)
-                                                    : kn_min(plan->sums_pitch, plan->width);
-    // The room beyond the terms is for their padding, and the column sums of bytes.
-    const int64_t column_bytes =
-        (kn_odd_pitch(plan->chunk) * kilnn_type_bits(plan->b.staged)) / 8 + 4;
-    if (plan->method == KN_BY_WORDS && plan->products_at_once > 1)
-        plan->at.b = kn_reserve(bytes, JOINED_BYTES + columns * 4, 1);
-    else if (plan->b_source == KN_B_COPIED)
-        plan->at.b = kn_reserve(bytes, kn_matmul_uses_dots(plan) ? plan->unit_columns : columns,
-                                column_bytes);
-    if (plan->method == KN_BY_WORDS && plan->b_source == KN_B_COPIED &&
-        plan->columns.strides[B] != 1 && plan->terms.strides[B] != 1)
-        plan->at.b_rows = kn_reserve(bytes, columns, column_bytes);
-    if (plan->method != KN_BY_EXPANDING)
-        return;
-    plan->at.expanded = kn_reserve(bytes, plan->chunk * plan->width, sizeof(float));
-    if (kn_is_in(plan->b.given, KN_FLOATS))
-        return;
-    const int64_t groups = kn_ceil_div(plan->chunk, plan->group_terms) + 1,
-                  listed = kn_max(groups * plan->sums_pitch, KN_MOST_EXPANDED_COLUMNS);
-    plan->at.scales = kn_reserve(bytes, listed, sizeof(float));
-    plan->at.zero_points = kn_reserve(bytes, listed, sizeof(float));
-    if (plan->expands_zero_points)
-        plan->at.spare_parameters = kn_reserve(
-            bytes, kn_round_up(groups, kn_gemm()->lanes) * plan->sums_pitch, sizeof(float));
-}
-
-static void reserve_scratch(kn_matmul_plan *plan) {
-    int64_t sizes[KILNN_MAX_RANK], *bytes = &plan->base.thread_bytes;
-    const int64_t rows = kn_tiling_largest(&plan->tiling, sizes), tile = rows * plan->unit_columns;
-    if (plan->tiling.rank - plan->first_row_axis > 1)
-        plan->at.rows = kn_reserve(bytes, 2 * rows, sizeof(int64_t));
-    if (plan->copies_a || plan->copies_end_of_a)
-        plan->at.a = kn_reserve(bytes, rows, plan->a_pitch * staged_a_bytes(plan));
-    if (plan->method == KN_BY_PAIRS)
-        plan->at.a = kn_reserve(bytes, rows * kn_ceil_div(plan->terms.size, plan->chunk),
-                                plan->a_pitch * staged_a_bytes(plan));
-    reserve_for_b(plan);
-    if (plan->chunk < plan->terms.size || plan->method == KN_BY_EXPANDING)
-        plan->at.sums = kn_reserve(bytes, rows * plan->sums_pitch, sizeof(float));
-    if (plan->method == KN_BY_WORDS && kn_is_in(plan->b.given, KN_BYTES))
-        plan->at.starts = kn_reserve(
-            bytes, kn_max(plan->lists_zero_points ? rows * plan->width : 0, plan->sums_pitch),
-            sizeof(int32_t));
-    if (!plan->tail.writes_dst) {
-        plan->at.tile = kn_reserve(bytes, tile, sizeof(float));
-        kn_tail_reserve(&plan->tail, &plan->base, tile);
-    }
 }
 
 static double estimate_cycles(const kn_matmul_plan *plan, int64_t rows) {
@@ -400,7 +344,7 @@ void kn_matmul_block(kn_matmul_plan *plan, int64_t rows) {
     if (repeats_products(plan, rows))
         plan->products_at_once = REPEATED_PRODUCTS;
     plan->base.cycles = estimate_cycles(plan, rows);
-    reserve_scratch(plan);
+    kn_matmul_reserve_scratch(plan);
     plan->base.kernel = kernel_name(plan);
     plan->base.flushes_denormals = true;
     plan->base.run = kn_matmul_run;

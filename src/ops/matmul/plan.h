@@ -91,12 +91,17 @@ static inline bool kn_matmul_uses_dots(const kn_matmul_plan *plan) {
     return plan->method == KN_BY_DOTS || plan->method == KN_BY_NARROW_DOTS;
 }
 
+static inline int64_t kn_staged_a_bytes(const kn_matmul_plan *plan) {
+    return kilnn_type_bits(plan->a.staged) / 8;
+}
+
 // Given the batch axes, m and n with src as a: lays out the axes, and chooses the method and the
 // types. Returns the number of rows in one product.
 int64_t kn_matmul_choose(kn_matmul_plan *plan, kn_matmul_axis *axes, int count);
 // Then this chooses the blocks, and finishes the plan.
 void kn_matmul_block(kn_matmul_plan *plan, int64_t rows);
-// A part of that, for a plan that has its blocks.
+// Parts of that, for a plan that has its blocks.
+void kn_matmul_reserve_scratch(kn_matmul_plan *plan);
 void kn_matmul_plan_prefetches(kn_matmul_plan *plan, int64_t rows);
 void kn_matmul_run(const kn_run *run);
 
@@ -106,7 +111,8 @@ bool kn_pairing_pays(const kn_matmul_plan *plan);
 kn_packing kn_matmul_packing(kilnn_type src, kilnn_type weights, int64_t terms, int64_t columns);
 
 enum {
-    KN_MATMUL_FEW_ROWS = 12, // so few that the time goes into reading b
+    KN_MATMUL_JOINED_BYTES = 4096, // of the words of several small matrices
+    KN_MATMUL_FEW_ROWS = 12,       // so few that the time goes into reading b
     // Those read a wide b in so many long runs at a time, which the hardware's prefetchers follow.
     KN_MATMUL_STREAMED_TERMS = 16
 };
