@@ -294,7 +294,7 @@ static void requantize(const kn_requantization *job) {
 
 // One panel has too few sums to hide the latency of a multiply-add, so here a tile's rows are
 // gates.
-KN_INLINE void multiply_gates(const kn_row_product *p, int64_t a_step, tile_shape shape) {
+KN_INLINE void multiply_gates(const kn_row_product *p, tile_shape shape) {
     tile_sums sums;
     FOR_ROWS (g, shape)
         FOR_VECTORS (v, shape)
@@ -303,7 +303,7 @@ KN_INLINE void multiply_gates(const kn_row_product *p, int64_t a_step, tile_shap
         const float *b = p->b + term * p->columns;
         FOR_ROWS (g, shape)
             FOR_VECTORS (v, shape)
-                sums[g][v] = vec_fma(vec_splat(p->a[term + g * a_step]),
+                sums[g][v] = vec_fma(vec_splat(p->a[term]),
                                      tile_load(shape, b + g * p->b_gate_step, v), sums[g][v]);
     }
     FOR_ROWS (g, shape)
@@ -314,30 +314,26 @@ KN_INLINE void multiply_gates(const kn_row_product *p, int64_t a_step, tile_shap
         }
 }
 
-KN_INLINE void multiply_vectors(const kn_row_product *p, int64_t a_step, int vectors,
-                                bool partial) {
+KN_INLINE void multiply_vectors(const kn_row_product *p, int vectors, bool partial) {
     const vec_part part = vec_first((int)p->columns - (vectors - 1) * VEC_LANES);
     if (p->gates == 2)
-        multiply_gates(p, a_step, (tile_shape){2, vectors, partial, part});
+        multiply_gates(p, (tile_shape){2, vectors, partial, part});
     else if (p->gates == 3)
-        multiply_gates(p, a_step, (tile_shape){3, vectors, partial, part});
+        multiply_gates(p, (tile_shape){3, vectors, partial, part});
     else
-        multiply_gates(p, a_step, (tile_shape){4, vectors, partial, part});
+        multiply_gates(p, (tile_shape){4, vectors, partial, part});
 }
 
 static void multiply_row(const kn_row_product *p) {
     const int widest = VEC_REGISTERS / 8;
     if (p->columns == widest * VEC_LANES) {
-        if (p->a_gate_step == 0) // one broadcast serves all the gates
-            multiply_vectors(p, 0, widest, false);
-        else
-            multiply_vectors(p, p->a_gate_step, widest, false);
+        multiply_vectors(p, widest, false);
         return;
     }
     KN_UNROLL
     for (int vectors = 1; vectors <= VEC_REGISTERS / 8; vectors++)
         if (kn_ceil_div(p->columns, VEC_LANES) == vectors)
-            multiply_vectors(p, p->a_gate_step, vectors, true);
+            multiply_vectors(p, vectors, true);
 }
 
 #define BY_KIND(direction, first, second)                                                      \

@@ -51,13 +51,13 @@ typedef struct kn_cell_block {
 
 typedef void kn_cell_kernel(const kn_cell_block *block);
 
-// c_g = a_g @ b_g + bias_g for 2 to 4 panels of packed weights, with the same bits as the GEMM.
+// c_g = a @ b_g + bias_g for 2 to 4 panels of packed weights, with the same bits as the GEMM.
 typedef struct kn_row_product {
     int gates;
     int64_t terms, columns;
     const float *a, *b, *bias;
     float *c;
-    int64_t a_gate_step, b_gate_step, bias_gate_step, c_gate_step;
+    int64_t b_gate_step, bias_gate_step, c_gate_step;
 } kn_row_product;
 
 // dst = clamp(round(src * gain + shift), lowest, lowest + 255) + offset, as bytes or s16; or that

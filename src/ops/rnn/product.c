@@ -8,7 +8,8 @@
 #include <string.h>
 
 enum {
-    FEW_ROWS = 4, // too few to repay packing
+    FEW_ROWS = 4,     // too few to repay packing
+    TERMS_AHEAD = 32, // of a single row
     WIDENED_COLUMNS = 8,
     WIDENED_TERMS = 64, // of plain narrow weights, at a time
     PIECE_WORDS = 512   // so that a part of a panel stays in the second cache
@@ -292,22 +293,22 @@ void kn_rnn_add_row_product(const kn_rnn_matrix *m, const kn_rnn_piece *piece, k
                             float *sums) {
     if (piece->rows == 0)
         return;
-    int runs = m->words || !m->is_packed ? 1 : KN_MAX_GATES;
-    while (m->terms % runs != 0)
-        runs--;
-    const int64_t terms = m->terms / runs, columns = piece->columns;
-    if (runs == 1)
+    if (m->words || (!m->is_packed && (widens(m) || m->column_step != 1))) {
         kn_rnn_multiply(m, piece, a, kn_rnn_tile(piece));
-    else
-        kn_cell_kernels()->multiply_row(
-            &(kn_row_product){.gates = runs,
-                              .terms = terms,
-                              .columns = columns,
-                              .a = a.data,
-                              .b = (const float *)panel_of(m, 0, piece->column),
-                              .c = piece->tile,
-                              .a_gate_step = terms,
-                              .b_gate_step = terms * columns,
-                              .c_gate_step = columns});
-    kn_cell_kernels()->move_rows(sums, 0, piece->tile, columns, runs, columns, true);
+        kn_cell_kernels()->move_rows(sums, 0, piece->tile, 0, 1, piece->columns, true);
+        return;
+    }
+    const int64_t step = m->is_packed ? piece->columns : m->term_step;
+    const bool is_far = kn_has_thin_panels() && kn_rnn_matrix_bytes(m) > kn_process.cpu.l2_bytes;
+    kn_gemm()->multiply_split_row(&(kn_product){.rows = 1,
+                                                .columns = piece->columns,
+                                                .a_data = a.data,
+                                                .a_step = 1,
+                                                .b_data = panel_of(m, 0, piece->column),
+                                                .b_step = step,
+                                                .segments = &(kn_segment){0, 0, m->terms},
+                                                .segment_count = 1,
+                                                .c = sums,
+                                                .finish.addend = sums,
+                                                .b_ahead = is_far ? TERMS_AHEAD * step : 0});
 }

@@ -83,8 +83,8 @@ kn_rnn_sums kn_rnn_tile(const kn_rnn_piece *piece);
 void kn_rnn_multiply(const kn_rnn_matrix *matrix, const kn_rnn_piece *piece, kn_rnn_rows a,
                      kn_rnn_sums sums);
 
-// Adds a single row's product with one gate to `sums`, by way of the tile. The terms are taken in
-// several runs side by side, which hides latency but changes the bits.
+// Adds a single row's product with one gate to `sums`. The terms are taken in several sums side by
+// side, which hides latency but changes the bits.
 void kn_rnn_add_row_product(const kn_rnn_matrix *matrix, const kn_rnn_piece *piece, kn_rnn_rows a,
                             float *sums);
 
