@@ -71,7 +71,7 @@ endmacro()
 
 # These choose their own loops to specialise, and -O3 would copy each of those for every flag.
 set_source_files_properties(kernels/tap_picks.c kernels/tap_pixels.c kernels/tap_runs.c PROPERTIES
-  COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fno-unswitch-loops;-fno-split-loops;-fno-peel-loops;-fno-version-loops-for-strides;-fno-split-paths;-fno-tree-loop-vectorize;-fno-thread-jumps>")
+  COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fno-unswitch-loops;-fno-split-loops;-fno-peel-loops;-fno-version-loops-for-strides;-fno-split-paths;-fno-tree-loop-vectorize;-fno-thread-jumps;-fno-align-jumps;-fno-tree-ch;-fno-tree-pre>")
 
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" KILNN_X86_64)

@@ -10,7 +10,8 @@
 enum {
     ANY = 0, // in place of a constant count
     MOST_FIXED = 5,
-    MOST_VECTORS = 4
+    MOST_VECTORS = 4,
+    PREFETCH_BYTES = 2048
 };
 
 // Sets of counts.
@@ -68,6 +69,9 @@ KN_INLINE partial take_tap(body k, const kn_pixel_line *l, const window *w, spot
                            uvec row_place) {
     const int64_t along = t * l->tap_stride;
     uvec value = load(k, row.src + along * bytes_of(k), w->lanes);
+    // Finding places takes so many instructions that too few loads would be in flight.
+    if (k.method == KN_LOCATED && !k.is_careful && t > 0)
+        vec_prefetch_l1((uintptr_t)(row.src + along * bytes_of(k)) + PREFETCH_BYTES);
     if (routes(k))
         return (partial){
             {value, (uvec)load_indices(row.indices, k.method == KN_ROUTED_WIDE, along, w->lanes)}};
@@ -152,7 +156,8 @@ KN_INLINE void finish(body k, const kn_pixel_line *l, const window *w, int64_t c
         store(k, w->dst, value, w->lanes);
     if (has_probe(k))
         *probe += (vec)result.parts[2];
-    if (k.method == KN_LOCATED && l->indices)
+    // Two bodies also serve where no places are wanted.
+    if (k.method == KN_LOCATED && (l->indices || !(k.is_careful || k.type == KILNN_S32)))
         store_found(k, l, w, channel, result.parts[1]);
 }
 
@@ -201,13 +206,16 @@ KN_INLINE void add_row(body k, const kn_pixel_line *l, const window *w, shape s,
 KN_INLINE void take_rows(body k, const kn_pixel_line *l, const window *w, shape s, spot at,
                          partial results[2][MOST_VECTORS]) {
     FOR_VECTORS (v, s)
-        results[0][v] = results[1][v] = nothing(k, &l->meaning, s.count == ANY && !w->rows);
+        results[0][v] = results[1][v] = nothing(k, &l->meaning, !w->rows);
     FOR_UP_TO (r, s.rows, MOST_FIXED)
         add_row(k, l, w, s, at, l->rows + r, r == 0, results);
-    const kn_tap_row *const end = l->rows + (s.rows == ANY ? w->rows : 0);
+    if (s.rows != ANY || !w->rows)
+        return;
+    const kn_tap_row *row = l->rows, *const end = row + w->rows;
     KN_NO_UNROLL
-    for (const kn_tap_row *row = l->rows; row != end; row++)
+    do
         add_row(k, l, w, s, at, row, false, results);
+    while (++row != end);
 }
 
 // The sums of two columns serve all the outputs that lie between them.
@@ -247,9 +255,13 @@ KN_INLINE void do_vectors(body k, const kn_pixel_line *l, window w, shape s, spo
 // Several vectors at a time share the scalar work, which outweighs the rest only for f32.
 KN_INLINE int most_vectors(body k, shape s) {
     if (k.is_partial || s.count == ANY || k.method == KN_ROUTED_WIDE ||
-        (k.type != KILNN_F32 && k.method != KN_COPIED))
+        (k.type != KILNN_F32 && k.method != KN_COPIED && !routes(k)))
         return 1;
-    return k.method == KN_COPIED || (k.method == KN_WEIGHTED && s.count <= 2) ? MOST_VECTORS : 2;
+    if (k.method == KN_LOCATED || routes(k))
+        return 2;
+    if (k.method == KN_COPIED || k.method == KN_WEIGHTED)
+        return s.count <= 2 ? MOST_VECTORS : 2;
+    return s.rows == ANY && s.count > 2 ? MOST_VECTORS : 2;
 }
 
 KN_INLINE void do_window(body k, const kn_pixel_line *l, window w, shape s, int64_t length,
@@ -260,60 +272,66 @@ KN_INLINE void do_window(body k, const kn_pixel_line *l, window w, shape s, int6
     w.place = (ivec){0} + (int32_t)(l->place + w.x * l->period);
     int64_t channel = 0;
     s.vectors = most_vectors(k, s);
-    for (; s.vectors > 1 && channel <= length - s.vectors * w.lanes; channel += s.vectors * w.lanes)
-        do_vectors(k, l, w, s, first, channel, probe);
-    if (s.vectors > 2 && channel <= length - 2 * w.lanes) {
+    // Written so that a short pixel passes few tests.
+    if (s.vectors > 1 && length >= 2 * w.lanes) {
+        for (; s.vectors > 2 && channel <= length - s.vectors * w.lanes;
+             channel += s.vectors * w.lanes)
+            do_vectors(k, l, w, s, first, channel, probe);
         s.vectors = 2;
-        do_vectors(k, l, w, s, first, channel, probe);
-        channel += 2 * w.lanes;
+        if (channel <= length - 2 * w.lanes) {
+            do
+                do_vectors(k, l, w, s, first, channel, probe);
+            while ((channel += 2 * w.lanes) <= length - 2 * w.lanes);
+        }
+        if (channel == length)
+            return;
     }
     s.vectors = 1;
-    for (; channel < length; channel += w.lanes)
+    do
         do_vectors(k, l, w, s, first, kn_min(channel, length - w.lanes), probe);
+    while ((channel += w.lanes) < length);
 }
 
 KN_INLINE void do_run(body k, const kn_pixel_line *l, window w, shape s, int64_t pixels,
                       int64_t length, vec *probe) {
     const kn_taps *const end = w.taps + pixels * l->period;
-    for (w.end = w.taps; w.taps != end; w.taps = w.end) {
+    w.end = w.taps;
+    do {
         int64_t outputs = 1;
         while ((w.end += l->period) != end && blends(k, s.count) && w.end->first == w.taps->first)
             outputs++;
         do_window(k, l, w, s, length, probe);
         w.x += outputs;
         w.dst += outputs * l->dst_stride * bytes_of(k);
-    }
+    } while ((w.taps = w.end) != end);
 }
 
 // The counts of taps in a row that have code of their own, for windows with this many rows.
 KN_INLINE unsigned fixed_counts(body k, int rows) {
+    // For bodies whose loops would cost as much as their arithmetic, and for the others.
+    static const uint8_t quick[][4] = {
+        [KN_LARGEST] = {TWO | THREE | FOUR | FIVE, TWO | THREE, TWO, TWO | THREE},
+        [KN_LOCATED] = {TWO | THREE},
+        [KN_AVERAGE] = {TWO | THREE | FOUR | FIVE, TWO | THREE, TWO, TWO | THREE},
+        [KN_WEIGHTED] = {ONE | TWO | THREE | FOUR | FIVE, ONE | TWO, TWO, 0},
+        [KN_ROUTED] = {ONE | TWO | THREE, ONE | TWO, 0, TWO | THREE},
+        [KN_ROUTED_WIDE] = {ONE | TWO}};
+    static const uint8_t slow[][4] = {
+        [KN_LARGEST] = {TWO | THREE, 0, TWO}, [KN_LOCATED] = {TWO},
+        [KN_AVERAGE] = {TWO | THREE, 0, TWO}, [KN_WEIGHTED] = {TWO, ONE, TWO},
+        [KN_ROUTED] = {ONE | TWO, ONE | TWO}, [KN_ROUTED_WIDE] = {0}};
     const bool is_quick = k.type == KILNN_F32 || (k.type == KILNN_U8 && compares(k));
     if (k.method == KN_COPIED)
         return rows == 1 ? ONE : 0;
-    const unsigned needed = k.method == KN_WEIGHTED && rows == ANY ? TWO : 0; // for the same bits
+    // A blend adds in an order of its own, so every body must have it.
     if (VEC_IS_PORTABLE || k.is_careful || k.type == KILNN_S32 ||
-        (k.is_partial && !VEC_PARTS_ARE_FREE))
-        return needed;
-    if (k.is_partial && !widens(k) && rows != ANY)
-        return !is_quick || k.method == KN_LOCATED || routes(k) ? 0
-               : rows == 1                                      ? TWO | THREE | FOUR
-               : rows == 2                                      ? TWO
-                                                                : 0;
-    // By rows.
-    static const uint8_t quick[][4] = {
-        [KN_LARGEST] = {TWO | THREE | FOUR | FIVE, TWO | THREE | FOUR | FIVE, TWO, TWO | THREE},
-        [KN_LOCATED] = {0, 0, TWO, TWO | THREE},
-        [KN_AVERAGE] = {TWO | THREE | FOUR | FIVE, TWO | THREE | FOUR | FIVE, TWO, TWO | THREE},
-        [KN_WEIGHTED] = {ONE | TWO | THREE | FOUR, ONE | TWO | THREE | FOUR | FIVE, ONE | TWO, 0},
-        [KN_ROUTED] = {ONE | TWO | THREE, ONE | TWO, ONE | TWO, TWO | THREE},
-        [KN_ROUTED_WIDE] = {ONE | TWO}};
-    static const uint8_t slow[][4] = {[KN_LARGEST] = {TWO | THREE, 0, TWO},
-                                      [KN_LOCATED] = {TWO},
-                                      [KN_AVERAGE] = {TWO | THREE, 0, TWO},
-                                      [KN_WEIGHTED] = {TWO, ONE, ONE | TWO},
-                                      [KN_ROUTED] = {ONE | TWO},
-                                      [KN_ROUTED_WIDE] = {0}};
-    return (is_quick && !(k.is_partial && k.type == KILNN_F32) ? quick : slow)[k.method][rows];
+        (k.type == KILNN_F16 && routes(k)) || (k.is_partial && !VEC_PARTS_ARE_FREE))
+        return k.method == KN_WEIGHTED && rows == ANY ? TWO : 0;
+    if (!k.is_partial)
+        return (is_quick ? quick : slow)[k.method][rows];
+    if (rows == 1 && is_quick && (k.method == KN_LARGEST || k.method == KN_AVERAGE))
+        return TWO | THREE | FOUR;
+    return rows == ANY || (rows == 2 && is_quick && !routes(k)) ? slow[k.method][rows] : 0;
 }
 
 // Returns where it stopped: at the end, or at a window that needs a function for ANY rows.

@@ -87,6 +87,8 @@ KN_INLINE uvec load(body k, const char *from, int count) {
 KN_INLINE void store(body k, char *to, uvec value, int count) {
     if (widens(k) && k.type == KILNN_U8)
         vec_store_bits(to, (ivec)value, 1, count);
+    else if (widens(k) && k.type == KILNN_BF16) // no bit is set in the low half of a NaN
+        vec_store_bits(to, (ivec)((value + 0x7fff + (value >> 16 & 1)) >> 16), 2, count);
     else if (widens(k))
         vec_store_as(k.type, to, (vec)value, count);
     else if (!k.is_partial || per_lane(k) == 1)

@@ -11,7 +11,7 @@ enum {
     KN_MOST_LANES = 16,
     // Additions in a row in single precision. For terms of like size, n of them lose at most n / 2
     // roundings, which keeps a sum within 1e-6.
-    KN_SHORT_SUM = 24
+    KN_SHORT_SUM = 30
 };
 
 typedef enum kn_tap_kind {

@@ -50,11 +50,12 @@ static void every_row_length(void) {
 // Enough channels and width for overlapping windows to share columns, and wide ones to be chunked.
 static void wide_problem(void) {
     const int64_t kernel = random_int(1, one_in(3) ? 40 : 9), padding = random_int(0, kernel);
-    const kilnn_list shape = KILNN_LIST(1, random_int(30, 600), 3, 2 * kernel + random_int(0, 6));
+    const kilnn_list shape =
+        KILNN_LIST(1, random_int(30, 600), 3, 2 * kernel + random_int(0, one_in(4) ? 30 : 6));
     kilnn_pool_args args = {
         .kind = (kilnn_pool_kind)random_int(KILNN_POOL_MAX, KILNN_POOL_AVERAGE_PADDED),
         .src = random_f32(shape, CHANNELS_LAST, false),
-        .kernel = KILNN_LIST(random_int(1, 2), kernel),
+        .kernel = KILNN_LIST(random_int(1, 3), kernel),
         .stride = KILNN_LIST(2, kernel < 10 && one_in(2) ? 1 : kernel),
         .padding = KILNN_LIST(random_int(0, 1), padding),
         .dilation = KILNN_LIST(1, one_in(4) ? 2 : 1)};
@@ -65,7 +66,7 @@ static void wide_problem(void) {
 }
 
 static void many_channels_and_wide_windows(void) {
-    for_each_seed(60, wide_problem);
+    for_each_seed(50, wide_problem);
 }
 
 static void large_and_global_windows(void) {

@@ -231,6 +231,20 @@ static void long_averages_stay_accurate(void) {
     }
 }
 
+// Equal terms all round the same way.
+static void short_averages_stay_accurate(void) {
+    for (int64_t width = 20; width <= 140; width += 6) {
+        const kilnn_tensor values = random_f32(KILNN_LIST(1, 7, 2, 1), CHANNELS_LAST, false);
+        kilnn_pool_args args = {
+            .kind = KILNN_POOL_AVERAGE, .src = values, .output_size = KILNN_LIST(2, 1)};
+        args.src.shape[3] = width;
+        args.src.strides[3] = 0;
+        args.dst = new_pool_dst(&args, DENSE);
+        check_pool(&args);
+        end_problem();
+    }
+}
+
 static void the_first_maximum_or_the_last_nan_wins(void) {
     const float values[] = {1, 5, 5, NAN, 2, NAN, -INFINITY, -INFINITY, -INFINITY};
     kilnn_pool_args args = {.kind = KILNN_POOL_MAX,
@@ -331,6 +345,7 @@ int main(void) {
         TEST(integers_worked_out_by_hand),
         TEST(a_bf16_sum_of_4096_ones_is_4096),
         TEST(long_rows_and_wide_windows),
+        TEST(short_averages_stay_accurate),
         TEST(long_averages_stay_accurate),
         TEST(the_first_maximum_or_the_last_nan_wins),
         TEST(indices_outside_the_channel_are_ignored),

@@ -4,6 +4,8 @@
 #include "support/pool_problem.h"
 #include "support/testing.h"
 
+#include <string.h>
+
 static kilnn_status call_forward(const void *args) {
     return kilnn_resample(args);
 }
@@ -230,8 +232,29 @@ static void bad_arguments(void) {
     assert_refuses(kilnn_resample_backward, back, a.src_grad.shape[2] = 0, "src_grad", "empty");
 }
 
+// The result is too large for any cache, and is written past it.
+static void a_large_batch_gives_each_image_its_own_result(void) {
+    kilnn_resample_args one = {.kind = KILNN_RESAMPLE_LINEAR,
+                               .src = random_f32(KILNN_LIST(1, 48, 9, 30), CHANNELS_LAST, false),
+                               .dst =
+                                   new_tensor(KILNN_F32, KILNN_LIST(1, 48, 32, 64), CHANNELS_LAST),
+                               .size = KILNN_LIST(32, 64)};
+    kilnn_resample_args all = one;
+    all.src.shape[0] = 60;
+    all.src.strides[0] = 0;
+    all.dst = new_tensor(KILNN_F32, KILNN_LIST(60, 48, 32, 64), CHANNELS_LAST);
+    assert_ok(kilnn_resample(&one));
+    assert_ok(kilnn_resample(&all));
+    const size_t floats = (size_t)all.dst.strides[0];
+    for (size_t i = 0; i < 60; i++)
+        assert_int_equal(memcmp((char *)all.dst.data + i * floats * sizeof(float), one.dst.data,
+                                floats * sizeof(float)),
+                         0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TEST(a_large_batch_gives_each_image_its_own_result),
         TEST(random_problems),
         TEST(random_types),
         TEST(nearest_keeps_every_bit_of_s32),

@@ -198,7 +198,9 @@ static void choose_slabs(scatter_plan *plan) {
     const access *result = &plan->operands[SRC_GRAD];
     // Threads must not share the cache lines of a channels-last tensor.
     plan->slab = kn_is_channels_last(result->tensor_strides)
-                     ? LINE_FLOATS * kn_clamp(result->sizes[KN_CHANNEL] / (4 * LINE_FLOATS), 1, 4)
+                     ? LINE_FLOATS * kn_clamp(result->sizes[KN_BATCH] * result->sizes[KN_CHANNEL] /
+                                                  (2 * LINE_FLOATS),
+                                              1, 4)
                      : kn_ceil_div(SLAB_FLOATS, plan->places);
     for (access *a = plan->operands; a <= result; a++)
         if (a->is_copied)

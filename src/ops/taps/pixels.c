@@ -60,11 +60,12 @@ static kn_window_order order_of(const kn_tap_plan *plan, kilnn_type type, int64_
     const bool is_sum = method == KN_AVERAGE || method == KN_WEIGHTED;
     if ((!is_sum && method != KN_LARGEST) || type == KILNN_S32)
         return KN_BY_WINDOWS;
-    if (is_sum && rows + taps > KN_SHORT_SUM)
-        return KN_BY_ROWS;
-    if ((method == KN_LARGEST || (is_sum && type == KILNN_F32 && taps > 2)) &&
+    const bool are_passes_short = plan->most_taps[0] + plan->most_taps[1] + taps <= KN_SHORT_SUM;
+    if ((method == KN_LARGEST || (type == KILNN_F32 && taps > 2 && are_passes_short)) &&
         suits_shared_columns(plan, rows, bytes))
         return KN_BY_COLUMNS;
+    if (is_sum && rows + taps > KN_SHORT_SUM)
+        return KN_BY_ROWS;
     const bool is_wide = taps >= (bytes >= WIDE_PIXEL ? 1 : 2) * WIDE_WINDOW;
     return is_wide && method != KN_WEIGHTED ? KN_BY_ROWS : KN_BY_WINDOWS;
 }

@@ -124,8 +124,9 @@ static kn_tap_method choose_method(const kn_tap_plan *plan, int64_t channels) {
                         ? taps + rows <= KN_SHORT_SUM
                         : taps <= MOST_PICKED_TAPS && rows <= MOST_PICKED_TAPS;
     bool has_runs = width->step == 1 && plan->src_strides[KN_WIDTH] == channels;
-    bool is_wide =
-        taps >= lanes || taps * channels >= 2 * lanes || 2 * plan->sizes[KN_WIDTH] < taps;
+    bool is_wide = taps >= lanes || taps * channels >= 2 * lanes ||
+                   (2 * plan->sizes[KN_WIDTH] < taps &&
+                    (plan->sizes[KN_WIDTH] == 1 || plan->input_width > lanes));
     if (has_runs && (!can_pick || is_wide))
         return KN_ALONG_TAPS;
     return can_pick && (channels == 1 || picks_beat_pixels(plan, channels)) ? KN_ALONG_OUTPUTS
