@@ -88,9 +88,9 @@ static void every_dot_length(void) {
 }
 
 static void large_problems(void) {
-    const int64_t sizes[][3] = {{70, 200, 530}, {20, 4100, 70}, {1500, 140, 33},
-                                {70, 1100, 18}, {9, 60, 3000},  {1, 700, 900},
-                                {900, 700, 1},  {1, 100000, 1}, {300, 1, 300}};
+    const int64_t sizes[][3] = {{70, 200, 530}, {13, 4100, 130}, {1500, 140, 33},
+                                {70, 1100, 18}, {9, 60, 3000},   {1, 700, 900},
+                                {900, 700, 1},  {1, 100000, 1},  {300, 1, 300}};
     for (int i = 0; i < 3 * COUNT_OF(sizes); i++) {
         if (!sweep_includes_next())
             continue;

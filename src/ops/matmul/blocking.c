@@ -37,6 +37,10 @@ static bool b_is_wide(const kn_matmul_plan *plan) {
            kn_abs(plan->terms.strides[B]) > plan->width;
 }
 
+static bool b_is_far(const kn_matmul_plan *plan) {
+    return plan->terms.size * plan->columns.size > kn_process.cpu.l2_bytes / 2;
+}
+
 static bool has_adjacent_terms(const kn_matmul_plan *plan, int operand) {
     return plan->terms.strides[operand] == 1 || plan->terms.size <= 1;
 }
@@ -78,11 +82,9 @@ static kn_b_source source_of_plain_b(const kn_matmul_plan *plan, int64_t rows) {
     const int64_t terms = plan->terms.size;
     const bool is_row_major =
         plan->columns.strides[B] == 1 || plan->columns.size == 1 || terms == 0;
-    const bool is_far =
-        kn_has_thin_panels() && terms * plan->columns.size > kn_process.cpu.l2_bytes / 2;
-    const bool shares_sets = kn_has_thin_panels() && plan->terms.strides[B] % 256 == 0;
-    const int64_t most_rows =
-        plan->copies_a || is_far ? FEW_ROWS : COPYING_ROWS / (shares_sets ? 4 : 1);
+    const bool shares_sets =
+        kn_has_thin_panels() && !b_is_far(plan) && plan->terms.strides[B] % 256 == 0;
+    const int64_t most_rows = plan->copies_a ? FEW_ROWS : COPYING_ROWS / (shares_sets ? 4 : 1);
     const bool repays_copy = b_is_wide(plan) && rows > most_rows;
     return is_row_major && !repays_copy && plan->b.given == KILNN_F32 ? KN_B_IN_PLACE : KN_B_COPIED;
 }
@@ -122,8 +124,9 @@ static int64_t terms_in_first_cache(const kn_matmul_plan *plan, int64_t least) {
 
 static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
     enum {
-        SPLIT_TERMS = 32, // enough to repay adding up the parts
-        WIDE_TERMS = 512  // of a wide b in place, each of which is on a page of its own
+        SPLIT_TERMS = 32,  // enough to repay adding up the parts
+        FAR_PIECE = 32768, // elements
+        WIDE_TERMS = 512   // of a wide b in place, each of which is on a page of its own
     };
     plan->copies_a |=
         kn_abs(plan->terms.strides[A]) > 1 && is_spread_out(plan, A) && !suits_tiles(plan, rows);
@@ -141,6 +144,10 @@ static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
         plan->chunk = kn_min(plan->terms.size, KN_STREAMED_TERMS);
     } else if (plan->b_source != KN_B_IN_PLACE || !b_is_wide(plan)) {
         set_cached_blocks(plan, rows, cached_terms(plan));
+    } else if (rows > FEW_ROWS && b_is_far(plan)) {
+        // Each piece is small enough to be fetched whole during the one before.
+        const int64_t terms = kn_has_thin_panels() ? 64 : 128;
+        set_blocks(plan, FAR_PIECE / terms, terms);
     } else if (rows > FEW_ROWS) {
         set_cached_blocks(plan, rows, kn_min(cached_terms(plan), WIDE_TERMS));
     } else {
