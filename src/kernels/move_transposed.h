@@ -116,39 +116,6 @@ KN_INLINE void transpose_lanes(char *dst, const char *src, kn_transposition t, i
     }
 }
 
-// Elements of 2 bytes from adjacent rows share a word, and the words are transposed as floats are.
-// The last tiles overlap their neighbours.
-static void transpose_pairs(uint16_t *dst, const uint16_t *src, kn_transposition t) {
-    const int words = (int)kn_min(t.xs / 2, VEC_LANES);
-    vec rows[VEC_LANES];
-    FOR_EACH (i, VEC_LANES)
-        rows[i] = vec_zero();
-    for (int64_t next_y = 0; next_y < t.ys; next_y += VEC_LANES) {
-        for (int64_t next_x = 0; next_x < t.xs; next_x += 2 * words) {
-            const int64_t x = kn_min(next_x, t.xs - 2 * words),
-                          y = kn_min(next_y, t.ys - VEC_LANES);
-            KN_NO_UNROLL
-            for (int i = 0; i < words; i++) {
-                const uint16_t *low = src + t.src_rows[x + 2 * i] + y,
-                               *high = src + t.src_rows[x + 2 * i + 1] + y;
-                // The CPU's own prefetchers follow only a few rows.
-                vec_prefetch_l1((uintptr_t)(y & VEC_LANES ? high : low) + 2 * KN_CACHE_LINE);
-                rows[i] = (vec)((uvec)vec_load_bits(low, 2, VEC_LANES) |
-                                (uvec)vec_load_bits(high, 2, VEC_LANES) << 16);
-            }
-            vec_transpose(rows);
-            KN_NO_UNROLL
-            for (int i = 0; i < VEC_LANES; i++)
-                vec_store_words(dst + t.dst_rows[y + i] + x, rows[i], words);
-        }
-    }
-}
-
-// With narrower vectors, squares are quicker.
-static bool suits_pairs(const kn_transposition *t, int bytes) {
-    return VEC_LANES == 16 && bytes == 2 && t->src_step == 1 && kn_min(t->xs, t->ys) >= VEC_LANES;
-}
-
 static bool suits_lanes(const kn_transposition *t, int bytes) {
     const int64_t shorter = kn_min(t->xs, t->ys);
     if (shorter < (VEC_PARTS_ARE_FREE ? 5 : VEC_LANES) || bytes > 2 || VEC_IS_PORTABLE)
@@ -162,8 +129,6 @@ static void transpose(void *dst, const void *src, const kn_transposition *block,
         transpose_vectors(dst, src, *block, 1);
     else if (element_bytes == 4 && block->src_step == 2)
         transpose_vectors(dst, src, *block, 2);
-    else if (suits_pairs(block, element_bytes))
-        transpose_pairs(dst, src, *block);
     else if (!suits_lanes(block, element_bytes))
         WITH_SIZE(element_bytes, transpose_squares, dst, src, *block);
     else if (element_bytes == 2)
