@@ -53,17 +53,14 @@ KN_INLINE void map_rows(map_formula *f, int inputs, bool is_light, bool holds_b,
     kn_lines c = inputs > 2 ? *third : m.a;
     const int64_t whole = m.count & -VEC_LANES;
     const vec_part rest = vec_first((int)(m.count - whole));
-    if (is_light)
+    if (is_light) // b is then held if it repeats
         m.b.step = 1;
     for (; m.count && m.rows > 0; m.rows--, m.dst.data += m.dst.row_step) {
         vec repeated[3];
-        map_cursor at = {{map_open(&m.a, &repeated[0]),
-                          inputs > 1 ? map_open(&m.b, &repeated[1]) : NULL,
-                          inputs > 2 ? map_open(&c, &repeated[2]) : NULL},
-                         holds_b,
-                         vec_zero()};
-        if (holds_b)
-            at.b = vec_splat(*at.from[1]);
+        map_cursor at = {.holds_b = holds_b, .b = vec_splat(holds_b ? *m.b.data : 0)};
+        at.from[0] = map_open(&m.a, &repeated[0]);
+        at.from[1] = inputs > 1 ? map_open(&m.b, &repeated[1]) : NULL;
+        at.from[2] = inputs > 2 ? map_open(&c, &repeated[2]) : NULL;
         for (int64_t i = 0; i < (is_light ? whole : m.count); i += VEC_LANES)
             map_vector(f, inputs, &m, &c, &at, i, !is_light && __builtin_expect(i == whole, 0),
                        rest);
