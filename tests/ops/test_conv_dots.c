@@ -286,6 +286,8 @@ static void scales_are_bound_by_name(void) {
 static void unsupported_combinations_list_the_supported_ones(void) {
     kilnn_conv_args args = constant_conv(KILNN_U8, 1, KILNN_F32, 1, KILNN_F32, 4);
     assert_unsupported(kilnn_conv(&args), "u8", "f32, bf16 and f16", "s8 and u8", "s16 and s16");
+    args = constant_conv(KILNN_S32, 1, KILNN_S32, 1, KILNN_F32, 4);
+    assert_unsupported(kilnn_conv(&args), "src", "s32", "s16");
     args = constant_conv(KILNN_U8, 1, KILNN_S8, 1, KILNN_BOOL, 4);
     assert_unsupported(kilnn_conv(&args), "dst", "bool", "s32");
     args = constant_conv(KILNN_U8, 1, KILNN_S8, 1, KILNN_F32, 4);

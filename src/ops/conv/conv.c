@@ -44,11 +44,7 @@ static kn_channels output_channels(const kn_geometry *g) {
 static kilnn_status check_types(const kn_conv_problem *p, const kn_geometry *g,
                                 const char *src_name, const kilnn_tensor *src) {
     const kilnn_tensor *weights = p->weights, *parameters[] = {weights->scale, weights->zero_point};
-    if (src->type != KILNN_F32 || weights->type != KILNN_F32 || kn_is_scaled(src) ||
-        kn_is_scaled(weights)) {
-        KN_TRY(kn_check_product_types(p->operation, src_name, src, weights, ""));
-        KN_TRY(kn_check_tensor(p->operation, src_name, src, KN_PRODUCT_TYPES | KN_SCALED));
-    }
+    KN_TRY(kn_check_product_types(p->operation, src_name, src, weights, ""));
     const kn_channels channels = output_channels(g);
     for (int i = 0; i < 2; i++)
         if (parameters[i] && !kn_is_by_channel(weights, parameters[i], &channels))
@@ -120,7 +116,7 @@ static kilnn_status check_forward(const kilnn_conv_args *args, kn_conv_problem *
                                   kilnn_list *shape) {
     KN_REQUIRE_POINTER("conv", args);
     *p = KN_CONV_PROBLEM(args, "", src, weights);
-    KN_TRY(kn_check_conv(p, g, shape));
+    KN_TRY(kn_check_conv(p, KN_PRODUCT_TYPES | KN_SCALED, g, shape));
     return check_types(p, g, "src", &args->src);
 }
 
@@ -177,7 +173,7 @@ static kilnn_status check_backward(const kilnn_conv_backward_src_args *args, kn_
     KN_REQUIRE_POINTER("conv_backward_src", args);
     *p = KN_CONV_PROBLEM(args, "_backward_src", src_grad, weights);
     kilnn_list shape;
-    KN_TRY(kn_check_conv(p, g, &shape));
+    KN_TRY(kn_check_conv(p, KN_RESULT_TYPES | KN_SCALED_BY_AXIS, g, &shape));
     KN_TRY(kn_check_shaped(p->operation, "dst_grad", &args->dst_grad, KN_PRODUCT_TYPES | KN_SCALED,
                            &shape));
     kn_image_strides(g, &args->dst_grad, g->dst_strides);

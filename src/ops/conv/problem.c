@@ -29,10 +29,11 @@ static kilnn_status check_channels(const kn_conv_problem *p, kn_geometry *g) {
     return KILNN_OK;
 }
 
-kilnn_status kn_check_conv(const kn_conv_problem *p, kn_geometry *g, kilnn_list *dst_shape) {
+kilnn_status kn_check_conv(const kn_conv_problem *p, unsigned src_types, kn_geometry *g,
+                           kilnn_list *dst_shape) {
     const char *name = p->operation;
     const unsigned any = KN_ANY_TYPE | KN_NIBBLES | KN_SCALED_BY_AXIS;
-    KN_TRY(kn_check_tensor(name, p->src_name, p->src, any));
+    KN_TRY(kn_check_tensor(name, p->src_name, p->src, src_types));
     KN_TRY(kn_check_image(name, "src", p->src));
     KN_TRY(kn_check_tensor_or_packed(name, p->weights_name, p->weights, any));
     if (p->weights->rank != p->src->rank)

@@ -22,10 +22,10 @@ typedef struct kn_conv_problem {
                        &(args)->padding, &(args)->dilation, &(args)->output_padding,       \
                        (args)->groups, (args)->transposed, (args)->algorithm})
 
-// Checks everything that decides dst's shape, and leaves the types to the caller. The geometry
-// lacks only dst's strides.
-kilnn_status kn_check_conv(const kn_conv_problem *problem, kn_geometry *geometry,
-                           kilnn_list *dst_shape);
+// Checks everything that decides dst's shape, and leaves the weights' type to the caller. The
+// geometry lacks only dst's strides.
+kilnn_status kn_check_conv(const kn_conv_problem *problem, unsigned src_types,
+                           kn_geometry *geometry, kilnn_list *dst_shape);
 
 // Makes src and dst change places, which gives the operation that carries gradients back.
 void kn_reverse_conv(kn_geometry *geometry);

@@ -159,12 +159,11 @@ static kilnn_status check(const kilnn_conv_backward_weights_args *args, kn_geome
     kilnn_list shape;
     *name = problem.operation;
     KN_TRY(kn_start(*name));
-    KN_TRY(kn_check_tensor(*name, "src", &args->src, KN_FLOATS | KN_TYPE(KILNN_S16)));
+    KN_TRY(kn_check_conv(&problem, KN_FLOATS | KN_TYPE(KILNN_S16), g, &shape));
     const bool is_integer = args->src.type == KILNN_S16;
     const unsigned inputs = is_integer ? KN_TYPE(KILNN_S16) : KN_FLOATS;
     const unsigned outputs = is_integer ? KN_TYPE(KILNN_S32) : KN_FLOATS;
     KN_TRY(kn_check_tensor(*name, "weights_grad", &args->weights_grad, outputs));
-    KN_TRY(kn_check_conv(&problem, g, &shape));
     KN_TRY(kn_check_shaped(*name, "dst_grad", &args->dst_grad, inputs, &shape));
     if (kn_is_given(&args->bias_grad))
         KN_TRY(kn_check_shaped(*name, "bias_grad", &args->bias_grad, outputs,
