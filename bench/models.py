@@ -121,10 +121,11 @@ class Contender:
         return answer
 
     def check(self, ours: list[NDArray[Any]]) -> None:
-        if not self.row.note:
-            self.row.difference = difference(ours, self.outputs)
+        if self.row.note:
+            return
+        self.row.difference = difference(ours, self.outputs)
         is_quantised = "quantized" in self.row.model
-        if self.row.difference > (QUANTISED_TOLERANCE if is_quantised else TOLERANCE):
+        if not self.row.difference <= (QUANTISED_TOLERANCE if is_quantised else TOLERANCE):
             self.row.note = f"its result differs by {self.row.difference:.2g} of the norm"
 
     def take_turn(self, seconds: float) -> None:
@@ -136,17 +137,22 @@ class Contender:
             self.row.run_ms = min(self.row.run_ms, 1e3 * answer[0])
 
 
+def stop_if_failed(ours: Measurement) -> None:
+    if ours.note:
+        raise SystemExit(f"kilnn cannot run {ours.model}: {ours.note}")
+
+
 def compare(name: str, threads: int, peers: list[str], seconds: float) -> list[Measurement]:
     """kilnn's comes first."""
     rows = [Measurement(name, threads, library) for library in ["kilnn", *peers]]
     try:
         contenders = [Contender(row) for row in rows]
-        if rows[0].note:
-            raise SystemExit(f"kilnn cannot run {name}: {rows[0].note}")
         for contender in contenders:
             contender.check(contenders[0].outputs)
+            stop_if_failed(rows[0])
         for contender in contenders * ROUNDS:
             contender.take_turn(seconds / ROUNDS)
+            stop_if_failed(rows[0])
     finally:
         for process in multiprocessing.active_children():
             process.kill()
