@@ -38,8 +38,9 @@ static bool is_stage(const kilnn_graph *graph, const kn_node *node) {
     // Of such a layer only the inner strips would take the 3x3 kernel, which has other bits.
     const int64_t most_padding = kn_max(padding.values[0], padding.values[2]);
     const bool is_uneven = shape[2] == 3 && kn_along_lines(&conv->stride) == 2 && most_padding == 2;
-    return !is_uneven &&
-           (shape[2] * shape[3] == 1 || (shape[1] == 1 && shape[0] == conv->groups)) &&
+    // For a single channel the method, and so the bits, would depend on a strip's height.
+    const bool is_depthwise = shape[1] == 1 && shape[0] == conv->groups && conv->groups > 1;
+    return !is_uneven && (shape[2] * shape[3] == 1 || is_depthwise) &&
            most_padding < kn_lines_reached(conv, &weights->tensor);
 }
 

@@ -134,12 +134,24 @@ static void a_value_with_another_reader_is_kept_whole(void) {
     end_runner(&r);
 }
 
+// Its method depends on its height, so strips would change its bits.
+static void a_window_over_one_channel_is_kept_whole(void) {
+    block b = same_size_block();
+    b.wide = b.depthwise.groups = 1;
+    b.projects = false;
+    const kilnn_thread_pool pool = reversed_pool(3, NULL);
+    runner r = runner_on(&b, &(kilnn_session_options){.pool = &pool});
+    check(&b, &r, KILNN_LIST(1, NARROW, 20, 12), "");
+    end_runner(&r);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(strips_equal_separate_calls),
         TEST(only_large_inputs_run_in_strips),
         TEST(threads_take_a_strip_each_of_a_small_input),
         TEST(a_value_with_another_reader_is_kept_whole),
+        TEST(a_window_over_one_channel_is_kept_whole),
     };
     return RUN_TESTS(tests);
 }
