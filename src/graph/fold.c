@@ -80,7 +80,10 @@ static bool fold_channel_constant(kilnn_graph *graph, kn_node *node) {
             kilnn_graph_reshape(graph, kn_input(node, 1 - i), KILNN_LIST(-1));
         fold_into(graph, conv, KILNN_NO_VALUE, adds ? KILNN_NO_VALUE : values,
                   adds ? values : KILNN_NO_VALUE);
-        return kn_replace(graph, node, kn_output(conv));
+        // The result has the first operand's type. An idle conversion goes once types are known.
+        const kilnn_value result = kn_output(conv);
+        return kn_replace(graph, node,
+                          i == 0 ? result : kilnn_graph_convert(graph, result, KILNN_F32, 0, 0));
     }
     return false;
 }

@@ -50,6 +50,7 @@ bool kn_fold_into_norm(kilnn_graph *graph, kn_node *node) {
         if (!norm || ((const kilnn_norm_args *)norm->args)->kind >= KILNN_NORM_LAYER ||
             !has_known_parameters(graph, norm) ||
             !kn_is_f32_constant(graph, kn_input(node, 1 - i)) ||
+            kn_tensor_of(graph, kn_output(norm))->type != dst->type ||
             !kn_have_same_shape(graph, kn_output(norm), kn_output(node)) || axis < 0 ||
             operand->shape[axis] != dst->shape[1] || kn_element_count(operand) != dst->shape[1])
             continue;

@@ -141,8 +141,9 @@ bool kn_keep_batch_axis(kilnn_graph *graph, kn_node *node) {
     const kn_port weights = node->inputs[1];
     const kilnn_tensor *matrix = kilnn_graph_read(graph, weights.value);
     if (rows->rank != 2 || batch->rank < 3 || batch->shape[batch->rank - 1] != rows->shape[1] ||
-        rows->type != KILNN_F32 || node->inputs->scale || node->inputs->zero_point || !matrix ||
-        matrix->rank != 2 || kn_tensor_of(graph, kn_input(node, 2))->rank > 1)
+        rows->shape[1] == 0 || rows->type != KILNN_F32 || node->inputs->scale ||
+        node->inputs->zero_point || !matrix || matrix->rank != 2 ||
+        kn_tensor_of(graph, kn_input(node, 2))->rank > 1)
         return false;
     kn_node same = *node;
     same.inputs = (kn_port[]){{.value = kn_input(reshape, 0)}, weights, node->inputs[2]};

@@ -47,8 +47,8 @@ static bool keeps_indices_apart(const kilnn_graph *graph, const kn_node *node, i
     case KN_RESHAPE:
         return reshaped_axis(kn_tensor_of(graph, kn_input(node, 0)), dst, axis) != WHOLE;
     case KN_NORM:
-        return kn_is_plain(node) && norm->kind >= KILNN_NORM_LAYER && !kn_input(node, 3) &&
-               axis < dst->rank - kn_max(norm->inner_axes, 1);
+        return kn_is_plain(node) && norm->kind >= KILNN_NORM_LAYER &&
+               !norm->uses_given_statistics && axis < dst->rank - kn_max(norm->inner_axes, 1);
     case KN_MATMUL:
         return !node->inputs->scale && !node->inputs->zero_point && !node->outputs->scale &&
                kn_tensor_of(graph, kn_input(node, 1))->rank == 2 && axis < dst->rank - 1;

@@ -114,6 +114,11 @@ static bool is_known(const kilnn_graph *graph, kilnn_value value) {
     return !value || (kn_is_f32_constant(graph, value) && kn_tensor_of(graph, value)->rank <= 1);
 }
 
+static bool has_known_bias(const kilnn_graph *graph, const kn_node *product) {
+    const kn_port bias = product->inputs[2];
+    return is_known(graph, bias.value) && !bias.scale && !bias.zero_point;
+}
+
 // A product's kernel applies the weights' scale as it stores, so a factor by column joins that.
 static bool scale_columns(kilnn_graph *graph, kn_node *node, kilnn_value factor) {
     if (node->kind != KN_MATMUL || kn_tail_of(node)->count)
@@ -125,7 +130,7 @@ static bool scale_columns(kilnn_graph *graph, kn_node *node, kilnn_value factor)
         (tensor->rank > 1 && kn_volume(tensor->rank - 1, tensor->shape) != 1) ||
         kn_tensor_of(graph, weights.value)->rank != 2 ||
         !kn_value_of(graph, weights.value)->is_constant || !is_known(graph, weights.scale) ||
-        !is_known(graph, bias) ||
+        !has_known_bias(graph, node) ||
         ((weights.scale || bias) && !kn_value_of(graph, factor)->is_constant))
         return false;
     factor = kilnn_graph_reshape(graph, factor, KILNN_LIST(-1));
@@ -141,7 +146,7 @@ static bool scale_columns(kilnn_graph *graph, kn_node *node, kilnn_value factor)
 // A constant addend joins a product's constant bias.
 static bool add_to_bias(kilnn_graph *graph, kn_node *node, kilnn_value addend) {
     if (node->kind != KN_MATMUL || kn_tail_of(node)->count || !kn_input(node, 2) ||
-        !is_known(graph, kn_input(node, 2)) || !is_known(graph, addend))
+        !has_known_bias(graph, node) || !is_known(graph, addend))
         return false;
     kn_set_input(
         graph, node, 2,

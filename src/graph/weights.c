@@ -28,6 +28,8 @@ static kilnn_status pack_conv(kn_storage *storage, kn_shelf *shelf, const kn_nod
     key.settings[3] = args->transposed;
     for (int i = 0; i < kn_min(args->dilation.count, 3); i++)
         key.settings[4 + i] = args->dilation.values[i];
+    // Joined taps do not suit every stride along the width.
+    key.settings[7] = args->stride.count ? args->stride.values[args->stride.count - 1] : 1;
     kilnn_tensor form;
     KN_TRY(kilnn_conv_packed(args, &form));
     return kn_storage_pack(storage, shelf, &key, &form, &args->weights);

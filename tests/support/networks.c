@@ -14,7 +14,8 @@ static void compare(network *build, kilnn_list shape, const char *layers, double
     random_seed(seed);
     runner plain =
         new_runner(compile_with(eager, build(eager, kilnn_graph_constant(eager, &input))));
-    ref_array expected = values_of(run_on(&plain, NULL, 0));
+    const kilnn_tensor *result = run_on(&plain, NULL, 0);
+    ref_array expected = values_of(result);
     assert_layers(&plain, "");
     set_errors(&expected, error * largest_magnitude(&expected));
     random_seed(seed);
@@ -25,6 +26,7 @@ static void compare(network *build, kilnn_list shape, const char *layers, double
     runner fused = new_runner(compile_with(g, build(g, x)));
     for (int run = 0; run < 2; run++)
         assert_close(RUN(&fused, input), &expected);
+    assert_int_equal(kilnn_session_output(fused.session, 0)->type, result->type);
     if (layers)
         assert_layers(&fused, layers);
     end_runner(&plain);
