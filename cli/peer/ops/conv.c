@@ -76,7 +76,21 @@ bool conv_backward_src_peer(struct peer *peer, const struct job *job) {
                                    {DNNL_ARG_DIFF_SRC, "src_grad"}));
 }
 
+static bool crashes_weight_gradient(const struct problem *problem) {
+    const kilnn_list kernel = problem_list(problem, "k"), stride = problem_list(problem, "s");
+    bool is_pointwise = true, has_stride = false;
+    for (int i = 0; i < kernel.count; i++)
+        is_pointwise &= kernel.values[i] == 1;
+    for (int i = 0; i < stride.count; i++)
+        has_stride |= stride.values[i] > 1;
+    return is_pointwise && has_stride && problem_number(problem, "ic") < 16 &&
+           !problem_has(problem, "layout", "nchw");
+}
+
 bool conv_backward_weights_peer(struct peer *peer, const struct job *job) {
+    if (crashes_weight_gradient(job->problem))
+        return fail(
+            "oneDNN 3.13 can crash in the weight gradient of a narrow 1x1 layer with a stride");
     if (!view_weights(peer, job, "weights_grad"))
         return false;
     dnnl_primitive_desc_t hint = NULL, descriptor = NULL;
