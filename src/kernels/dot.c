@@ -36,14 +36,6 @@ KN_INLINE void add_vector_of_terms(const float *const *a, const float *const *b,
     }
 }
 
-// The first tile to read some lines of the operand that comes from afar also fetches later ones.
-KN_INLINE uintptr_t line_ahead(const kn_product *p, const float *a, const float *b, int64_t row,
-                               int64_t column) {
-    if (p->prefetches_a)
-        return (uintptr_t)a + (uintptr_t)(column ? 0 : ROWS * p->a_rows.step) * sizeof(float);
-    return p->b_ahead && !row ? (uintptr_t)b + (uintptr_t)p->b_ahead * sizeof(float) : (uintptr_t)a;
-}
-
 // A tile of three columns repeats its last.
 KN_INLINE void add_tile(const kn_product *p, const chunk *c, const float *const *a, int64_t row,
                         tile_shape shape, folded_sums folded, int tile) {
@@ -56,13 +48,19 @@ KN_INLINE void add_tile(const kn_product *p, const chunk *c, const float *const 
         FOR_UP_TO (r, shape.rows, ROWS)
             sums[r][v] = vec_zero();
     }
+    // The first tile to read some lines of the operand that comes from afar also fetches later
+    // ones.
+    int fetches = p->prefetches_a ? column == 0 : p->b_ahead && row == 0;
     uintptr_t ahead[COLUMNS];
     FOR_EACH (i, COLUMNS)
-        ahead[i] = line_ahead(p, a[i % shape.rows], b[i], row, column);
+        ahead[i] = p->prefetches_a ? (uintptr_t)a[i % shape.rows] +
+                                         (uintptr_t)(ROWS * p->a_rows.step) * sizeof(float)
+                                   : (uintptr_t)b[i] + (uintptr_t)p->b_ahead * sizeof(float);
     for (int64_t at = first; at < whole; at += VEC_LANES) {
         KN_OPAQUE(at);
+        KN_OPAQUE(fetches); // or the compiler makes a copy of the loop for either case
         FOR_EACH (i, COLUMNS)
-            if (i < shape.rows || i < shape.vectors)
+            if (fetches && (i < shape.rows || i < shape.vectors))
                 vec_prefetch_l1(ahead[i] + (uintptr_t)at * sizeof(float));
         add_vector_of_terms(a, b, at, shape, sums);
     }
@@ -134,12 +132,12 @@ static int64_t chunk_terms(int64_t terms, int columns) {
     return kn_round_up(kn_ceil_div(terms, chunks), VEC_LANES);
 }
 
-static void multiply(const kn_product *p) {
+static void multiply_in_chunks(const kn_product *p, bool may_cut) {
     const int64_t terms = p->segments->count;
     chunk c;
     for (c.column = 0; c.column < p->columns; c.column += VEC_LANES) {
         c.columns = (int)kn_min(p->columns - c.column, VEC_LANES);
-        const int64_t step = chunk_terms(terms, c.columns);
+        const int64_t step = may_cut ? chunk_terms(terms, c.columns) : terms;
         for (c.row = 0; c.row < p->rows; c.row += BLOCK_ROWS) {
             c.end = 0;
             do {
@@ -150,6 +148,27 @@ static void multiply(const kn_product *p) {
         }
     }
     kn_activate(p, (kn_area){0, p->rows, 0, p->columns});
+}
+
+// A single column would leave one result in each vector, so it changes places with the rows. Its
+// sums stay whole, as they would be otherwise.
+static void multiply(const kn_product *p) {
+    if (p->columns > 1 || p->a_rows.offsets || p->c_rows.offsets || p->c_rows.step != 1) {
+        multiply_in_chunks(p, true);
+        return;
+    }
+    kn_finish finish = p->finish;
+    finish.is_per_row = !finish.is_per_row;
+    multiply_in_chunks(
+        &(kn_product){.rows = 1,
+                      .columns = p->rows,
+                      .a = p->b,
+                      .b = p->a,
+                      .b_step = p->a_rows.step,
+                      .segments = &(kn_segment){p->segments->b, p->segments->a, p->segments->count},
+                      .c = p->c,
+                      .finish = finish},
+        false);
 }
 
 KN_KERNELS(kn_dot) = {multiply};

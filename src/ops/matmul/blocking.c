@@ -94,8 +94,9 @@ static kn_b_source source_of_plain_b(const kn_matmul_plan *plan, int64_t rows) {
 static void widen_short_sums(kn_matmul_plan *plan, int64_t rows) {
     const int64_t panels =
         kn_min(cached_terms(plan) / kn_max(plan->terms.size, 1), STREAMED_COLUMNS / plan->width);
-    if (panels < 4 || rows <= FEW_ROWS || plan->columns.size <= plan->width ||
-        plan->chunk < plan->terms.size || plan->lists_zero_points)
+    if (panels < 4 || rows <= kn_clamp(plan->terms.size, FEW_ROWS, LEAST_ROWS / 2) ||
+        plan->columns.size <= plan->width || plan->chunk < plan->terms.size ||
+        plan->lists_zero_points)
         return;
     const int64_t units = kn_ceil_div(plan->columns.size, panels * plan->width);
     plan->unit_columns = kn_round_up(kn_ceil_div(plan->columns.size, units), plan->width);
@@ -249,6 +250,7 @@ static void block_expanding(kn_matmul_plan *plan, int64_t rows) {
     const bool is_in_registers = rows <= kn_expand()->most_rows;
     plan->width = kn_expand()->panel_columns;
     expand_to_words_if_faster(plan, rows);
+    plan->splits_row = rows == 1 && plan->b_source != KN_B_PACKED;
     plan->copies_a |= !has_adjacent_terms(plan, A) || plan->tiling.rank - plan->first_row_axis > 1;
     if (plan->b_source != KN_B_PACKED &&
         (plan->columns.strides[B] != 1 || kn_is_in(plan->b.given, KN_NIBBLES)))

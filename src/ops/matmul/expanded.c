@@ -268,5 +268,5 @@ void kn_multiply_expanded(kn_matmul_work *w) {
     if (plan->expands_to_words)
         multiply_as_words(w, expanded);
     else
-        kn_gemm()->multiply(&w->product);
+        kn_multiply_by_gemm(w);
 }

@@ -90,12 +90,16 @@ void kn_find_b(kn_matmul_work *w) {
     }
 }
 
+void kn_multiply_by_gemm(const kn_matmul_work *w) {
+    (w->plan->splits_row ? kn_gemm()->multiply_split_row : kn_gemm()->multiply)(&w->product);
+}
+
 void kn_multiply_floats(kn_matmul_work *w) {
     kn_find_b(w);
     if (w->plan->method == KN_BY_DOTS)
         kn_dot()->multiply(&w->product);
     else
-        (w->plan->splits_row ? kn_gemm()->multiply_split_row : kn_gemm()->multiply)(&w->product);
+        kn_multiply_by_gemm(w);
 }
 
 void kn_multiply_narrow_dots(kn_matmul_work *w) {

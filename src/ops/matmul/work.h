@@ -66,6 +66,9 @@ void kn_prefetch_piece(kn_matmul_work *w, const char *piece, int64_t step, int64
 // Points the product at the piece of b: of f32, or for dot products.
 void kn_find_b(kn_matmul_work *w);
 
+// Runs the product, which has its b in f32.
+void kn_multiply_by_gemm(const kn_matmul_work *w);
+
 // Each finds b, and runs the product.
 void kn_multiply_floats(kn_matmul_work *w);
 void kn_multiply_narrow_dots(kn_matmul_work *w);
