@@ -29,9 +29,9 @@ elseif(KILNN_AARCH64)
 endif()
 
 # Further arguments are environment variables. Tests use more threads than there may be cores, so
-# idle threads must sleep.
+# idle threads must sleep. With OMP_WAIT_POLICY=passive, small problems would not use them.
 function(kilnn_register_test name program)
-  set(environment OMP_WAIT_POLICY=passive ${ARGN})
+  set(environment GOMP_SPINCOUNT=0 KMP_BLOCKTIME=0 ${ARGN})
   # Under qemu-user, the CPU has no more than the test needs.
   if(CMAKE_CROSSCOMPILING AND name MATCHES "neon_dot$")
     list(APPEND environment QEMU_CPU=max,sve=off)

@@ -156,7 +156,7 @@ kilnn_status kilnn_run(const kilnn_plan *plan, const kilnn_run_args *args) {
     if (plan->useful_threads > 1) {
         run.team = kn_choose_team(args->threads, args->pool);
         if (!kn_team_is_busy(&run.team))
-            run.threads = (int)kn_min(run.team.threads, plan->useful_threads);
+            run.threads = kn_threads_worth_waking(&run.team, plan->useful_threads);
     }
 
     size_t needed = scratch_bytes(plan, run.threads);

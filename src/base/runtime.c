@@ -49,6 +49,8 @@ static void start_once(void) {
     kn_detect_cpu(&kn_process.cpu);
     const char *cap = getenv("KILNN_MAX_ISA");
     choose_level(cap ? cap : "");
+    const char *policy = getenv("OMP_WAIT_POLICY");
+    kn_process.idle_threads_sleep = policy && strcasecmp(policy, "passive") == 0;
     const char *verbose = getenv("KILNN_VERBOSE");
     kn_process.verbose = verbose && *verbose && strcmp(verbose, "0") != 0;
     if (kn_process.verbose)

@@ -9,6 +9,7 @@ typedef struct kn_runtime {
     kn_cpu cpu;
     kn_level level; // the best that KILNN_MAX_ISA allows
     bool verbose;
+    bool idle_threads_sleep; // those of OpenMP
 } kn_runtime;
 
 // Valid, and constant, once kn_start has returned.

@@ -2,6 +2,7 @@
 
 #include "base/common.h"
 #include "base/error.h"
+#include "base/runtime.h"
 
 #include <stdatomic.h>
 
@@ -9,6 +10,9 @@
 #include <omp.h>
 #include <pthread.h>
 #endif
+
+// How much longer a sleeping thread takes to join in than a spinning one.
+#define WAKING_FACTOR 12
 
 static atomic_int default_threads;
 static _Atomic(const kilnn_thread_pool *) default_pool;
@@ -105,6 +109,11 @@ kn_team kn_choose_team(int threads, const kilnn_thread_pool *pool) {
     else if (!threads)
         threads = pool->threads;
     return (kn_team){pool, (int)kn_min(threads, KILNN_MAX_THREADS)};
+}
+
+int kn_threads_worth_waking(const kn_team *team, int useful) {
+    const bool are_asleep = !team->pool && kn_process.idle_threads_sleep;
+    return (int)kn_clamp(are_asleep ? useful / WAKING_FACTOR : useful, 1, kn_max(team->threads, 1));
 }
 
 const char *kn_team_kind(const kn_team *team) {

@@ -17,6 +17,9 @@ kn_team kn_choose_team(int threads, const kilnn_thread_pool *pool);
 // Whether the team's threads are taken: this is a call from inside an OpenMP parallel region.
 bool kn_team_is_busy(const kn_team *team);
 
+// For work that would repay `useful` spinning threads.
+int kn_threads_worth_waking(const kn_team *team, int useful);
+
 const char *kn_team_kind(const kn_team *team);
 
 // Calls task(argument, i) for each i below count, which is at most team->threads.

@@ -46,6 +46,25 @@ static void the_log_has_a_line_for_each_plan_and_run(void) {
     }
 }
 
+static void run_a_middling_job(void) {
+    kilnn_conv_args args = make_conv(&(conv_problem){
+        .batch = 1, .in = 32, .out = 64, .size = {2, {16, 16}}, .kernel = {2, {1, 1}}});
+    kilnn_info info;
+    assert_ok(kilnn_set_threads(2));
+    assert_ok(kilnn_get_info(&info));
+    if (info.threads < 2)
+        skip_from_child();
+    assert_ok(kilnn_conv(&args));
+}
+
+static void sleeping_threads_are_not_woken_for_little(void) {
+    setenv("KILNN_VERBOSE", "1", 1);
+    setenv("OMP_WAIT_POLICY", "active", 1);
+    assert_mentions(run_in_child(run_a_middling_job), "threads=2");
+    setenv("OMP_WAIT_POLICY", "PASSIVE", 1);
+    assert_mentions(run_in_child(run_a_middling_job), "threads=1");
+}
+
 static void expect_refusals(void) {
     kilnn_info info;
     kilnn_conv_args args = make_conv(&small);
@@ -139,6 +158,7 @@ static int clear_environment(void **state) {
 int main(void) {
     struct CMUnitTest tests[] = {
         TEST(the_log_has_a_line_for_each_plan_and_run),
+        TEST(sleeping_threads_are_not_woken_for_little),
         TEST(an_unknown_instruction_set_is_an_error),
         TEST(the_best_kernels_under_the_cap_are_chosen),
         TEST(a_call_caps_the_kernels_until_they_are_chosen),

@@ -18,7 +18,9 @@ def train(run, tmp_path_factory):
 
     def train_on(data, **environment):
         weights = tmp_path_factory.mktemp("trained") / "weights"
-        result = run("train_digits", data, weights, OMP_WAIT_POLICY="passive", **environment)
+        result = run(
+            "train_digits", data, weights, GOMP_SPINCOUNT="0", KMP_BLOCKTIME="0", **environment
+        )
         assert result.returncode == 0, result.stderr[-2000:]
         assert weights.stat().st_size == 4 * SAVED_FLOATS
         return result, weights.read_bytes()

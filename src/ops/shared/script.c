@@ -38,7 +38,8 @@ static void run_part(const kn_run *run, const kn_step *step) {
     part.plan = step->part;
     part.data = data;
     part.shared += step->shared_offset;
-    part.threads = (int)kn_min(run->threads, step->part->useful_threads);
+    part.threads =
+        (int)kn_min(run->threads, kn_threads_worth_waking(&run->team, step->part->useful_threads));
     const uint64_t mode = kn_enter_float_mode(step->part->flushes_denormals);
     step->part->run(&part);
     kn_leave_float_mode(mode);
