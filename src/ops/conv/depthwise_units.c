@@ -36,12 +36,15 @@ static bool shares_cache_sets(const kn_sliding_plan *plan) {
     int64_t reads = kn_tap_count(g);
     for (int a = KN_DEPTH; a < KN_PLACE_AXES; a++)
         reads /= g->axes[a].dilation > 1 ? INT64_MAX : g->axes[a].stride;
-    if (g->transposed || g->in_channels > 1 || reads < LEAST_STAGED_READS ||
-        width->kernel == kn_tap_count(g) || width->output < width->kernel)
+    if (g->transposed || g->in_channels > 1 || width->kernel == kn_tap_count(g) ||
+        width->output < width->kernel)
         return false;
     const int64_t step =
         g->src_strides[KN_WIDTH] * width->stride * kn_type_bytes(plan->kernel_type);
-    return step % (CONFLICTING_BYTES_PER_LANE * kn_gemm()->lanes) == 0;
+    const int64_t conflicting = CONFLICTING_BYTES_PER_LANE * kn_gemm()->lanes;
+    // If they all share one set and outnumber its ways, far fewer reads repay it.
+    const bool overflows = step % (2 * conflicting) == 0 && width->input > 8;
+    return step % conflicting == 0 && reads >= LEAST_STAGED_READS / (overflows ? 3 : 1);
 }
 
 // Threads share out the channels only if there are few pixels, since each core's prefetcher takes

@@ -106,6 +106,10 @@ double kn_rowwise_cycles(const kn_geometry *g, kilnn_type src_type,
         cycles += CALL_CYCLES + 2 * KN_COPY_CYCLES * kn_output_pixels(g) * (double)out;
     if (!has_rows(g->dst_strides, width->output))
         cycles += CALL_CYCLES + kn_output_pixels(g) * (double)out * kn_plane_cycles(false, 16, out);
+    // Narrow results are then encoded pixel by pixel.
+    if (src_type != KILNN_F32 && out > KN_MAX_INTERLEAVED &&
+        !has_rows(g->dst_strides, width->output))
+        cycles += kn_output_pixels(g) * (4 + 0.5 * (double)out);
     if (src_type == KILNN_F32 && src_has_rows(g))
         return cycles;
     kn_tiling tiling;
