@@ -73,9 +73,6 @@ KN_INLINE void sum_some(const kn_softmax_rows *r, pass *p, int64_t i, int vector
     load_some(x, r, p->middle, i, vectors, lanes);
     FOR_UP_TO (k, vectors, 2) {
         x[k] = within(x[k] - p->peak, vectors, lanes, -1);
-        // No byte can tell these from 0, and products that underflow are slow.
-        if (kn_is_in(r->from.type, KN_BYTES))
-            x[k] = vec_max(vec_splat(-70), x[k]);
         terms[k] = within(vec_gained_exp(x[k]), vectors, lanes, 0);
     }
     if (r->logarithm) {

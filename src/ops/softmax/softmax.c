@@ -175,6 +175,9 @@ kilnn_status kilnn_softmax_plan(const kilnn_softmax_args *args, kilnn_plan **pla
     kn_tail_init(&made->tail, base, &args->post, KN_SOFTMAX_OUT, KN_NO_SLOT, 0);
     made->axis = axis;
     made->log = args->log;
+    // No byte can tell a denormal result from 0, and products that give one are slow.
+    base->flushes_denormals = kn_is_in(args->src.type, KN_BYTES) &&
+                              kn_is_in(args->dst.type, KN_BYTES) && !args->post.count;
     made->masked_gives_zeros = args->masked_gives_zeros;
     if (!kn_plan_is_empty(base))
         prepare(made);
