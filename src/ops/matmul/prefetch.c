@@ -43,10 +43,9 @@ static int64_t b_ahead(const kn_matmul_plan *plan, int64_t rows) {
                    : 0;
     if (plan->b_source == KN_B_IN_PLACE)
         return rows <= KN_MATMUL_FEW_ROWS ? ahead_of_few_rows(plan) : ahead_of_many_rows(plan);
-    // More rows have the time to fetch the whole of the next panel, and a single tile that reads
-    // several lines with each term never pauses the hardware's prefetcher.
-    const bool is_needed = plan->b_source == KN_B_PACKED && rows <= KN_MATMUL_FEW_ROWS &&
-                           (rows > kn_gemm()->tile_rows) != kn_has_thin_panels();
+    // More rows have the time to fetch the whole of the next panel, and one row reads several.
+    const int64_t most_rows = kn_has_thin_panels() ? kn_gemm()->tile_rows : KN_MATMUL_FEW_ROWS;
+    const bool is_needed = plan->b_source == KN_B_PACKED && rows > 1 && rows <= most_rows;
     return is_needed ? LEAD_BYTES / plan->packed.word_bytes : 0;
 }
 

@@ -264,26 +264,33 @@ static void matmul_task(const kn_task_range *range, const void *context) {
 // Threads that share out a few rows would each read all of b, so they get narrower units instead.
 // Those are whole groups of four vectors, on which no kernel's bits depend.
 static int64_t columns_in_unit(const kn_matmul_plan *plan, int threads) {
-    if (threads == 1 || plan->first_row_axis > 0)
-        return plan->unit_columns;
-    const int64_t columns = plan->columns.size, units = kn_ceil_div(columns, plan->unit_columns);
+    const int64_t columns = plan->columns.size, group = 4 * (int64_t)kn_gemm()->lanes;
+    const int64_t units = kn_round_up(kn_ceil_div(columns, plan->unit_columns), threads);
+    const int64_t even = kn_round_up(kn_ceil_div(columns, units), group);
+    const bool is_even = kn_ceil_div(columns, even) == units;
+    return kn_min(is_even ? even : kn_round_up(even / 2, group), plan->unit_columns);
+}
+
+static void share_out(job *shared, const kn_matmul_plan *plan, int threads) {
     int64_t sizes[KILNN_MAX_RANK];
-    if (units > 4 * (int64_t)threads ||
-        kn_tiling_largest(&plan->tiling, sizes) > 2 * KN_MATMUL_FEW_ROWS)
-        return plan->unit_columns;
-    const int64_t share = kn_ceil_div(columns, kn_round_up(units, threads));
-    return kn_min(kn_round_up(share, 4 * (int64_t)kn_gemm()->lanes), plan->unit_columns);
+    const bool shares_b =
+        threads > 1 && plan->first_row_axis == 0 && kn_tiling_count(&plan->tiling) == 1;
+    const int64_t rows = shares_b ? kn_tiling_largest(&plan->tiling, sizes) : INT64_MAX;
+    shared->unit_columns =
+        rows <= 2 * KN_MATMUL_FEW_ROWS ? columns_in_unit(plan, threads) : plan->unit_columns;
+    shared->units = kn_ceil_div(plan->columns.size, shared->unit_columns);
+    if (rows > KN_MATMUL_FEW_ROWS || shared->units < threads)
+        kn_tiling_balance(&shared->tiling,
+                          (double)plan->columns.size / (double)shared->unit_columns, threads);
 }
 
 void kn_matmul_run(const kn_run *run) {
     const kn_matmul_plan *plan = (const kn_matmul_plan *)run->plan;
-    job shared = {plan->tiling, columns_in_unit(plan, run->threads), 0, NULL};
-    shared.units = kn_ceil_div(plan->columns.size, shared.unit_columns);
+    job shared = {.tiling = plan->tiling};
+    share_out(&shared, plan, run->threads);
     kn_tail_start(&plan->tail, run);
     if (plan->lists_zero_points)
         shared.zero_points =
             kn_list_zero_points(run, plan->slots[B], &plan->tail.channels, plan->zero_points_at);
-    kn_tiling_balance(&shared.tiling, (double)plan->columns.size / (double)shared.unit_columns,
-                      run->threads);
     kn_parallel(run, kn_tiling_count(&shared.tiling) * shared.units, matmul_task, &shared);
 }
