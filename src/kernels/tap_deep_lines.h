@@ -3,7 +3,7 @@
 #ifndef KN_KERNELS_TAP_DEEP_LINES_H
 #define KN_KERNELS_TAP_DEEP_LINES_H
 
-#include "kernels/tap_lines.h"
+#include "kernels/tap_window.h"
 
 enum {
     GROUP = 4,            // taps that are joined before they meet the rest
@@ -40,6 +40,15 @@ KN_INLINE void keep(body k, waiting *at, partial result) {
     }
 }
 
+// The hardware does not foresee this order.
+KN_INLINE void fetch_ahead(body k, const kn_pixel_line *l, spot tap, int count) {
+    const int64_t stride = l->tap_stride * bytes_of(k);
+    const uintptr_t ahead =
+        (uintptr_t)tap.src + (uintptr_t)kn_max(2 * GROUP * stride, 2 * PREFETCH_BYTES);
+    FOR_UP_TO (t, count, GROUP)
+        vec_prefetch_l1(ahead + (uintptr_t)(t * stride));
+}
+
 // Takes the taps from `first` up to `end` in one row.
 KN_INLINE void take_taps(body k, const kn_pixel_line *l, window *w, const slice *s, int64_t row,
                          int64_t first, int64_t end) {
@@ -56,6 +65,8 @@ KN_INLINE void take_taps(body k, const kn_pixel_line *l, window *w, const slice 
                 const spot tap =
                     moved(k, (spot){l->src, NULL},
                           start + kn_min(channel, s->end - w->lanes) + t * l->tap_stride);
+                if (l->fetches_ahead)
+                    fetch_ahead(k, l, tap, count);
                 load_weights(k, l, w, t, count);
                 add(k, &l->meaning, false, &result, take_row(k, l, w, count, tap, (uvec){0}),
                     weight);

@@ -1,4 +1,5 @@
 #include "kernels/tap_deep_lines.h"
+#include "kernels/tap_lines.h"
 
 #define DEFINE_LINES(name, method, kind)                                              \
     __attribute__((unused)) static bool name(const kn_pixel_line *l) {                \

@@ -42,7 +42,8 @@ typedef struct kn_pixel_line {
     int64_t src_stride, tap_stride, dst_stride, index_stride, step, weight_step;
     int64_t place; // of the first output
     int index_bytes;
-    bool streams; // whether whole vectors, which must then be aligned, may go past the caches
+    bool fetches_ahead; // for a deep function
+    bool streams;       // whether whole vectors, which must then be aligned, may go past the caches
     float divisor;
     kn_tap_meaning meaning;
     void *room; // for a deep function

@@ -201,6 +201,7 @@ void kn_run_pixels(const kn_tap_plan *plan, const kn_tap_block *b, const kn_tap_
                .period = width->period,
                .weight_step = width->weight_step,
                .index_bytes = b->index_bytes,
+               .fetches_ahead = plan->has_large_source,
                .meaning = meaning_of(plan->pixel_method, codings),
                .room = scratch + plan->room_at}};
     // A tile in scratch space is not the result.

@@ -162,6 +162,10 @@ static void cut_up(kn_tap_plan *plan, int64_t channels) {
     int64_t strip = is_staged ? kn_min(STRIP_PIXELS, outputs / granule) : STRIP_PIXELS;
     if (plan->method == KN_ALONG_OUTPUTS)
         strip = kn_min(strip, STRIP_TAPS / (channels * plan->most_taps[KN_TAP_WIDTH]));
+    // Threads had better share a line's pixels than their channels. No bits depend on it.
+    if (plan->method == KN_ALONG_CHANNELS && kn_volume(KN_WIDTH, sizes) == 1 &&
+        !takes_whole_images(plan))
+        strip = kn_min(strip, kn_ceil_div(sizes[KN_WIDTH], 2));
     const int64_t multiple = is_converted && plan->method != KN_ALONG_OUTPUTS ? 1 : 16;
     plan->strip = kn_min(kn_round_up(kn_max(strip, 1), multiple), sizes[KN_WIDTH]);
     plan->strips = kn_ceil_div(sizes[KN_WIDTH], plan->strip);
@@ -196,6 +200,7 @@ static void reserve_scratch(kn_tap_plan *plan) {
     plan->rows_at = kn_reserve(bytes, plan->most_taps[0] * plan->most_taps[1], sizeof(kn_tap_row));
     if (plan->floats.order != KN_BY_WINDOWS || plan->narrow.order != KN_BY_WINDOWS)
         plan->room_at = kn_reserve(bytes, KN_TAP_ROOM, 1);
+    plan->has_large_source = bytes_of(plan, KN_TAP_FROM) > LAST_CACHE_BYTES / 4.0;
     plan->streams = suits_streaming(plan);
     if (plan->method == KN_ALONG_OUTPUTS)
         kn_reserve_picks(plan);
@@ -220,21 +225,28 @@ static void choose_kernel(kn_tap_plan *plan, int64_t channels) {
     plan->base.kernel = names[plan->method];
 }
 
+static double cycles_of(const kn_tap_plan *plan, int64_t channels) {
+    const int64_t lanes = kn_tap_picks()->lanes;
+    const double outputs = (double)kn_volume(KN_IMAGE_AXES, plan->sizes);
+    const double per_vector = 3 + 1.5 * (double)kn_volume(KN_TAP_AXES, plan->most_taps);
+    if (plan->method != KN_ALONG_CHANNELS)
+        return outputs / (double)lanes * per_vector;
+    return outputs / (double)channels * (5 + (double)kn_ceil_div(channels, lanes) * per_vector);
+}
+
 static void plan_work(kn_tap_plan *plan) {
     plan->is_interleaved = is_interleaved(plan);
     if (!takes_whole_images(plan) && !is_plain(plan, KN_TAP_FROM) &&
         kn_volume(KN_IMAGE_AXES, plan->source.sizes))
         convert_source(plan);
     const int64_t channels = plan->is_interleaved ? plan->sizes[KN_CHANNEL] : 1;
-    const int64_t taps = kn_volume(KN_TAP_AXES, plan->most_taps);
     choose_kernel(plan, channels);
     plan->values.is_staged = plan->tail.count || !is_plain(plan, KN_TAP_TO) ||
                              !suits_kernel(plan, plan->values.strides, channels);
     plan->indices.is_staged =
         plan->block.kind == KN_TAP_ARGMAX && !suits_kernel(plan, plan->indices.strides, channels);
     cut_up(plan, channels);
-    plan->base.cycles = (double)kn_volume(KN_IMAGE_AXES, plan->sizes) * (3 + 1.5 * (double)taps) /
-                        kn_tap_picks()->lanes;
+    plan->base.cycles = cycles_of(plan, channels);
     if (plan->source.copy == KN_CONVERTED_SPANS)
         kn_choose_narrow_kernel(plan);
     reserve_scratch(plan);

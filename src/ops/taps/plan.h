@@ -75,7 +75,8 @@ typedef struct kn_tap_plan {
     } source;
     // If a run's codings allow it, the tensors are taken as they are, and no tile is staged.
     bool has_narrow_kernel;
-    bool streams; // whether the result is too large to stay in cache
+    bool has_large_source; // which may well come from main memory
+    bool streams;          // whether the result is too large to stay in cache
     kn_pixel_method pixel_method;
     kn_pixel_kernels floats, narrow;
     kn_tail tail;
