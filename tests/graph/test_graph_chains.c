@@ -81,6 +81,13 @@ static block same_size_block(void) {
     return b;
 }
 
+// Its inner strips would get another kernel than its outer ones.
+static bool is_uneven(const block *b) {
+    const int64_t *padding = b->depthwise.padding.values;
+    return b->kernel == 3 && b->depthwise.stride.values[0] == 2 &&
+           (padding[0] == 2 || padding[2] == 2);
+}
+
 static void strips_equal_separate_calls(void) {
     for (int i = 0; i < 12; i++) {
         block b = same_size_block();
@@ -90,17 +97,17 @@ static void strips_equal_separate_calls(void) {
             b.expand.stride = KILNN_LIST(one_in(4) ? 2 : 1, 1);
             b.depthwise.stride = random_list(2, 1, 4);
             b.depthwise.dilation = random_list(2, 1, 3);
-            b.depthwise.padding = random_list(
-                4, 0, b.kernel == 3 && b.depthwise.stride.values[0] == 2 ? 1 : b.kernel - 1);
+            b.depthwise.padding = random_list(4, 0, b.kernel - 1);
         }
         const int threads = 1 + i % 3;
         const kilnn_thread_pool pool = reversed_pool(threads, NULL);
         runner r = runner_on(
             &b, &(kilnn_session_options){.threads = threads, .pool = i < 6 ? NULL : &pool});
         check(&b, &r, large_shape(&b, threads),
-              b.has_residual ? "conv+relu>conv+maximum>conv+add"
-              : b.projects   ? "conv+relu>conv+maximum>conv"
-                             : "conv+relu>conv+maximum");
+              is_uneven(&b)    ? ""
+              : b.has_residual ? "conv+relu>conv+maximum>conv+add"
+              : b.projects     ? "conv+relu>conv+maximum>conv"
+                               : "conv+relu>conv+maximum");
         end_runner(&r);
         release_memory();
     }
@@ -124,6 +131,19 @@ static void threads_take_a_strip_each_of_a_small_input(void) {
         check(&b, &r, KILNN_LIST(batch, NARROW, 20, 12), "conv+relu>conv+maximum>conv");
     check(&b, &r, KILNN_LIST(1, NARROW, 5, 12), "");
     end_runner(&r);
+}
+
+static void an_uneven_layer_is_kept_whole(void) {
+    const kilnn_thread_pool pool = reversed_pool(3, NULL);
+    for (int above = 0; above <= 2; above += 2) {
+        block b = same_size_block();
+        b.kernel = 3;
+        b.depthwise.stride = KILNN_LIST(2, 2);
+        b.depthwise.padding = KILNN_LIST(above, 1, 2 - above, 1);
+        runner r = runner_on(&b, &(kilnn_session_options){.pool = &pool});
+        check(&b, &r, KILNN_LIST(1, NARROW, 21, 58), "");
+        end_runner(&r);
+    }
 }
 
 static void a_value_with_another_reader_is_kept_whole(void) {
@@ -150,6 +170,7 @@ int main(void) {
         TEST(strips_equal_separate_calls),
         TEST(only_large_inputs_run_in_strips),
         TEST(threads_take_a_strip_each_of_a_small_input),
+        TEST(an_uneven_layer_is_kept_whole),
         TEST(a_value_with_another_reader_is_kept_whole),
         TEST(a_window_over_one_channel_is_kept_whole),
     };
