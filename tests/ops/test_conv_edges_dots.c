@@ -206,6 +206,25 @@ static void huge_strides_and_dilations_need_little_scratch(void) {
     for_each_seed(150, far_reaching_problem);
 }
 
+// One image is small enough to be staged, but a tile of several is not.
+static void a_batch_of_tall_images_is_staged_within_the_scratch(void) {
+    const kilnn_tensor row = random_coded(KILNN_BF16, KILNN_LIST(65), DENSE);
+    kilnn_conv_args args = {.weights = random_coded(KILNN_BF16, KILNN_LIST(1, 1, 3, 4), DENSE),
+                            .stride = KILNN_LIST(8920, 1),
+                            .padding = KILNN_LIST(0, 2),
+                            .dst = new_tensor(KILNN_F32, KILNN_LIST(12, 1, 2, 66), DENSE)};
+    assert_ok(kilnn_broadcast(&row, KILNN_LIST(12, 1, 8923, 65), &args.src));
+    kilnn_plan *plan;
+    assert_ok(kilnn_conv_plan(&args, &plan));
+    run_with_scratch(plan, 1, NULL);
+    assert_in_range(kilnn_plan_scratch_bytes(plan, 1), 0, 16 << 20);
+    kilnn_plan_destroy(plan);
+    args.src.shape[2] = 4;
+    args.stride = KILNN_EMPTY_LIST;
+    const ref_array expected = expect_conv(&args);
+    assert_close(&args.dst, &expected);
+}
+
 static void gradient_problem(void) {
     const conv_problem p = often_depthwise();
     kilnn_conv_args forward = any_types(p);
@@ -261,6 +280,7 @@ int main(void) {
                                        TEST(an_image_gives_the_same_bits_alone),
                                        TEST(empty_tensors),
                                        TEST(huge_strides_and_dilations_need_little_scratch),
+                                       TEST(a_batch_of_tall_images_is_staged_within_the_scratch),
                                        TEST(the_gradient_of_src_takes_every_type)};
     return RUN_KERNEL_TESTS(tests);
 }

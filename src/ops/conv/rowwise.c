@@ -37,6 +37,10 @@ static bool src_has_rows(const kn_geometry *g) {
     return has_rows(g->src_strides, g->axes[KN_WIDTH].input);
 }
 
+static bool reads_in_place(const kn_geometry *g, kilnn_type src_type) {
+    return src_type == KILNN_F32 && src_has_rows(g);
+}
+
 // Converting and transposing at once would go a few channels at a time.
 static bool stages_twice(const kn_geometry *g, kilnn_type src_type,
                          const kn_word_depthwise *words) {
@@ -86,8 +90,15 @@ static int64_t plane_floats(const kn_geometry *g, const int64_t *sizes) {
     int64_t floats = 1;
     for (int a = 0; a < KN_PLACE_AXES; a++)
         floats =
-            kn_min(kn_saturating_mul(floats, kn_inputs_for(g, a, sizes[a])), MOST_STAGED_FLOATS);
+            kn_min(kn_saturating_mul(floats, kn_inputs_for(g, a, sizes[a])), KILNN_MAX_ELEMENTS);
     return kn_odd_pitch(floats);
+}
+
+static bool stages_too_much(const kn_geometry *g, const kn_tiling *tiling) {
+    int64_t sizes[KN_PLACE_AXES];
+    kn_tiling_largest(tiling, sizes);
+    return kn_saturating_mul(plane_floats(g, sizes), g->in_channels * least_groups(g)) >=
+           MOST_STAGED_FLOATS;
 }
 
 double kn_rowwise_cycles(const kn_geometry *g, kilnn_type src_type,
@@ -110,15 +121,15 @@ double kn_rowwise_cycles(const kn_geometry *g, kilnn_type src_type,
     if (src_type != KILNN_F32 && out > KN_MAX_INTERLEAVED &&
         !has_rows(g->dst_strides, width->output))
         cycles += kn_output_pixels(g) * (4 + 0.5 * (double)out);
-    if (src_type == KILNN_F32 && src_has_rows(g))
+    if (reads_in_place(g, src_type))
         return cycles;
     kn_tiling tiling;
     int64_t sizes[KN_PLACE_AXES];
     choose_tiling(&tiling, g, words);
+    if (stages_too_much(g, &tiling))
+        return INFINITY;
     kn_tiling_largest(&tiling, sizes);
     const double floats = (double)plane_floats(g, sizes);
-    if (floats * (double)(g->in_channels * least_groups(g)) >= MOST_STAGED_FLOATS)
-        return INFINITY;
     // Converting to f32 is charged to all the methods alike.
     double moving = src_has_rows(g) && !words ? 0 : kn_plane_cycles(false, 16, in);
     if (words)
@@ -209,7 +220,7 @@ static void reserve_source(kn_sliding_plan *plan, int64_t planes, int64_t floats
     if (stages_twice(&plan->geometry, kn_src_type(plan), words)) {
         kn_reserve_staged_source(plan, pitch, pitch);
         plan->at.products = kn_reserve(bytes, planes * floats, sizeof(float));
-    } else if (kn_src_type(plan) != KILNN_F32 || !src_has_rows(&plan->geometry)) {
+    } else if (!reads_in_place(&plan->geometry, kn_src_type(plan))) {
         plan->staged_pitch = 1;
         plan->at.staged = kn_reserve(bytes, planes * floats, sizeof(float));
     }
@@ -221,6 +232,10 @@ void kn_rowwise_plan(kn_sliding_plan *plan) {
     const kn_word_depthwise *words = kn_depthwise_kernel_of(plan);
     int64_t sizes[KN_PLACE_AXES];
     choose_tiling(&plan->tiling, g, words);
+    // The method was judged on one image, perhaps of another height.
+    for (int a = KN_BATCH; a < KN_WIDTH && !reads_in_place(g, kn_src_type(plan)); a++)
+        if (stages_too_much(g, &plan->tiling))
+            plan->tiling.axes[a].parts = g->axes[a].output;
     kn_plan_lines(plan, choose_lines(&judged, words));
     const int64_t phases = row_phases(g), pixels = kn_tiling_largest(&plan->tiling, sizes),
                   outputs = phases * kn_odd_pitch(pixels / sizes[KN_WIDTH] *
