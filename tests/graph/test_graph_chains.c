@@ -10,7 +10,7 @@ enum {
 typedef struct block {
     int64_t wide, kernel;
     kilnn_conv_args expand, depthwise;
-    bool projects, has_residual, shares_middle;
+    bool projects, has_residual, shares_middle, follows_planes;
     uint64_t seed;
 } block;
 
@@ -26,6 +26,11 @@ static kilnn_model *model_of(const block *b, const kilnn_tensor *constant) {
     const kilnn_value x =
         constant ? kilnn_graph_constant(g, constant) : any_input(g, "x", KILNN_F32, 4);
     random_seed(b->seed);
+    // Its order becomes that of the concat, into which the last layer writes.
+    const kilnn_value planes =
+        b->follows_planes
+            ? kilnn_graph_unary(g, KILNN_TANH, any_input(g, "planes", KILNN_F32, 4), 0, 0)
+            : KILNN_NO_VALUE;
     kilnn_value y = conv(g, x, KILNN_LIST(b->wide, NARROW, 1, 1), &b->expand);
     const kilnn_value middle = kilnn_graph_unary(g, KILNN_RELU, y, 0, 0);
     y = conv(g, middle, KILNN_LIST(b->wide, 1, b->kernel, b->kernel), &b->depthwise);
@@ -34,6 +39,8 @@ static kilnn_model *model_of(const block *b, const kilnn_tensor *constant) {
         y = kilnn_graph_binary(g, KILNN_ADD, y, middle);
     if (b->projects)
         y = conv(g, y, KILNN_LIST(NARROW, b->wide, 1, 1), NULL);
+    if (planes)
+        y = kilnn_graph_concat(g, (kilnn_value[]){planes, y}, 2, 1);
     return compile_with(g, b->has_residual ? kilnn_graph_binary(g, KILNN_ADD, y, x) : y);
 }
 
@@ -165,6 +172,23 @@ static void a_window_over_one_channel_is_kept_whole(void) {
     end_runner(&r);
 }
 
+static void strips_that_write_channels_first_have_the_same_bits(void) {
+    const kilnn_thread_pool pool = reversed_pool(6, NULL);
+    for (int kernel = 3; kernel <= 5; kernel += 2) {
+        block b = {.wide = 7, .kernel = kernel, .follows_planes = true};
+        b.depthwise =
+            (kilnn_conv_args){.groups = b.wide, .padding = KILNN_LIST(kernel / 2, kernel / 2)};
+        const kilnn_tensor x = random_f32(KILNN_LIST(1, NARROW, 28, 38), DENSE, false);
+        runner whole = runner_on(&b, &(kilnn_session_options){.threads = 1});
+        runner strips = runner_on(&b, &(kilnn_session_options){.pool = &pool});
+        assert_same_bits(RUN(&strips, x, x), RUN(&whole, x, x));
+        assert_string_equal(chain_of(&whole), "");
+        assert_string_equal(chain_of(&strips), "conv+relu>conv+maximum");
+        end_runner(&whole);
+        end_runner(&strips);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(strips_equal_separate_calls),
@@ -173,6 +197,7 @@ int main(void) {
         TEST(an_uneven_layer_is_kept_whole),
         TEST(a_value_with_another_reader_is_kept_whole),
         TEST(a_window_over_one_channel_is_kept_whole),
+        TEST(strips_that_write_channels_first_have_the_same_bits),
     };
     return RUN_TESTS(tests);
 }

@@ -18,8 +18,11 @@ kn_geometry kn_judged_geometry(const kn_geometry *g) {
     kn_geometry judged = kn_one_image(g);
     kn_axis *height = &judged.axes[KN_HEIGHT];
     const kn_axis *width = &g->axes[KN_WIDTH];
+    // A graph's last stage may write in any order, and its first may read in any.
+    const bool may_be_stage =
+        kn_is_channels_last(g->src_strides) || kn_is_channels_last(g->dst_strides);
     if (g->spatial_rank != 2 || g->transposed || g->groups == 1 || g->in_channels != 1 ||
-        g->out_channels != 1 || !kn_is_channels_last(g->dst_strides))
+        g->out_channels != 1 || !may_be_stage)
         return judged;
     height->output = height->kernel == 1 ? 1 : width->kernel == 1 ? TALL : width->output;
     height->before =
