@@ -225,6 +225,21 @@ static void a_batch_of_tall_images_is_staged_within_the_scratch(void) {
     assert_close(&args.dst, &expected);
 }
 
+// A depthwise layer is judged on a square image, which here would have over 2^64 pixels.
+static void a_very_wide_image_can_be_planned(void) {
+    const int64_t width = (int64_t)17 << 28;
+    const kilnn_conv_args args = {
+        .src = kilnn_dense(NULL, KILNN_BF16, KILNN_LIST(1, 30, 3, width + 8)),
+        .weights = kilnn_dense(NULL, KILNN_BF16, KILNN_LIST(30, 1, 3, 9)),
+        .dst = kilnn_channels_last(NULL, KILNN_F32, KILNN_LIST(1, 30, 1, width)),
+        .groups = 30};
+    kilnn_plan *plan;
+    assert_ok(kilnn_conv_plan(&args, &plan));
+    const size_t scratch = kilnn_plan_scratch_bytes(plan, 1);
+    kilnn_plan_destroy(plan);
+    assert_in_range(scratch, 0, 16 << 20);
+}
+
 static void gradient_problem(void) {
     const conv_problem p = often_depthwise();
     kilnn_conv_args forward = any_types(p);
@@ -281,6 +296,7 @@ int main(void) {
                                        TEST(empty_tensors),
                                        TEST(huge_strides_and_dilations_need_little_scratch),
                                        TEST(a_batch_of_tall_images_is_staged_within_the_scratch),
+                                       TEST(a_very_wide_image_can_be_planned),
                                        TEST(the_gradient_of_src_takes_every_type)};
     return RUN_KERNEL_TESTS(tests);
 }

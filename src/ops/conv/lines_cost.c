@@ -7,6 +7,7 @@
 enum {
     MOST_TAPS = 1 << 16,
     TALL = 64,
+    WIDEST_SQUARE = 1 << 12,
     LINE_CYCLES = 10,
     TILE_CYCLES = 20,
     RUN_CYCLES = 15,
@@ -24,7 +25,8 @@ kn_geometry kn_judged_geometry(const kn_geometry *g) {
     if (g->spatial_rank != 2 || g->transposed || g->groups == 1 || g->in_channels != 1 ||
         g->out_channels != 1 || !may_be_stage)
         return judged;
-    height->output = height->kernel == 1 ? 1 : width->kernel == 1 ? TALL : width->output;
+    const bool is_square = width->kernel > 1 && width->output <= WIDEST_SQUARE;
+    height->output = height->kernel == 1 ? 1 : is_square ? width->output : TALL;
     height->before =
         width->kernel == height->kernel ? kn_min(width->before, kn_reach(height) / 2) : 0;
     height->input = kn_max(kn_window_span(height, height->output) - 2 * height->before, 1);

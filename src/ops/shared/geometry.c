@@ -182,8 +182,8 @@ bool kn_geometry_simplify(kn_geometry *geometry) {
         if (flips)
             axis->before = kn_reach(axis) - 1 - axis->before;
         // A stride with a kernel of 1 only skips inputs, which is a view.
-        bool stays_inside = axis->before == 0 && (axis->output - 1) * axis->stride < axis->input;
-        if (!geometry->transposed && axis->kernel == 1 && stays_inside) {
+        if (!geometry->transposed && axis->kernel == 1 && axis->before == 0 &&
+            (axis->output - 1) * axis->stride < axis->input) {
             geometry->src_strides[a] *= axis->output > 1 ? axis->stride : 0;
             *axis = (kn_axis){axis->output, axis->output, 1, 1, 1, 0, 0};
         }
