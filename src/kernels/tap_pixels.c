@@ -1,6 +1,11 @@
 #include "kernels/tap_deep_lines.h"
 #include "kernels/tap_lines.h"
 
+// clang keeps the loop over the fixed counts in some bodies, which costs speed but nothing else.
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
 #define DEFINE_LINES(name, method, kind)                                              \
     __attribute__((unused)) static bool name(const kn_pixel_line *l) {                \
         return do_line((body){method, .type = kind}, l);                              \
