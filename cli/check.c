@@ -9,7 +9,8 @@
 #include <string.h>
 
 enum {
-    SAMPLES = 512
+    SAMPLES = 512,
+    MOST_JUDGED = 4096 // of the elements where the libraries differ; beyond, about so many
 };
 
 struct difference {
@@ -123,33 +124,71 @@ bool check_against_naive(const struct job *job) {
     return true;
 }
 
+// One output of both libraries.
+struct comparison {
+    const struct job *job;
+    const struct operand *output;
+    const kilnn_tensor *theirs;
+    struct storage storage;
+    double allowed; // for one library
+};
+
+// Each library may be off by the tolerance and a rounding.
+static bool differs_at(const struct comparison *c, const int64_t *index, struct difference *worst) {
+    const double found = *element_at(&c->output->tensor, index);
+    const double expected = *element_at(c->theirs, index);
+    const double error = error_of(&c->storage, 2, found, expected);
+    keep_worse(worst, error, found, expected, index);
+    return error > 2 * c->allowed;
+}
+
+static void judge_at(const struct comparison *c, const int64_t *index, struct difference *worst) {
+    const double naive = c->job->problem->operation->family->expect(c->job, c->output, index);
+    const double found = *element_at(&c->output->tensor, index);
+    const double expected = saturated(&c->storage, naive);
+    keep_worse(worst, error_of(&c->storage, 1, found, expected), found, expected, index);
+}
+
 static enum verdict compare_output(const struct job *job, const struct operand *output,
                                    const kilnn_tensor *theirs) {
     const kilnn_tensor *ours = &output->tensor;
-    const struct storage storage = storage_of(output);
-    int64_t index[KILNN_MAX_RANK] = {0};
-    struct difference worst = {0};
-    // Each library may be off by the tolerance and a rounding.
-    do {
-        const double found = *element_at(ours, index), expected = *element_at(theirs, index);
-        keep_worse(&worst, error_of(&storage, 2, found, expected), found, expected, index);
-    } while (next_index(index, ours->shape, ours->rank));
-    const double allowed = output->tolerance * largest_magnitude(ours);
-    if (worst.error <= 2 * allowed)
+    const struct comparison c = {job, output, theirs, storage_of(output),
+                                 output->tolerance * largest_magnitude(ours)};
+    int64_t index[KILNN_MAX_RANK] = {0}, differing = 0, judged = 0;
+    struct difference widest = {0}, worst = {0};
+    do
+        differing += differs_at(&c, index, &widest);
+    while (next_index(index, ours->shape, ours->rank));
+    if (!differing)
         return BOTH_AGREE;
-    const double naive = job->problem->operation->family->expect(job, output, worst.index);
-    const bool is_right = error_of(&storage, 1, worst.found, saturated(&storage, naive)) <= allowed;
-    fail_at(output, &worst, "the peer", 2 * allowed);
-    if (is_right)
-        return PEER_IS_WRONG;
-    fail("wrong result: %s", failure());
-    return KILNN_IS_WRONG;
+    // The peer may be wrong in one place and kilnn, by less, in another.
+    judge_at(&c, widest.index, &worst);
+    uint64_t state = 1;
+    do {
+        if (differs_at(&c, index, &widest) && next_random(&state) % differing < MOST_JUDGED) {
+            judge_at(&c, index, &worst);
+            judged++;
+        }
+    } while (next_index(index, ours->shape, ours->rank));
+    if (worst.error > c.allowed) {
+        fail_at(output, &worst, "naive arithmetic", c.allowed);
+        fail("wrong result: %s", failure());
+        return KILNN_IS_WRONG;
+    }
+    fail_at(output, &widest, "the peer", 2 * c.allowed);
+    fail("%s; of %" PRId64 " that differ, naive arithmetic checked %" PRId64, failure(), differing,
+         judged);
+    return PEER_IS_WRONG;
 }
 
 enum verdict check_against_peer(const struct job *ours, const struct job *peer) {
     enum verdict verdict = BOTH_AGREE;
-    for (int i = 0; i < ours->operand_count && verdict == BOTH_AGREE; i++)
-        if (ours->operands[i].role == ROLE_OUTPUT)
-            verdict = compare_output(ours, &ours->operands[i], &peer->operands[i].tensor);
+    for (int i = 0; i < ours->operand_count && verdict != KILNN_IS_WRONG; i++) {
+        if (ours->operands[i].role != ROLE_OUTPUT)
+            continue;
+        const enum verdict own =
+            compare_output(ours, &ours->operands[i], &peer->operands[i].tensor);
+        verdict = own == BOTH_AGREE ? verdict : own;
+    }
     return verdict;
 }

@@ -29,6 +29,14 @@ if "$KILNN" info | grep -Eq 'avx512_(vnni|bf16)'; then
     ONEDNN_MAX_CPU_ISA=AVX2 run 0 bench --time 0 --peer "$PEER" 'conv ic=32 oc=32 in=8x8 k=3 type=int8'
     has err 'timed, although the peer is wrong: dst\['
     has out '^geometric mean of 1: [0-9.]+x; '
+    # A wrong peer does not excuse a smaller fault of kilnn's, in an element that the sample misses.
+    (
+        KILNN=$KILNN_FAULTY
+        export FAULT=speck ONEDNN_MAX_CPU_ISA=AVX2
+        run 0 bench --time 0 'matmul m=40 k=64 n=50 type=int8 dst=f32'
+        run 1 bench --time 0 --peer "$PEER" 'matmul m=40 k=64 n=50 type=int8 dst=f32'
+        has err 'wrong result: dst\[17\]\[23\]'
+    )
 fi
 unset ONEDNN_MAX_CPU_ISA
 
