@@ -58,7 +58,7 @@ typedef struct folder {
     X(PLACE, true, larger, place_if_found(in), vec_max, .identity = -INFINITY, .any_type = true)  \
     X(PEAK_KEPT, true, larger, in.x, vec_max, .identity = -FLT_MAX, .any_type = true,             \
       .writes = true)                                                                             \
-    X(DOT, true, vec_add, (in.x * in.y), vec_add)                                                 \
+    X(DOT, true, vec_add, (in.x * in.y), vec_add, .reads_y = true)                                \
     X(PEAK, true, larger, in.x, vec_max, .identity = -FLT_MAX)                                    \
     X(EXP_SUM, true, vec_add, vec_gained_exp(in.x - in.u), vec_add, .prefetches = true)           \
     X(EXP_REST, false, vec_add, exp_below_peak(in), vec_add)                                      \

@@ -44,7 +44,7 @@ typedef struct recipe {
     vec (*term)(operands in);
     vec_fold *fold; // of a total and a term
     float identity;
-    bool any_type, writes, prefetches;
+    bool any_type, reads_y, writes, prefetches;
 } recipe;
 
 KN_INLINE void load_as(vec *x, int chains, const char *from, int64_t apart, int lanes,
@@ -110,9 +110,9 @@ KN_INLINE void take_step(recipe r, int chains, const walk *w, const kn_sweep_pan
             vec_prefetch_l1((uintptr_t)y + p->ahead);
         }
         const vec place = vec_splat((float)(at->place + c * w->place.apart));
-        vec term = r.term(
-            (operands){x[c], r.prefetches ? x[c] : vec_load_if(partial, (const float *)y, part),
-                       u[c], vec_splat(p->p), p->along_rows ? place + numbers : place});
+        vec term =
+            r.term((operands){x[c], r.reads_y ? vec_load_if(partial, (const float *)y, part) : x[c],
+                              u[c], vec_splat(p->p), p->along_rows ? place + numbers : place});
         if (r.writes)
             vec_store_if(partial, (float *)(at->out + c * w->out.apart), term, part);
         if (partial)
@@ -156,7 +156,7 @@ KN_INLINE void take_group(recipe r, int chains, const walk *w, const kn_sweep_pa
     }
 }
 
-// Operands that a term ignores have stand-ins, whose loads the compiler drops.
+// Operands that a term ignores have stand-ins. That of y is x, which may be too narrow to be read.
 KN_INLINE void take_walk(recipe r, int chains, const walk *given) {
     // Copies, since a vector's store may alias anything.
     const walk w = *given;
