@@ -81,6 +81,37 @@ static void rows_problem(void) {
     check(&p);
 }
 
+// From 2^21 elements on, a thread's rows are prefetched.
+static void many_rows_give_the_bits_of_each_alone(void) {
+    const int64_t kinds = 3, repeats = 701, count = 1003;
+    const kilnn_type types[] = {KILNN_F32, KILNN_BF16, KILNN_U8};
+    for (int i = 0; i < COUNT_OF(types); i++) {
+        kilnn_norm_args args = {.kind = KILNN_NORM_LAYER, .epsilon = 1e-5F};
+        const kilnn_tensor few = random_coded(types[i], KILNN_LIST(kinds, count), DENSE);
+        const kilnn_tensor alone = new_coded(types[i], KILNN_LIST(kinds, count), DENSE, 2);
+        for (int64_t row = 0; row < kinds; row++) {
+            assert_ok(kilnn_slice(&few, 0, row, row + 1, 1, &args.src));
+            assert_ok(kilnn_slice(&alone, 0, row, row + 1, 1, &args.dst));
+            assert_ok(kilnn_norm(&args));
+        }
+        const size_t bytes = span_of(&few).bytes;
+        char *many = guarded_memory((size_t)repeats * bytes);
+        for (int64_t k = 0; k < repeats; k++)
+            memcpy(many + (size_t)k * bytes, few.data, bytes);
+        args.src = few;
+        args.dst = alone;
+        args.src.data = args.dst.data = many;
+        args.src.shape[0] = args.dst.shape[0] = repeats * kinds;
+        kilnn_plan *plan;
+        assert_ok(kilnn_norm_plan(&args, &plan));
+        run_with_scratch(plan, 1, NULL);
+        kilnn_plan_destroy(plan);
+        for (int64_t k = 0; k < repeats; k++)
+            assert_true(memcmp(many + (size_t)k * bytes, alone.data, bytes) == 0);
+        end_problem();
+    }
+}
+
 static void check_random(kilnn_list shape) {
     norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_RMS), shape,
                                  (norm_types)random_int(ALL_F32, ANY_FLOATS));
@@ -215,9 +246,11 @@ static void bad_arguments_are_named(void) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        TEST(random_problems), TEST(outliers_and_nans_spoil_nothing_else),
-        TEST(an_outlier_in_a_long_row_keeps_the_variance_accurate),
-        TEST(equal_values_give_exactly_the_shift), TEST(bad_arguments_are_named)};
+    const struct CMUnitTest tests[] = {TEST(random_problems),
+                                       TEST(many_rows_give_the_bits_of_each_alone),
+                                       TEST(outliers_and_nans_spoil_nothing_else),
+                                       TEST(an_outlier_in_a_long_row_keeps_the_variance_accurate),
+                                       TEST(equal_values_give_exactly_the_shift),
+                                       TEST(bad_arguments_are_named)};
     return RUN_KERNEL_TESTS(tests);
 }
