@@ -71,6 +71,23 @@ static void large_images(void) {
     check_reorder(KILNN_F32, KILNN_LIST(501, 503), GAPS_AND_NEGATIVE_STRIDES, GAPS);
 }
 
+static void many_small_images(void) {
+    for (int i = 0; i < COUNT_OF(one_type_per_size); i++)
+        check_reorder(one_type_per_size[i], KILNN_LIST(300, 3, 7), DENSE, TRANSPOSED);
+}
+
+// Long copies avoid the string instructions there.
+static void dst_just_past_src_in_a_page(void) {
+    const int64_t count = 12288;
+    const kilnn_tensor both = new_tensor(KILNN_U8, KILNN_LIST(2 * count + 5), DENSE);
+    fill_bits(&both);
+    kilnn_reorder_args args;
+    assert_ok(kilnn_slice(&both, 0, 0, count, 1, &args.src));
+    assert_ok(kilnn_slice(&both, 0, -count, INT64_MAX, 1, &args.dst));
+    assert_ok(kilnn_reorder(&args));
+    assert_same_bits(&args.dst, &args.src);
+}
+
 static void empty_tensors_need_no_data(void) {
     check_reorder(KILNN_F32, KILNN_LIST(0, 3, 224, 224), DENSE, CHANNELS_LAST);
     check_reorder(KILNN_U8, KILNN_LIST(0, 4), DENSE, TRANSPOSED);
@@ -129,6 +146,8 @@ int main(void) {
         TEST(every_transposed_tile_size),
         TEST(every_small_step),
         TEST(large_images),
+        TEST(many_small_images),
+        TEST(dst_just_past_src_in_a_page),
         TEST(empty_tensors_need_no_data),
         TEST(a_copy_onto_itself_changes_nothing),
         TEST(slices_concatenate),

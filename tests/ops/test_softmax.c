@@ -185,6 +185,10 @@ static void very_long_lines_stay_accurate(void) {
     kilnn_softmax_args args = in_place(KILNN_LIST(1, 1000000), 0);
     fill_uniform(&args.src, -1, 1);
     check(&args);
+    // With so many lines, each is taken whole.
+    args = in_place(KILNN_LIST(8, 20011), 0);
+    fill_uniform(&args.src, -1, 1);
+    check(&args);
 }
 
 static void empty_tensors_succeed(void) {
