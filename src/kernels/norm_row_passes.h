@@ -15,7 +15,7 @@ enum {
     MOST_ROWS = 64,
     GROUP_ELEMENTS = 2048,
     UNCACHED = 1 << 21, // elements; so many may come from main memory
-    SHORT_ROW = 3 * VEC_LANES,
+    SHORT_ROW = 4 * VEC_LANES - 1,
     RUN = 64 * VEC_LANES // elements summed by themselves, to keep long sums accurate
 };
 
@@ -160,6 +160,7 @@ KN_INLINE void take_row_pair(const kn_norm_rows *r, row_pair *p) {
 }
 
 // Short rows are taken a column of vectors at a time, so that a row has no costs of its own.
+// The CPU's own prefetchers cannot follow that order.
 KN_INLINE void take_columns(const kn_norm_rows *r, const group *summed, const group *written,
                             row_pair start, int64_t x_step, int64_t out_step, row_sums *totals) {
     const int64_t sums = summed->rows, writes = written->rows;
@@ -168,6 +169,8 @@ KN_INLINE void take_columns(const kn_norm_rows *r, const group *summed, const gr
         const int lanes = (int)kn_min(r->count - i, VEC_LANES);
         row_pair p = start;
         for (int64_t row = 0; row < sums; row++, p.x += x_step) {
+            if (__builtin_expect(p.prefetches, 0)) // for the next group
+                fetch_ahead(p.x + i * kn_type_bytes(r->from.type), (uintptr_t)(sums * x_step));
             p.pivot = vec_splat(summed->pivots[row]);
             p.first[0] = i && r->centred ? first[row] : vec_zero();
             p.second[0] = i ? second[row] : vec_zero();
@@ -177,6 +180,9 @@ KN_INLINE void take_columns(const kn_norm_rows *r, const group *summed, const gr
             second[row] = p.second[0];
         }
         for (int64_t row = 0; row < writes; row++, p.old_x += x_step, p.out += out_step) {
+            if (__builtin_expect(p.prefetches, 0))
+                fetch_ahead(p.out + i * kn_type_bytes(r->from.type),
+                            (uintptr_t)(writes * out_step));
             recall(&p, written, row);
             write_vector(r, &p, i, lanes);
         }
@@ -197,12 +203,15 @@ KN_INLINE void pass_in(const kn_norm_rows *given, const group *summed, const gro
     const char *x = (const char *)r.x + summed->start * x_step,
                *old_x = (const char *)r.x + written->start * x_step;
     char *out = (char *)r.out + written->start * out_step;
-    if (r.count <= SHORT_ROW) {
-        take_columns(&r, summed, written, (row_pair){.x = x, .old_x = old_x, .out = out}, x_step,
-                     out_step, totals);
+    const bool is_short = r.count <= SHORT_ROW;
+    const bool prefetches = r.rows * r.count >= (is_short ? UNCACHED / 2 : UNCACHED);
+    if (is_short) {
+        take_columns(&r, summed, written,
+                     (row_pair){.x = x, .old_x = old_x, .out = out, .prefetches = prefetches},
+                     x_step, out_step, totals);
         return;
     }
-    const int64_t prefetched = r.rows * r.count >= UNCACHED ? kn_min(sums, writes) : 0;
+    const int64_t prefetched = prefetches ? kn_min(sums, writes) : 0;
     for (int64_t i = 0; i < kn_max(sums, writes); i++) {
         row_pair p = {.x = i < sums ? x + i * x_step : NULL,
                       .old_x = i < writes ? old_x + i * x_step : NULL,

@@ -81,9 +81,8 @@ static void rows_problem(void) {
     check(&p);
 }
 
-// From 2^21 elements on, a thread's rows are prefetched.
-static void many_rows_give_the_bits_of_each_alone(void) {
-    const int64_t kinds = 3, repeats = 701, count = 1003;
+static void check_many_rows(int64_t repeats, int64_t count) {
+    const int64_t kinds = 3;
     const kilnn_type types[] = {KILNN_F32, KILNN_BF16, KILNN_U8};
     for (int i = 0; i < COUNT_OF(types); i++) {
         kilnn_norm_args args = {.kind = KILNN_NORM_LAYER, .epsilon = 1e-5F};
@@ -110,6 +109,12 @@ static void many_rows_give_the_bits_of_each_alone(void) {
             assert_true(memcmp(many + (size_t)k * bytes, alone.data, bytes) == 0);
         end_problem();
     }
+}
+
+// A thread's rows are prefetched from 2^21 elements on, and short ones from 2^20.
+static void many_rows_give_the_bits_of_each_alone(void) {
+    check_many_rows(701, 1003);
+    check_many_rows(15301, 23);
 }
 
 static void check_random(kilnn_list shape) {
