@@ -113,7 +113,10 @@ kn_team kn_choose_team(int threads, const kilnn_thread_pool *pool) {
 
 int kn_threads_worth_waking(const kn_team *team, int useful) {
     const bool are_asleep = !team->pool && kn_process.idle_threads_sleep;
-    return (int)kn_clamp(are_asleep ? useful / WAKING_FACTOR : useful, 1, kn_max(team->threads, 1));
+    // Plans count no further than the limit, so there the work may be of any size.
+    if (are_asleep && useful < KILNN_MAX_THREADS)
+        useful /= WAKING_FACTOR;
+    return (int)kn_clamp(useful, 1, kn_max(team->threads, 1));
 }
 
 const char *kn_team_kind(const kn_team *team) {

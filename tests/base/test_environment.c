@@ -65,6 +65,28 @@ static void sleeping_threads_are_not_woken_for_little(void) {
     assert_mentions(run_in_child(run_a_middling_job), "threads=1");
 }
 
+// The refusal of too little scratch space tells the count, without starting the threads.
+static void offer_a_huge_job_many_threads(void) {
+    const kilnn_tensor matrix = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(8192, 8192));
+    kilnn_plan *plan;
+    char scratch;
+    assert_ok(kilnn_set_threads(200));
+    kilnn_info info;
+    assert_ok(kilnn_get_info(&info));
+    if (info.threads < 2)
+        skip_from_child();
+    assert_ok(kilnn_matmul_plan(
+        &(kilnn_matmul_args){.src = matrix, .weights = matrix, .dst = matrix}, &plan));
+    assert_invalid(kilnn_run(plan, &(kilnn_run_args){.scratch = &scratch, .scratch_bytes = 1}),
+                   "on 200 threads");
+    kilnn_plan_destroy(plan);
+}
+
+static void a_huge_job_wakes_every_thread(void) {
+    setenv("OMP_WAIT_POLICY", "passive", 1);
+    run_in_child(offer_a_huge_job_many_threads);
+}
+
 static void expect_refusals(void) {
     kilnn_info info;
     kilnn_conv_args args = make_conv(&small);
@@ -159,6 +181,7 @@ int main(void) {
     struct CMUnitTest tests[] = {
         TEST(the_log_has_a_line_for_each_plan_and_run),
         TEST(sleeping_threads_are_not_woken_for_little),
+        TEST(a_huge_job_wakes_every_thread),
         TEST(an_unknown_instruction_set_is_an_error),
         TEST(the_best_kernels_under_the_cap_are_chosen),
         TEST(a_call_caps_the_kernels_until_they_are_chosen),
