@@ -218,12 +218,9 @@ static factors bf16_and_bytes(const factor_shapes *shapes) {
     return f;
 }
 
-static void row_problem(void) {
-    const factor_shapes shapes = matrices(random_int(2, 40), 8 * random_int(1, 80) - one_in(3),
-                                          random_int(1, one_in(4) ? 4 : 150));
-    factors f = one_in(6) ? bf16_and_bytes(&shapes) : random_packable(&shapes);
+static void check_a_row_alone(factors f) {
     f.src.scale = NULL;
-    const kilnn_list shape = ref_matmul_shape(shapes.src, shapes.weights);
+    const kilnn_list shape = ref_matmul_shape(shape_of(&f.src), shape_of(&f.weights));
     kilnn_matmul_args args = {.src = f.src,
                               .weights = maybe_packed(&f, true),
                               .bias = random_bias(KILNN_LIST(shape.values[1])),
@@ -238,8 +235,22 @@ static void row_problem(void) {
     assert_same_bits(&args.dst, &among_others);
 }
 
+static void row_problem(void) {
+    const factor_shapes shapes = matrices(random_int(2, 40), 8 * random_int(1, 80) - one_in(3),
+                                          random_int(1, one_in(4) ? 4 : 150));
+    check_a_row_alone(one_in(6) ? bf16_and_bytes(&shapes) : random_packable(&shapes));
+}
+
+// Dot products take so many terms in chunks.
+static void long_row_problem(void) {
+    const int64_t k = random_int(1000, 3000), n = random_int(1, 20);
+    check_a_row_alone((factors){.src = random_f32(KILNN_LIST(random_int(2, 9), k), DENSE, false),
+                                .weights = random_f32(KILNN_LIST(k, n), DENSE, false)});
+}
+
 static void a_row_gives_the_same_bits_alone(void) {
     for_each_seed(150, row_problem);
+    for_each_seed(20, long_row_problem);
 }
 
 static void a_bf16_sum_is_kept_in_f32(void) {

@@ -20,7 +20,7 @@ static kilnn_tensor random_rows(int64_t rows, int64_t terms) {
 }
 
 static void check_sum(const kilnn_matmul_args *args, const kilnn_tensor *weights, int64_t row,
-                      int64_t column, bool rectifies) {
+                      int64_t column, float slope) {
     const int64_t terms = weights->shape[0], columns = weights->shape[1];
     double sum = 0, row_squares = 0, column_squares = 0;
     for (int64_t t = 0; t < terms; t++) {
@@ -30,7 +30,7 @@ static void check_sum(const kilnn_matmul_args *args, const kilnn_tensor *weights
         sum += a * b, row_squares += a * a, column_squares += b * b;
     }
     const double bias = elements(&args->bias)[column];
-    const double wanted = rectifies ? fmax(sum + bias, 0) : sum + bias;
+    const double wanted = fmax(sum + bias, slope * (sum + bias));
     const double given = elements(&args->dst)[row * columns + column];
     if (!(fabs(given - wanted) <= 2e-6 * sqrt(row_squares * column_squares) + 2e-7 * fabs(bias)))
         fail_test("dst[%d, %d] is %g, but should be %g", (int)row, (int)column, given, wanted);
@@ -47,7 +47,7 @@ static void paired_problem(void) {
     const kilnn_tensor scale = random_f32(KILNN_LIST(columns), DENSE, false);
     fill_uniform(&weights, -sqrt(3) * KILNN_PAIRED_WEIGHT_SIZE, sqrt(3) * KILNN_PAIRED_WEIGHT_SIZE);
     fill_uniform(&scale, -1 / KILNN_PAIRED_WEIGHT_SIZE, 1 / KILNN_PAIRED_WEIGHT_SIZE);
-    const bool rectifies = one_in(2);
+    const float slope = (float)random_int(0, 2) / 2; // below zero
     kilnn_matmul_args args = {.src = random_rows(rows, terms),
                               .weights = weights,
                               .bias = random_f32(KILNN_LIST(columns), DENSE, false),
@@ -55,8 +55,8 @@ static void paired_problem(void) {
                               .may_pair_terms = true};
     if (one_in(2))
         fill(&args.bias, 0);
-    if (rectifies)
-        args.post = KILNN_POST(kilnn_post_relu());
+    if (slope < 1)
+        args.post = KILNN_POST(kilnn_post_unary(KILNN_RELU, slope, 0));
     kilnn_tensor packed;
     kilnn_plan *plan;
     assert_ok(kilnn_matmul_packed(&args, &packed));
@@ -66,7 +66,7 @@ static void paired_problem(void) {
     run_every_way(plan, call, &args, &args.dst, 1);
     for (int64_t row = 0; row < rows; row++)
         for (int64_t column = row % 3; column < columns; column += 3)
-            check_sum(&args, &weights, row, column, rectifies);
+            check_sum(&args, &weights, row, column, slope);
 }
 
 static void errors_stay_within_the_bound_for_any_size_of_row(void) {
