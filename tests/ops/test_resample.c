@@ -232,24 +232,36 @@ static void bad_arguments(void) {
     assert_refuses(kilnn_resample_backward, back, a.src_grad.shape[2] = 0, "src_grad", "empty");
 }
 
-// The result is too large for any cache, and is written past it.
+// dst is a slice, from channel `skipped` on, of a tensor with `pitch` channels.
+static void check_large_batch(kilnn_type type, int64_t channels, int64_t pitch, int64_t skipped) {
+    const int64_t bytes = type == KILNN_F32 ? 4 : 2, image = 32 * 64 * pitch * bytes;
+    const int64_t batch = (25 << 20) / (32 * 64 * channels * bytes);
+    kilnn_resample_args args = {
+        .kind = KILNN_RESAMPLE_LINEAR,
+        .src = random_coded(type, KILNN_LIST(1, channels, 9, 30), CHANNELS_LAST),
+        .size = KILNN_LIST(32, 64)};
+    const char *results[2];
+    args.src.strides[0] = 0;
+    for (int i = 0; i < 2; i++) {
+        args.src.shape[0] = i ? batch : 1;
+        args.dst = new_tensor(type, KILNN_LIST(args.src.shape[0], pitch, 32, 64), CHANNELS_LAST);
+        results[i] = args.dst.data;
+        args.dst.shape[1] = channels;
+        args.dst.data = (char *)args.dst.data + skipped * bytes;
+        assert_ok(kilnn_resample(&args));
+    }
+    for (int64_t i = 0; i < batch; i++)
+        assert_int_equal(memcmp(results[1] + i * image, results[0], (size_t)image), 0);
+    end_problem();
+}
+
+// The result is too large for any cache, and is written past it if its pixels are whole lines.
 static void a_large_batch_gives_each_image_its_own_result(void) {
-    kilnn_resample_args one = {.kind = KILNN_RESAMPLE_LINEAR,
-                               .src = random_f32(KILNN_LIST(1, 48, 9, 30), CHANNELS_LAST, false),
-                               .dst =
-                                   new_tensor(KILNN_F32, KILNN_LIST(1, 48, 32, 64), CHANNELS_LAST),
-                               .size = KILNN_LIST(32, 64)};
-    kilnn_resample_args all = one;
-    all.src.shape[0] = 60;
-    all.src.strides[0] = 0;
-    all.dst = new_tensor(KILNN_F32, KILNN_LIST(60, 48, 32, 64), CHANNELS_LAST);
-    assert_ok(kilnn_resample(&one));
-    assert_ok(kilnn_resample(&all));
-    const size_t floats = (size_t)all.dst.strides[0];
-    for (size_t i = 0; i < 60; i++)
-        assert_int_equal(memcmp((char *)all.dst.data + i * floats * sizeof(float), one.dst.data,
-                                floats * sizeof(float)),
-                         0);
+    check_large_batch(KILNN_F32, 48, 48, 0);
+    check_large_batch(KILNN_BF16, 64, 96, 32);
+    check_large_batch(KILNN_F32, 47, 48, 0);
+    check_large_batch(KILNN_F32, 48, 49, 0);
+    check_large_batch(KILNN_F32, 48, 64, 1);
 }
 
 int main(void) {
