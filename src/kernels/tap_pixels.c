@@ -1,7 +1,7 @@
 #include "kernels/tap_deep_lines.h"
 #include "kernels/tap_lines.h"
 
-// clang keeps the loop over the fixed counts in some bodies, which costs speed but nothing else.
+// clang keeps the loop over the fixed counts in some bodies, at no measurable cost.
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed"
 #endif
@@ -27,9 +27,12 @@
     { partial_##name, partial_##name }
 #if VEC_PARTS_ARE_FREE
 #define WIDENED(name) ONLY_PARTIAL(name)
+// Masked loads are slow where their data is not in cache.
+#define WIDENED_PAIR(name) PAIR(name)
 #else
 #define WIDENED(name) \
     { name, NULL } // slow to load in part
+#define WIDENED_PAIR(name) WIDENED(name)
 #endif
 
 DEFINE_LINES(copy_words, KN_COPIED, KILNN_F32)
@@ -76,12 +79,12 @@ static const kn_line_pair bodies[KN_ROUTED_WIDE + 1][KILNN_S64 + 1][2] = {
     [KN_LOCATED][KILNN_BF16] = {ONLY_PARTIAL(place_halves)},
     [KN_AVERAGE][KILNN_U8] = {PAIR(average_bytes), PAIR(deep_average_bytes)},
     [KN_AVERAGE][KILNN_BF16] = {PAIR(average_bf16), PAIR(deep_average_bf16)},
-    [KN_AVERAGE][KILNN_F16] = {WIDENED(average_f16), WIDENED(deep_average_f16)},
-    [KN_WEIGHTED][KILNN_U8] = {WIDENED(weighted_bytes)},
+    [KN_AVERAGE][KILNN_F16] = {WIDENED_PAIR(average_f16), WIDENED(deep_average_f16)},
+    [KN_WEIGHTED][KILNN_U8] = {WIDENED_PAIR(weighted_bytes)},
     [KN_WEIGHTED][KILNN_BF16] = {PAIR(weighted_bf16)},
-    [KN_WEIGHTED][KILNN_F16] = {WIDENED(weighted_f16)},
-    [KN_ROUTED][KILNN_BF16] = {{route_bf16, VEC_PARTS_ARE_FREE ? partial_route_bf16 : NULL}},
-    [KN_ROUTED][KILNN_F16] = {WIDENED(route_f16)},
+    [KN_WEIGHTED][KILNN_F16] = {WIDENED_PAIR(weighted_f16)},
+    [KN_ROUTED][KILNN_BF16] = {WIDENED_PAIR(route_bf16)},
+    [KN_ROUTED][KILNN_F16] = {WIDENED_PAIR(route_f16)},
     [KN_ROUTED_WIDE][KILNN_BF16] = {WIDENED(route_wide_bf16)},
     [KN_ROUTED_WIDE][KILNN_F16] = {WIDENED(route_wide_f16)},
 #endif
