@@ -151,6 +151,26 @@ static void large_typed_images(void) {
     for_each_seed(16, large_typed_problem);
 }
 
+static void long_row_problem(void) {
+    const kilnn_list shape = KILNN_LIST(random_int(1, 2), random_int(1, 3), random_int(540, 1200));
+    kilnn_pool_args args = {.kind = (kilnn_pool_kind)random_int(1, KILNN_POOL_AVERAGE_PADDED),
+                            .src = one_in(2) ? random_f32(shape, DENSE, false)
+                                             : random_narrow_image(shape, DENSE),
+                            .kernel = random_list(1, 2, 3),
+                            .stride = KILNN_LIST(1),
+                            .padding = random_list(1, 0, 1)};
+    if (is_float_type(args.src.type) && one_in(2))
+        spoil(&args.src);
+    check_both_ways(&args, DENSE, DENSE);
+    args.indices = (kilnn_tensor){0};
+    check_pool(&args);
+}
+
+static void windows_slide_over_long_planar_rows(void) {
+    for_each_seed(20, long_row_problem);
+    assert_reached("taps_channels");
+}
+
 // In each layout, since they take different kernels.
 static void check_line(kilnn_pool_args args, const kilnn_tensor *coding, const double *from,
                        int64_t count, const double *expected) {
@@ -342,6 +362,7 @@ int main(void) {
         TEST(random_problems),
         TEST(random_types),
         TEST(large_typed_images),
+        TEST(windows_slide_over_long_planar_rows),
         TEST(integers_worked_out_by_hand),
         TEST(a_bf16_sum_of_4096_ones_is_4096),
         TEST(long_rows_and_wide_windows),

@@ -11,6 +11,7 @@ enum {
     L1_FLOATS = 4096,
     LAST_CACHE_BYTES = 24 << 20, // what one call can count on
     LISTING_LINES = 3,
+    LONG_SLIDE = 256,    // outputs from the middle of a row on
     SPAN_FLOATS = 32768, // about what a tile converts, unless one window has more
     CHANNEL_GRANULE = 128,
     STAGED_CHANNELS = 32
@@ -114,6 +115,15 @@ static bool picks_beat_pixels(const kn_tap_plan *plan, int64_t channels) {
     return taps * channels <= lanes || outputs > plan->input_width;
 }
 
+// Sliding windows fill their vectors without picks, whose list a few long rows would not repay.
+static bool slides_far(const kn_tap_plan *plan) {
+    const kn_taps *middle = plan->block.axes[KN_TAP_WIDTH].taps + plan->sizes[KN_WIDTH] / 2;
+    const int64_t lines = kn_volume(KN_WIDTH - KN_CHANNEL, plan->sizes + KN_CHANNEL);
+    return plan->block.kind != KN_TAP_ARGMAX && middle->slides && middle->run >= LONG_SLIDE &&
+           lines <= middle->run / 4 && plan->src_strides[KN_WIDTH] == 1 &&
+           plan->values.strides[KN_WIDTH] == 1;
+}
+
 static kn_tap_method choose_method(const kn_tap_plan *plan, int64_t channels) {
     const kn_tap_axis *width = &plan->block.axes[KN_TAP_WIDTH];
     const int64_t lanes = kn_tap_picks()->lanes, taps = plan->most_taps[KN_TAP_WIDTH];
@@ -129,8 +139,9 @@ static kn_tap_method choose_method(const kn_tap_plan *plan, int64_t channels) {
                     (plan->sizes[KN_WIDTH] == 1 || plan->input_width > lanes));
     if (has_runs && (!can_pick || is_wide))
         return KN_ALONG_TAPS;
-    return can_pick && (channels == 1 || picks_beat_pixels(plan, channels)) ? KN_ALONG_OUTPUTS
-                                                                            : KN_ALONG_CHANNELS;
+    return can_pick && (channels == 1 ? !slides_far(plan) : picks_beat_pixels(plan, channels))
+               ? KN_ALONG_OUTPUTS
+               : KN_ALONG_CHANNELS;
 }
 
 static bool suits_kernel(const kn_tap_plan *plan, const int64_t *strides, int64_t channels) {
