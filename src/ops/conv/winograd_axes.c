@@ -30,8 +30,7 @@ static bool describe_axis(kn_winograd_axis *x, const kn_axis *axis, bool is_tran
         x->slots = form->taps;
         x->side = form->points - form->taps + 1;
     }
-    const int64_t stride = x->dense.stride, run = x->slots * stride;
-    x->pieces = x->dense.kernel / run * stride + kn_min(x->dense.kernel % run, stride);
+    x->pieces = kn_piece_count((kn_pieces){x->slots, x->dense.stride}, x->dense.kernel);
     return x->pieces <= KN_MOST_PIECES && x->phases <= MOST_PHASES;
 }
 

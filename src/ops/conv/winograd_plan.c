@@ -13,11 +13,15 @@ enum {
     MOST_TILES = 96
 };
 
+static int64_t tiles_along(const kn_winograd_axis *x, int64_t outputs) {
+    return kn_piece_count((kn_pieces){x->side, x->dense.dilation}, outputs);
+}
+
 static int64_t all_tiles(const kn_winograd_shape *shape) {
     const kn_winograd_axis *x = shape->axes;
     int64_t tiles = x[KN_BATCH].dense.output * x[KN_DEPTH].dense.output;
     for (int a = KN_HEIGHT; a <= KN_WIDTH; a++)
-        tiles *= kn_tiles_along(&x[a].dense, x[a].side, x[a].dense.output);
+        tiles *= tiles_along(&x[a], x[a].dense.output);
     return tiles;
 }
 
@@ -64,8 +68,7 @@ static product_count count_products(const kn_winograd_shape *shape) {
         }
         const int64_t cut = cut_tiles(shape, a, x->dense.output);
         count.whole *= points;
-        count.mean *= points - (double)(cut * infinite) /
-                                   (double)kn_tiles_along(&x->dense, x->side, x->dense.output);
+        count.mean *= points - (double)(cut * infinite) / (double)tiles_along(x, x->dense.output);
     }
     return count;
 }
@@ -172,7 +175,7 @@ void kn_winograd_measure(kn_winograd_block *block, const kn_sliding_plan *plan,
         block->size[a] = kn_outputs_in_phase(&x[a], sizes[a], 0);
     for (int i = 0, a = KN_HEIGHT; i < 2; i++, a++) {
         cut[i] = cut_tiles(shape, a, block->size[a]);
-        uncut[i] = kn_tiles_along(&x[a].dense, x[a].side, block->size[a]) - cut[i];
+        uncut[i] = tiles_along(&x[a], block->size[a]) - cut[i];
     }
     const int64_t slice_tiles = (uncut[0] + cut[0]) * (uncut[1] + cut[1]);
     const int64_t slices = block->size[KN_BATCH] * block->size[KN_DEPTH];

@@ -35,17 +35,12 @@ typedef enum kn_sums_order {
     KN_FINE_LAST    // coarse channel, tap, fine channel
 } kn_sums_order;
 
-// An axis cut into pieces of `side` positions that are `spacing` apart.
-typedef struct kn_pieces {
-    int64_t side, spacing;
-} kn_pieces;
-
 // See winograd.h.
-typedef struct kn_winograd_form {
+typedef struct kn_gradient_form {
     int axes[2]; // of a tile's rows and its columns; the first is the batch if tiles are lines
     kn_pieces tiles[KN_PLACE_AXES], blocks[KN_PLACE_AXES];
     int64_t planes, block_count, slabs, slab_channels;
-} kn_winograd_form;
+} kn_gradient_form;
 
 typedef struct kn_gradient_work kn_gradient_work;
 typedef void kn_gradient_step(kn_gradient_work *work);
@@ -71,7 +66,7 @@ typedef struct kn_gradient_plan {
         int64_t step, cached_lines; // the groups and the lines that are taken at once
         bool spreads, prefetches;
     } depthwise;
-    kn_winograd_form winograd;
+    kn_gradient_form winograd;
     bool stages_fine, stages_coarse, fetches;
     // Offsets in a thread's scratch space. `state` and `planes` are the method's own.
     struct {

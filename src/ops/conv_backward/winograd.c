@@ -69,7 +69,7 @@ static bool find_block(const kn_gradient_work *work, int64_t index, tap_block *b
 }
 
 // The grid that has these bits along axis `a`, and everything along the others.
-static kn_grid along(const kn_winograd_form *form, int a, unsigned bits) {
+static kn_grid along(const kn_gradient_form *form, int a, unsigned bits) {
     if (form->tiles[a].side == 1)
         return bits ? ~0U : 0;
     return ~((WHOLE_LINE & ~bits) << (a == form->axes[0] ? POINTS : 0));
@@ -96,7 +96,7 @@ static kn_gradient_patch place_patch(const kn_gradient_work *work, const tap_blo
 // Each axis in turn repeats the list so far, once for each of its tiles.
 static kn_tile_block list_patches(const unit_work *u, const kn_pixels *image,
                                   const tap_block *block) {
-    const kn_winograd_form *form = &u->work->plan->winograd;
+    const kn_gradient_form *form = &u->work->plan->winograd;
     kn_gradient_patch *patches = u->patches;
     kn_tile_block list = {.patches = patches, .tiles = 1};
     patches[0] = (kn_gradient_patch){image->origin, ~0U};
@@ -164,7 +164,7 @@ static float *margins_of(const kn_gradient_work *work, int64_t unit) {
 
 static kn_sums_block describe_sums(const unit_work *u, const tap_block *block) {
     const kn_geometry *g = &u->work->plan->geometry;
-    const kn_winograd_form *form = &u->work->plan->winograd;
+    const kn_gradient_form *form = &u->work->plan->winograd;
     kn_sums_block b = {.columns = u->channels.columns,
                        .plane_step = u->layout.product_step,
                        .pitch = u->layout.width,

@@ -16,13 +16,7 @@
 
 #define KN_GRADIENT_CHUNK 16 // fine channels in a product; whole vectors
 
-// Each run of side * spacing positions is `spacing` pieces, interleaved.
-static inline int64_t kn_piece_count(kn_pieces pieces, int64_t positions) {
-    const int64_t run = pieces.side * pieces.spacing;
-    return positions / run * pieces.spacing + kn_min(positions % run, pieces.spacing);
-}
-
-int64_t kn_gradient_tiles(const kn_winograd_form *form, const int64_t *sizes);
+int64_t kn_gradient_tiles(const kn_gradient_form *form, const int64_t *sizes);
 
 // A thread's planes, for boxes of up to some number of tiles. Offsets and steps count floats.
 typedef struct kn_plane_layout {

@@ -12,7 +12,7 @@ enum {
     MOST_STEP = 64
 };
 
-int64_t kn_gradient_tiles(const kn_winograd_form *form, const int64_t *sizes) {
+int64_t kn_gradient_tiles(const kn_gradient_form *form, const int64_t *sizes) {
     int64_t tiles = 1;
     for (int a = 0; a < KN_PLACE_AXES; a++)
         tiles *= kn_piece_count(form->tiles[a], sizes[a]);
@@ -22,7 +22,7 @@ int64_t kn_gradient_tiles(const kn_winograd_form *form, const int64_t *sizes) {
 // The fine image's planes are kept only if there are further panels to use them.
 kn_plane_layout kn_lay_out_planes(const kn_gradient_plan *plan, int64_t tiles) {
     const kn_geometry *g = &plan->geometry;
-    const kn_winograd_form *form = &plan->winograd;
+    const kn_gradient_form *form = &plan->winograd;
     const int64_t width =
         kn_round_up(kn_ceil_div(g->out_channels, kn_panels_per_group(g)), kn_gemm()->lanes);
     kn_plane_layout l = {.width = width,
@@ -41,7 +41,7 @@ static bool can_tile(const kn_axis *axis) {
 }
 
 // Slabs are also cut to give two threads equal shares, where that repeats little.
-static void choose_slabs(kn_winograd_form *form, const kn_geometry *g) {
+static void choose_slabs(kn_gradient_form *form, const kn_geometry *g) {
     const int64_t chunks = kn_ceil_div(g->in_channels, CHUNK), panels = kn_panels_per_group(g);
     const int64_t planes = form->block_count * form->planes;
     form->slabs = kn_ceil_div(chunks, kn_max(SLAB_PLANES / planes, 1));
@@ -51,8 +51,8 @@ static void choose_slabs(kn_winograd_form *form, const kn_geometry *g) {
 }
 
 // `row_axis` is the batch if the tiles are lines.
-static bool make_form(kn_winograd_form *form, const kn_geometry *g, int row_axis, int column_axis) {
-    *form = (kn_winograd_form){.axes = {row_axis, column_axis}, .planes = 1, .block_count = 1};
+static bool make_form(kn_gradient_form *form, const kn_geometry *g, int row_axis, int column_axis) {
+    *form = (kn_gradient_form){.axes = {row_axis, column_axis}, .planes = 1, .block_count = 1};
     for (int a = 0; a < KN_PLACE_AXES; a++) {
         const kn_axis *axis = &g->axes[a];
         form->tiles[a] = form->blocks[a] = (kn_pieces){1, 1};
@@ -71,7 +71,7 @@ static bool make_form(kn_winograd_form *form, const kn_geometry *g, int row_axis
     return true;
 }
 
-static double form_cycles(const kn_winograd_form *form, const kn_geometry *g) {
+static double form_cycles(const kn_gradient_form *form, const kn_geometry *g) {
     double tiles = 1, products = 1;
     for (int a = 0; a < KN_PLACE_AXES; a++) {
         const kn_axis *axis = &g->axes[a];
@@ -98,11 +98,11 @@ static double form_cycles(const kn_winograd_form *form, const kn_geometry *g) {
     return (double)g->groups * (multiplying + fine + coarse + listing) + kn_staging_cycles(g);
 }
 
-static double choose_form(kn_winograd_form *best, const kn_geometry *g) {
+static double choose_form(kn_gradient_form *best, const kn_geometry *g) {
     double least = INFINITY;
     for (int columns = KN_WIDTH; columns > KN_BATCH; columns--) {
         for (int rows = KN_BATCH; rows < columns && can_tile(&g->axes[columns]); rows++) {
-            kn_winograd_form form;
+            kn_gradient_form form;
             if ((rows != KN_BATCH && !can_tile(&g->axes[rows])) ||
                 !make_form(&form, g, rows, columns))
                 continue;
@@ -117,12 +117,12 @@ static double choose_form(kn_winograd_form *best, const kn_geometry *g) {
 }
 
 double kn_winograd_gradient_cycles(const kn_geometry *g) {
-    return choose_form(&(kn_winograd_form){0}, g);
+    return choose_form(&(kn_gradient_form){0}, g);
 }
 
 void kn_winograd_gradient_plan(kn_gradient_plan *plan) {
     const kn_geometry *g = &plan->geometry;
-    const kn_winograd_form *form = &plan->winograd;
+    const kn_gradient_form *form = &plan->winograd;
     choose_form(&plan->winograd, g);
     plan->units = g->groups * form->slabs * kn_panels_per_group(g);
     int64_t interleaved = 1, sizes[KN_PLACE_AXES], *bytes = &plan->base.thread_bytes;

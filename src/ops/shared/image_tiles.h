@@ -30,10 +30,15 @@ static inline int64_t kn_pixel_pitch(int64_t channels) {
     return channels % 256 ? channels : channels + 16;
 }
 
-// Winograd's tiles along an axis: a run of side * dilation outputs is `dilation` interleaved tiles.
-static inline int64_t kn_tiles_along(const kn_axis *axis, int side, int64_t outputs) {
-    int64_t run = side * axis->dilation;
-    return outputs / run * axis->dilation + kn_min(outputs % run, axis->dilation);
+// An axis cut, for Winograd's method, into pieces of `side` positions that are `spacing` apart.
+typedef struct kn_pieces {
+    int64_t side, spacing;
+} kn_pieces;
+
+// Each run of side * spacing positions is `spacing` pieces, interleaved.
+static inline int64_t kn_piece_count(kn_pieces pieces, int64_t positions) {
+    const int64_t run = pieces.side * pieces.spacing;
+    return positions / run * pieces.spacing + kn_min(positions % run, pieces.spacing);
 }
 
 static inline int64_t kn_place_offset(const int64_t *place, const int64_t *strides) {
