@@ -1,6 +1,7 @@
 #include "kernels/correlate_taps.h"
 
 #include "kernels/correlate_terms.h"
+#include "simd/level.h"
 
 enum {
     MOST_TAP_ROWS = 5,
@@ -8,9 +9,6 @@ enum {
     MOST_STACK = 4,
     MOST_TAP_VECTORS = 2
 };
-
-// The portable set's code is kept small.
-#define IS_TUNED (VEC_LANES * VEC_REGISTERS > 64)
 
 // All but `lanes` and `part` are constants where a body is inlined.
 typedef struct tap_tile {
@@ -177,7 +175,7 @@ KN_INLINE void add_f32_taps(const kn_tap_block *given, int rows, int columns, in
                        2 * rows * (2 * columns - shift) + 6 <= VEC_REGISTERS;
     tap_tile tile = {rows, columns, shift, stack, 1 + pairs, .type = KILNN_F32};
     int64_t channel = 0;
-    if (IS_TUNED && columns != 1 && block.fine_pace) {
+    if (!VEC_IS_PORTABLE && columns != 1 && block.fine_pace) {
         tile.prefetches = true;
         add_whole_vectors(&block, tile, &channel);
     } else if (pairs || !VEC_PARTS_ARE_FREE) {
@@ -199,8 +197,11 @@ KN_INLINE void add_narrow_taps(const kn_tap_block *given, int rows, int columns,
 }
 
 // Narrow floats are read in place by the shapes for 3x3 kernels alone.
-#define TYPES_FOR(columns, shift) \
-    (KN_F32 | (columns != 3 ? 0 : shift == 3 ? KN_TYPE(KILNN_S16) : IS_TUNED ? KN_FLOATS : 0))
+#define TYPES_FOR(columns, shift)                      \
+    (KN_F32 | (columns != 3       ? 0                  \
+               : shift == 3       ? KN_TYPE(KILNN_S16) \
+               : !VEC_IS_PORTABLE ? KN_FLOATS          \
+                                  : 0))
 
 KN_INLINE void add_other_taps(const kn_tap_block *block, int rows, int columns, int shift,
                               int stack) {

@@ -140,4 +140,4 @@ static void multiply(const kn_depthwise_image *image) {
     }
 }
 
-KN_KERNELS(kn_depthwise3x3) = {IS_PORTABLE ? NULL : multiply};
+KN_KERNELS(kn_depthwise3x3) = {VEC_IS_PORTABLE ? NULL : multiply};

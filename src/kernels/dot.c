@@ -93,7 +93,7 @@ KN_INLINE void multiply_strip(const kn_product *p, chunk *c, int64_t row, int ro
     }
     KN_NO_UNROLL
     for (int tile = 0, left = c->columns; left > 0; tile++, left -= COLUMNS) {
-        if (left > 2 || IS_PORTABLE)
+        if (left > 2 || VEC_IS_PORTABLE)
             add_tile(p, c, a, row, (tile_shape){rows, COLUMNS, false, part}, folded, tile);
         else if (left == 2)
             add_tile(p, c, a, row, (tile_shape){rows, 2, false, part}, folded, tile);
@@ -117,7 +117,7 @@ static void multiply_chunk(const kn_product *p, chunk *c) {
     int64_t row = c->row;
     for (; row + ROWS <= end; row += ROWS)
         multiply_strip(p, c, row, ROWS);
-    if (!IS_PORTABLE && row + 2 <= end) {
+    if (!VEC_IS_PORTABLE && row + 2 <= end) {
         multiply_strip(p, c, row, 2);
         row += 2;
     }

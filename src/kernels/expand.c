@@ -4,7 +4,7 @@ KN_INLINE void expand_as(float *dst, const kn_narrow_block *b, kind k) {
     pass p;
     p.data = b->data;
     p.dst = dst;
-    if (!IS_SMALL && b->columns == PANEL_COLUMNS) {
+    if (!VEC_IS_PORTABLE && b->columns == PANEL_COLUMNS) {
         go_down(&p, b, 0, (form){k, 0, VECTORS});
         return;
     }
@@ -38,7 +38,8 @@ KN_INLINE void multiply_tile(const kn_product *product, const kn_narrow_block *b
 }
 
 KN_INLINE void multiply_as(const kn_product *p, const kn_narrow_block *b, kind k) {
-    const bool has_pairs = !IS_SMALL && (MOST_ROWS == 2 || (k != S8 && k != U8 && k != NIBBLES));
+    const bool has_pairs =
+        !VEC_IS_PORTABLE && (MOST_ROWS == 2 || (k != S8 && k != U8 && k != NIBBLES));
     for (int64_t column = 0; column < b->columns; column += PANEL_COLUMNS) {
         int64_t row = 0;
         for (; MOST_ROWS > 2 && row + 1 + has_pairs < p->rows; row += MOST_ROWS)
@@ -132,4 +133,4 @@ static void multiply(const kn_product *p, const kn_narrow_block *block) {
         shuffle_sums(p->c + row * p->partial_step, block->columns, false);
 }
 
-KN_KERNELS(kn_expand) = {PANEL_COLUMNS, IS_SMALL ? 1 : 2 * MOST_ROWS, expand, multiply};
+KN_KERNELS(kn_expand) = {PANEL_COLUMNS, VEC_IS_PORTABLE ? 1 : 2 * MOST_ROWS, expand, multiply};

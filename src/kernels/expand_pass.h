@@ -3,13 +3,13 @@
 #define KN_KERNELS_EXPAND_PASS_H
 
 #include "kernels/expand.h"
+#include "simd/level.h"
 #include "simd/types.h"
 
 enum {
     VECTORS = 4,
     PANEL_COLUMNS = VECTORS * VEC_LANES,
     SLICE_TERMS = 8,
-    IS_SMALL = VEC_LANES * VEC_REGISTERS <= 64, // the portable set, whose code is kept small
     MOST_ROWS = VEC_REGISTERS / 8,
     HAS_TABLE = VEC_LANES == 16 // one vector holds the values of all 4-bit elements
 };
@@ -106,7 +106,7 @@ KN_INLINE void use_row(pass *p, int64_t term, form f) {
 
 KN_INLINE void use_rows(pass *p, int64_t term, int64_t end, form f) {
     // Each row of a slice then has loads of its own, whose addresses the hardware can predict.
-    if (f.kind <= F16 && f.rows == 1 && !IS_SMALL && end == SLICE_TERMS) {
+    if (f.kind <= F16 && f.rows == 1 && !VEC_IS_PORTABLE && end == SLICE_TERMS) {
         FOR_EACH (i, SLICE_TERMS)
             use_row(p, i, f);
         return;
@@ -139,7 +139,7 @@ KN_INLINE void use_words(pass *p, int64_t term, int64_t end, form f) {
             words[v] = (uvec)vec_load_words(row + v * sizeof(vec), VEC_LANES) ^
                        (HAS_TABLE ? 0 : p->flip * 0x11111111);
         prefetch_ahead(p, row, f);
-        if (f.rows == 1 && !IS_SMALL && word_end == term + KN_NIBBLES_IN_WORD) {
+        if (f.rows == 1 && !VEC_IS_PORTABLE && word_end == term + KN_NIBBLES_IN_WORD) {
             FOR_EACH (i, KN_NIBBLES_IN_WORD)
                 use_nibble(p, term + i, words, f);
             term = word_end;

@@ -3,15 +3,12 @@
 #define KN_KERNELS_FINISH_H
 
 #include "kernels/product.h"
-#include "simd/vec.h"
+#include "simd/level.h"
 
 enum {
     MAX_TILE_ROWS = 8,
     MAX_TILE_VECTORS = 4
 };
-
-// The portable set, with half of NEON's registers, serves few CPUs, and its code is kept small.
-#define IS_PORTABLE (VEC_LANES * VEC_REGISTERS <= 64)
 
 // A tile's size. All but `part` are constants where a body is inlined.
 typedef struct tile_shape {

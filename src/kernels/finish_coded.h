@@ -152,7 +152,7 @@ KN_INLINE void
 end_coded_tile(const kn_product *p, int64_t row, int64_t column, coded_tile t, tile_sums sums,
                void (*slowly)(const kn_product *, int64_t, int64_t, int, int, const vec *)) {
     t.lanes = (int)kn_min(p->columns - column - (t.shape.vectors - 1) * VEC_LANES, VEC_LANES);
-    if (!IS_PORTABLE && (VEC_PARTS_ARE_FREE || t.lanes == VEC_LANES)) {
+    if (!VEC_IS_PORTABLE && (VEC_PARTS_ARE_FREE || t.lanes == VEC_LANES)) {
         t.lanes = VEC_PARTS_ARE_FREE ? t.lanes : VEC_LANES;
         finish_coded_tile(p, row, column, t, sums);
         return;

@@ -5,7 +5,7 @@
 typedef float a_element;
 typedef float b_word;
 #define PADS_COLUMNS 0
-#define IS_COMPACT IS_PORTABLE
+#define IS_COMPACT VEC_IS_PORTABLE
 
 KN_INLINE vec splat_term(const a_element *a) {
     return vec_splat(*a);
@@ -100,5 +100,5 @@ static double spin(int64_t rounds, float *sink) {
 }
 
 KN_KERNELS(kn_gemm) = {
-    VEC_LANES, PANEL_COLUMNS, WIDE_ROWS, multiply, IS_PORTABLE ? multiply : multiply_split_row,
+    VEC_LANES, PANEL_COLUMNS, WIDE_ROWS, multiply, VEC_IS_PORTABLE ? multiply : multiply_split_row,
     spin};

@@ -247,7 +247,7 @@ static void multiply_columns(const kn_product *p, int64_t column, int64_t end_co
     const int64_t tiles =
         vectors == WIDE_VECTORS ? kn_ceil_div(rows, WIDE_ROWS) : kn_ceil_div(rows, MAX_TILE_ROWS);
     int64_t missing = tiles * tallest - rows;
-    for (; !IS_COMPACT && missing >= tiles; missing -= tiles)
+    for (; missing >= tiles && !IS_COMPACT; missing -= tiles)
         tallest--;
     plan_prefetch(p, &run, tiles, lines_fetched(tallest, vectors));
     if (IS_COMPACT) {

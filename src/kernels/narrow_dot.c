@@ -2,11 +2,11 @@
 #include "kernels/narrow_dot.h"
 
 #include "kernels/fold.h"
+#include "simd/level.h"
 #include "simd/types.h"
 
 enum {
     STREAMED = 4,
-    IS_SMALL = VEC_LANES * VEC_REGISTERS <= 64, // the portable set, whose code is kept small
     MOST_HELD = VEC_REGISTERS / 8
 };
 
@@ -151,7 +151,7 @@ KN_INLINE void dot_tile(const kn_narrow_dots *d, tile *t, int64_t streamed, int6
             t->sums[h][s] = vec_zero();
     }
     int64_t at = 0;
-    for (; !IS_SMALL && at + step <= count; at += step) {
+    for (; !VEC_IS_PORTABLE && at + step <= count; at += step) {
         FOR_EACH (s, STREAMED)
             if (rows == 1)
                 vec_prefetch_l1((uintptr_t)(t->streamed[s].data + at * size_of(type)) + t->ahead);
@@ -178,7 +178,7 @@ KN_INLINE void multiply_as(const kn_narrow_dots *d, kilnn_type type) {
         FOR_EACH (s, STREAMED)
             t.streamed[s] = line_of(&d->streamed, streamed + s, type);
         int64_t held = 0;
-        for (; !IS_SMALL && type != KILNN_S16 && held + 1 < d->held.count; held += tallest)
+        for (; !VEC_IS_PORTABLE && type != KILNN_S16 && held + 1 < d->held.count; held += tallest)
             dot_tile(d, &t, streamed, held, tallest, type);
         for (; held < d->held.count; held++)
             dot_tile(d, &t, streamed, held, 1, type);

@@ -41,20 +41,20 @@ KN_INLINE void store_sums(const kn_slide *s, const slide_tile *tile, const vec *
     for (int64_t r = 0, count = tile->outputs, at = tile->dst; r < count; r++, at += step) {
         char *to = kn_element_at(dst, type, at);
         // With an addend, that takes the place of the bias, which has been added before it.
-        if (SLIDE_TYPE == KILNN_F32 && finish.addend)
+        if (SLIDES_F32 && finish.addend)
             store_pixel(&finish, scale, vec_load_words(finish.addend + at, lanes), type, to,
                         sums[r] * scale + bias, lanes);
         else if (type == KILNN_S32)
             vec_store_words(to, sums[r], lanes);
         else
-            store_pixel(&finish, scale, bias, type, to,
-                        SLIDE_TYPE == KILNN_F32 ? sums[r] * scale : sums[r], lanes);
+            store_pixel(&finish, scale, bias, type, to, SLIDES_F32 ? sums[r] * scale : sums[r],
+                        lanes);
     }
 }
 
 KN_INLINE void store_as(const kn_slide *s, const slide_tile *tile, const vec *sums,
                         kilnn_type type) {
-    if (!IS_PORTABLE && tile->lanes == VEC_LANES)
+    if (!VEC_IS_PORTABLE && tile->lanes == VEC_LANES)
         store_sums(s, tile, sums, type, VEC_LANES);
     else
         store_sums(s, tile, sums, type, tile->lanes);
@@ -62,12 +62,13 @@ KN_INLINE void store_as(const kn_slide *s, const slide_tile *tile, const vec *su
 
 static __attribute__((noinline)) void end_in_memory(const kn_slide *s, const slide_tile *tile,
                                                     const vec *sums) {
-    if (SLIDE_TYPE == KILNN_F32 || s->finish.coding.type == KILNN_F32)
-        store_as(s, tile, sums, KILNN_F32);
-    else if (SLIDE_TYPE == KILNN_U8 && s->finish.coding.type == KILNN_NO_TYPE)
+    const kilnn_type type = s->finish.coding.type;
+    if (SLIDE_TYPE == KILNN_U8 && type == KILNN_NO_TYPE)
         store_as(s, tile, sums, KILNN_S32);
+    else if (!SLIDES_F32 && type != KILNN_F32)
+        store_as(s, tile, sums, SLIDE_TYPE); // NOLINT(bugprone-branch-clone)
     else
-        store_as(s, tile, sums, SLIDE_TYPE);
+        store_as(s, tile, sums, KILNN_F32);
 }
 
 // Without branches: absent steps are there as ones that change nothing.
@@ -76,6 +77,7 @@ KN_INLINE void end_in_registers(const kn_slide *s, const slide_tile *tile, slide
     const int outputs = tile->outputs,
               lanes = VEC_PARTS_ARE_FREE && form.partial ? tile->lanes : VEC_LANES;
     const kn_coding coding = s->finish.coding;
+    // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): only bytes are scaled
     const vec scale = SLIDE_TYPE == KILNN_U8
                           ? load_factor(s->finish.scales, 1, tile, kn_slides_rows(form.lanes))
                           : vec_zero(),
@@ -97,17 +99,16 @@ KN_INLINE void end_in_registers(const kn_slide *s, const slide_tile *tile, slide
 
 KN_INLINE void end_slide(const kn_slide *s, const slide_tile *tile, slide_form form,
                          const slide_state *state) {
-    const kilnn_type type = SLIDE_TYPE == KILNN_F32 ? KILNN_F32 : s->finish.coding.type;
+    const kilnn_type type = SLIDES_F32 ? KILNN_F32 : s->finish.coding.type;
     const bool masks = VEC_PARTS_ARE_FREE && form.partial;
-    const bool is_rare =
-        SLIDE_TYPE == KILNN_F32 ? s->finish.scales || s->finish.addend : type == KILNN_NO_TYPE;
-    if (IS_PORTABLE || is_rare || (SLIDE_TYPE != KILNN_F32 && kn_slides_rows(form.lanes)) ||
+    const bool is_rare = SLIDES_F32 ? s->finish.scales || s->finish.addend : type == KILNN_NO_TYPE;
+    if (is_rare || VEC_IS_PORTABLE || (!SLIDES_F32 && kn_slides_rows(form.lanes)) ||
         (!masks && tile->lanes < VEC_LANES)) {
         vec kept[SLIDE_OUTPUTS];
         FOR_EACH (r, SLIDE_OUTPUTS)
             kept[r] = sum_of(state, r);
         end_in_memory(s, tile, kept);
-    } else if (type == KILNN_F32) {
+    } else if (type == KILNN_F32) { // NOLINT(bugprone-branch-clone)
         end_in_registers(s, tile, form, state, KILNN_F32);
     } else {
         end_in_registers(s, tile, form, state, SLIDE_TYPE);

@@ -53,7 +53,7 @@ KN_INLINE void slide_channels(const kn_slide *s, bool has_groups, tile_function 
     const int64_t depth = has_groups ? 4 / kn_type_bytes(SLIDE_TYPE) : 1;
     const ivec places = has_groups ? group_places(s) : (ivec){0};
     // Rather than part of a vector, a whole one is stored, over its neighbour's lanes.
-    const bool overlaps = (!VEC_PARTS_ARE_FREE || (SLIDE_TYPE != KILNN_F32 && !has_groups)) &&
+    const bool overlaps = (!VEC_PARTS_ARE_FREE || (!SLIDES_F32 && !has_groups)) &&
                           !s->finish.addend && s->columns >= VEC_LANES;
     slide_walk walk = start_walk(s, s->lines * kn_ceil_div(s->columns, lanes));
     for (int64_t line = 0; line < s->lines; line++) {
@@ -64,7 +64,7 @@ KN_INLINE void slide_channels(const kn_slide *s, bool has_groups, tile_function 
             for (int64_t left = all; left > 0; left -= inputs) {
                 const int64_t back = overlaps && !has_groups ? kn_max(VEC_LANES - left, 0) : 0;
                 tile.src -= back;
-                tile.weights -= SLIDE_TYPE == KILNN_F32 ? back : 0;
+                tile.weights -= SLIDES_F32 ? back : 0;
                 tile.dst -= back;
                 tile.channel -= back;
                 tile.lanes = (int)kn_min(s->columns - tile.channel, overlaps ? VEC_LANES : lanes);
@@ -121,9 +121,8 @@ static void slide_along_row(const kn_slide *s, stream *ahead, slide_tile tile, i
 // The tile's first outputs are those of a whole plane.
 KN_INLINE void slide_plane(const kn_slide *s, slide_walk *walk, row_inside in, slide_tile tile) {
     const int64_t stride = s->lanes == KN_SLIDE_ROW ? 1 : 2, src = tile.src, dst = tile.dst;
-    tile_function *across = SLIDE_TYPE == KILNN_F32 && stride == 2 ? across_row_by_2 : across_row,
-                  *inside = SLIDE_TYPE == KILNN_F32 && stride == 1 ? WHOLE_OR(inside_row, across)
-                                                                   : across;
+    tile_function *across = SLIDES_F32 && stride == 2 ? across_row_by_2 : across_row,
+                  *inside = SLIDES_F32 && stride == 1 ? WHOLE_OR(inside_row, across) : across;
     const bool is_one_row =
         s->outputs == 1 && s->run_count == 1 && s->runs->taps == 1 && s->runs->first == 0;
     const bool overlaps = !VEC_PARTS_ARE_FREE && !s->finish.addend && s->columns >= VEC_LANES;
@@ -176,7 +175,7 @@ DEFINE_TILE(some_groups, KN_SLIDE_GROUPS, true)
 
 // Words of channels are always read whole, and words of groups never.
 static void multiply(const kn_slide *s) {
-    const bool has_words = SLIDE_TYPE != KILNN_F32;
+    const bool has_words = !SLIDES_F32;
     if (s->lanes == KN_SLIDE_CHANNELS)
         slide_channels(s, false,
                        has_words ? whole_channels : WHOLE_OR(whole_channels, some_channels),
@@ -189,6 +188,6 @@ static void multiply(const kn_slide *s) {
 }
 
 #define SLIDE_KERNEL \
-    { SLIDE_OUTPUTS, SLIDE_TAPS, !HAS_ROWS ? 0 : SLIDE_TYPE == KILNN_F32 ? 2 : 1, multiply }
+    { SLIDE_OUTPUTS, SLIDE_TAPS, !HAS_ROWS ? 0 : SLIDES_F32 ? 2 : 1, multiply }
 
 #endif

@@ -165,7 +165,6 @@ KN_INLINE unsigned fixed_counts(body k, int rows) {
         [KN_LARGEST] = {TWO | THREE, 0, TWO}, [KN_LOCATED] = {TWO},
         [KN_AVERAGE] = {TWO | THREE, 0, TWO}, [KN_WEIGHTED] = {TWO, 0, TWO},
         [KN_ROUTED] = {ONE | TWO, ONE | TWO}, [KN_ROUTED_WIDE] = {0}};
-    const bool is_quick = k.type == KILNN_F32 || (k.type == KILNN_U8 && compares(k));
     if (k.method == KN_COPIED)
         return rows == 1 ? ONE : 0;
     // A blend adds in an order of its own, so every body must have it.
@@ -173,6 +172,7 @@ KN_INLINE unsigned fixed_counts(body k, int rows) {
         (k.type == KILNN_F16 && k.method != KN_WEIGHTED && (routes(k) || rows != ANY)) ||
         (k.is_partial && !VEC_PARTS_ARE_FREE))
         return k.method == KN_WEIGHTED && rows == ANY ? TWO : 0;
+    const bool is_quick = k.type == KILNN_F32 || (k.type == KILNN_U8 && compares(k));
     if (!k.is_partial)
         return (k.type == KILNN_F32 ? quick : slow)[k.method][rows];
     if (rows == 1 && is_quick && (k.method == KN_LARGEST || k.method == KN_AVERAGE))

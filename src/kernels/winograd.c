@@ -1,7 +1,7 @@
 #include "kernels/winograd.h"
 
-#include "kernels/finish.h"
 #include "kernels/winograd_points.h"
+#include "simd/level.h"
 
 #include <float.h>
 
@@ -181,7 +181,8 @@ KN_INLINE void filter(form f, float *planes, const float *weights, const kn_filt
     taps.origin *= b.tap_step;
     taps.row_step *= b.tap_step;
     taps.column_step *= b.tap_step;
-    const bool has_all = f.taps == KN_WINOGRAD_TAPS && !IS_PORTABLE && is_complete(f, taps, f.taps);
+    const bool has_all =
+        f.taps == KN_WINOGRAD_TAPS && !VEC_IS_PORTABLE && is_complete(f, taps, f.taps);
     for (int64_t c = 0; c < b.channels; c++) {
         for (int64_t j = 0; j < b.columns; j += VEC_LANES) {
             int lanes = (int)kn_min(b.columns - j, VEC_LANES);
@@ -266,7 +267,7 @@ KN_INLINE bool output(form f, float *dst, const kn_patch *given, const float *pl
 }
 
 // The largest tiles are left out of the portable set, to keep it small.
-#define IS_BUILT(points) (!IS_PORTABLE || (points) < MAX_POINTS)
+#define IS_BUILT(points) (!VEC_IS_PORTABLE || (points) < MAX_POINTS)
 
 #define DEFINE_INPUT(points, axes)                                                              \
     static kn_energy input_##points##_##axes(float *planes, const kn_planes *layout,            \

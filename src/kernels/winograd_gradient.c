@@ -1,6 +1,7 @@
 #include "kernels/winograd_gradient.h"
 
 #include "kernels/winograd_points.h"
+#include "simd/level.h"
 
 enum {
     SIDE = KN_GRADIENT_TILE,
@@ -118,7 +119,7 @@ KN_INLINE void transform_tiles(int pixels, bool is_square, float *planes, const 
     for (int64_t tile = 0; tile < b.tiles; tile++, planes += b.pitch) {
         const kn_gradient_patch patch = b.patches[tile];
         int64_t c = 0;
-        if (VEC_LANES * VEC_REGISTERS > 64 && (patch.exists & needed) == needed)
+        if ((patch.exists & needed) == needed && !VEC_IS_PORTABLE)
             for (; c + VEC_LANES <= b.channels; c += VEC_LANES)
                 transform_vector((patch_kind){pixels, is_square, true, vec_first(0)}, planes + c,
                                  image + c, patch, &b);
@@ -200,7 +201,7 @@ KN_INLINE void gather_block(bool is_square, float *sums, const float *planes, kn
             const int lanes = (int)kn_min(b.columns - j, VEC_LANES);
             float *to = sums + c * b.channel_step + j;
             const float *from = planes + c * b.pitch + j;
-            if (VEC_PARTS_ARE_FREE || VEC_LANES * VEC_REGISTERS <= 64 || lanes < VEC_LANES)
+            if (VEC_PARTS_ARE_FREE || VEC_IS_PORTABLE || lanes < VEC_LANES)
                 taps_vector(is_square, to, from, &b, true, vec_first(lanes), &e);
             else
                 taps_vector(is_square, to, from, &b, false, vec_first(0), &e);

@@ -308,7 +308,7 @@ static void outlier_problem(void) {
     const double error = WINOGRAD_ERROR * largest_magnitude(&plain);
     for (int64_t i = 0; i < expected.count; i++) {
         const bool holds_it = expected.values[i] != plain.values[i];
-        expected.errors[i] = error + (holds_it ? WINOGRAD_ERROR * fabs(outlier) : 0);
+        expected.errors[i] = error + (holds_it ? WINOGRAD_ERROR * fabsf(outlier) : 0);
     }
 
     kilnn_conv_backward_weights_args args = weights_args(&forward, DENSE);

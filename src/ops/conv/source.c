@@ -14,7 +14,8 @@ bool kn_must_stage(const kn_sliding_plan *plan) {
 
 // Joined taps that end in half a word of floats give each output a copy of its row of taps.
 static bool spreads(const kn_sliding_plan *plan) {
-    return plan->packing.joins_taps && plan->words->spread && plan->shape.run_terms % 2 != 0;
+    return plan->words && plan->words->spread && plan->packing.joins_taps &&
+           plan->shape.run_terms % 2 != 0;
 }
 
 static int64_t reserve_pixels(kn_sliding_plan *plan, int64_t pitch) {

@@ -125,7 +125,7 @@ static void transform_inputs(const kn_sliding_work *work) {
     const kn_winograd_block *s = state_of(work);
     float *inputs = (float *)(work->scratch + plan->winograd.inputs_at);
     bool *is_safe = (bool *)(work->scratch + plan->winograd.flags_at);
-    uint64_t wanted[KN_MOST_IN_ALL];
+    uint64_t wanted[KN_MOST_IN_ALL] = {0};
     for (int64_t i = 0; i < shape->copies; i++)
         wanted[i] =
             kn_planes_of(shape, s->pieces[0][i / width->pieces], s->pieces[1][i % width->pieces]);

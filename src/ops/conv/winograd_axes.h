@@ -45,10 +45,10 @@ typedef struct kn_tap_range {
 // `form` counts from 1, as in a packing. Returns false if it does not apply.
 bool kn_winograd_describe(kn_winograd_shape *shape, const kn_geometry *geometry, int form);
 
-kn_slots kn_piece_slots(const kn_winograd_axis *axis, int64_t piece);
+kn_slots kn_piece_slots(const kn_winograd_axis *x, int64_t piece);
 // The taps of the dense axis that a phase has, and the slots that they fill.
-kn_tap_range kn_phase_taps(const kn_winograd_axis *axis, int64_t phase);
-kn_slots kn_slots_within(const kn_winograd_axis *axis, kn_slots slots, kn_tap_range taps);
+kn_tap_range kn_phase_taps(const kn_winograd_axis *x, int64_t phase);
+kn_slots kn_slots_within(const kn_winograd_axis *x, kn_slots slots, kn_tap_range taps);
 
 // A bit for each point at which a filter with these slots may be other than zero.
 static inline unsigned kn_points_of(const kn_winograd_axis *axis, kn_slots slots) {

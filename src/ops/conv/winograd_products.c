@@ -247,6 +247,7 @@ static void multiply_chunk(products *p, const weight_chunk *c) {
         p->product.b = filters + plane * block.plane_step;
         multiply_plane(p, plane);
     }
+    p->product.segments = NULL;
 }
 
 static void multiply_few(products *p, const weight_chunk *c) {
