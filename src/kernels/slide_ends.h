@@ -62,10 +62,9 @@ KN_INLINE void store_as(const kn_slide *s, const slide_tile *tile, const vec *su
 
 static __attribute__((noinline)) void end_in_memory(const kn_slide *s, const slide_tile *tile,
                                                     const vec *sums) {
-    const kilnn_type type = s->finish.coding.type;
-    if (SLIDE_TYPE == KILNN_U8 && type == KILNN_NO_TYPE)
+    if (SLIDE_TYPE == KILNN_U8 && s->finish.coding.type == KILNN_NO_TYPE)
         store_as(s, tile, sums, KILNN_S32);
-    else if (!SLIDES_F32 && type != KILNN_F32)
+    else if (!SLIDES_F32 && s->finish.coding.type != KILNN_F32)
         store_as(s, tile, sums, SLIDE_TYPE); // NOLINT(bugprone-branch-clone)
     else
         store_as(s, tile, sums, KILNN_F32);
