@@ -279,6 +279,10 @@ static void winograd_problem(void) {
 
 static void random_winograd(void) {
     for_each_seed(40, winograd_problem);
+    // Few random problems are long enough for tiles along one axis to pay.
+    conv_problem line = {.batch = 1, .size = KILNN_LIST(400), .kernel = KILNN_LIST(6)};
+    line.padding = KILNN_LIST(2, 3);
+    check_weights_only(completed(&line, 1, 64, 64));
     assert_reached("winograd4_lines");
     assert_reached("winograd4_squares");
 }
