@@ -19,6 +19,7 @@ option(KILNN_TESTS "Build the tests (needs cmocka)" OFF)
 option(KILNN_WERROR "Treat warnings as errors" OFF)
 set(KILNN_SANITIZE OFF CACHE STRING
   "AddressSanitizer and UBSan: ON, or QUICK for fewer of UBSan's checks in the kernels")
+option(KILNN_FUZZ "Link the tests' fuzzers to libFuzzer (needs clang)" OFF)
 set(KILNN_DNNL_ROOT "" CACHE PATH
   "A oneDNN prefix, whose headers enable the drop-in libdnnl and `kilnn bench --peer`")
 

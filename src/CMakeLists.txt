@@ -59,6 +59,10 @@ macro(kilnn_add_objects name isa sources)
     target_compile_options(kilnn_${name} PRIVATE
                            -fno-sanitize=null,alignment,pointer-overflow,object-size)
   endif()
+  # The planners' branches guide a fuzzer. The kernels' would only slow it.
+  if(KILNN_FUZZ)
+    target_compile_options(kilnn_${name} PRIVATE -fno-sanitize=fuzzer-no-link)
+  endif()
   list(APPEND objects $<TARGET_OBJECTS:kilnn_${name}>)
 endmacro()
 
