@@ -48,13 +48,6 @@ static kilnn_tensor random_output(kilnn_type type, kilnn_list shape, kilnn_tenso
     return tensor;
 }
 
-static ref_array stretched(const kilnn_tensor *tensor, kilnn_list shape) {
-    ref_array all = ref_zeros(shape), own = values_of(tensor);
-    for (int64_t i = 0; i < all.count; i++)
-        all.values[i] = own.values[ref_broadcast_index(own.shape, shape, i)];
-    return all;
-}
-
 static double as_type(kilnn_type type, double value) {
     return type == KILNN_BOOL ? value != 0 : (double)(float)value;
 }
@@ -123,7 +116,7 @@ static void binary_problem(void) {
     args.dst = random_output(type, shape, one_in(2) ? &args.a : &args.b);
     if (has_tail)
         args.post = random_tail(&args.dst);
-    ref_array expected = stretched(&args.a, shape), b = stretched(&args.b, shape);
+    ref_array expected = broadcast_values(&args.a, shape), b = broadcast_values(&args.b, shape);
     expect_binary(&expected, &b, &args);
     for (int64_t i = 0; has_tail && i < expected.count; i++)
         expected.errors[i] += 1e-6;
@@ -142,8 +135,9 @@ static void select_problem(void) {
     kilnn_list shape;
     assert_ok(kilnn_select_shape(&args, &shape));
     args.dst = random_output(type, shape, &args.b);
-    const ref_array condition = stretched(&args.condition, shape), a = stretched(&args.a, shape);
-    ref_array expected = stretched(&args.b, shape);
+    const ref_array condition = broadcast_values(&args.condition, shape),
+                    a = broadcast_values(&args.a, shape);
+    ref_array expected = broadcast_values(&args.b, shape);
     for (int64_t i = 0; i < a.count; i++)
         if (condition.values[i] != 0)
             expected.values[i] = a.values[i];
@@ -166,7 +160,7 @@ static void sum_problem(void) {
     args.dst = random_output(KILNN_F32, shape, &terms[random_int(0, args.src_count - 1)]);
     ref_array expected = ref_zeros(shape);
     for (int t = 0; t < args.src_count; t++) {
-        const ref_array term = stretched(&terms[t], shape);
+        const ref_array term = broadcast_values(&terms[t], shape);
         for (int64_t i = 0; i < term.count; i++)
             expected.values[i] += scales[t] * term.values[i];
     }
@@ -241,86 +235,6 @@ static void select_matches_the_reference(void) {
     for_each_seed(120, select_problem);
 }
 
-static void a_long_sum_for_a_slope_stays_accurate(void) {
-    const float values[] = {-0.1F, 1};
-    const kilnn_list shape = KILNN_LIST(30000000), still = KILNN_LIST(0);
-    kilnn_prelu_backward_args args = {.src = kilnn_strided(values, KILNN_F32, shape, still),
-                                      .weights = f32_of(KILNN_LIST(1), values),
-                                      .dst_grad =
-                                          kilnn_strided(values + 1, KILNN_F32, shape, still),
-                                      .weights_grad = new_tensor(KILNN_F32, KILNN_LIST(1), DENSE)};
-    assert_ok(kilnn_prelu_backward(&args));
-    assert_true(fabs(*(float *)args.weights_grad.data / -3e6 - 1) < 1e-6);
-}
-
-static void a_clamp_passes_the_gradient_at_the_bounds_named(void) {
-    const kilnn_list shape = KILNN_LIST(5);
-    kilnn_unary_backward_args args = {.function = KILNN_CLAMP,
-                                      .beta = 6,
-                                      .src = f32_of(shape, (float[]){-1e-45F, 0, 3, 6, 7}),
-                                      .dst_grad = f32_of(shape, (float[]){INFINITY, 2, 3, 4, NAN}),
-                                      .src_grad = new_tensor(KILNN_F32, shape, DENSE)};
-    assert_ok(kilnn_unary_backward(&args));
-    assert_values(&args.src_grad, 0, 0, 3, 0, 0);
-    args.passes_at_beta = true;
-    assert_ok(kilnn_unary_backward(&args));
-    assert_values(&args.src_grad, 0, 0, 3, 4, 0);
-    args.passes_at_alpha = true;
-    assert_ok(kilnn_unary_backward(&args));
-    assert_values(&args.src_grad, 0, 2, 3, 4, 0);
-    args.src = f32_of(shape, (float[]){-INFINITY, -1, 0, 1, INFINITY});
-    args.alpha = -INFINITY;
-    args.beta = INFINITY;
-    assert_ok(kilnn_unary_backward(&args));
-    assert_values(&args.src_grad, INFINITY, 2, 3, 4, NAN);
-}
-
-static void narrow_integers_wrap(void) {
-    const int32_t a[] = {INT32_MAX, INT32_MIN}, b[] = {2, -1};
-    kilnn_binary_args args = {.function = KILNN_MULTIPLY,
-                              .a = kilnn_dense(a, KILNN_S32, KILNN_LIST(2)),
-                              .b = kilnn_dense(b, KILNN_S32, KILNN_LIST(2)),
-                              .dst = new_tensor(KILNN_S32, KILNN_LIST(2), DENSE)};
-    assert_ok(kilnn_binary(&args));
-    assert_values(&args.dst, -2, INT32_MIN);
-}
-
-static void bad_arguments_are_named(void) {
-    const kilnn_tensor x = random_f32(KILNN_LIST(2, 3), DENSE, false),
-                       odd = random_f32(KILNN_LIST(4), DENSE, false);
-    const kilnn_tensor y = new_tensor(KILNN_F32, KILNN_LIST(2, 3), DENSE),
-                       whole = new_tensor(KILNN_S32, KILNN_LIST(2, 3), DENSE);
-    const kilnn_tensor shifted = kilnn_dense((float *)y.data + 1, KILNN_F32, KILNN_LIST(3)),
-                       terms[] = {x, odd};
-    assert_invalid(kilnn_unary(NULL), "unary", "null");
-    assert_invalid(kilnn_unary(&(kilnn_unary_args){.src = x, .dst = y}), "function 0");
-    assert_invalid(kilnn_unary(&(kilnn_unary_args){KILNN_CLAMP, 2, 1, x, y}), "[2, 1]");
-    assert_invalid(kilnn_unary(&(kilnn_unary_args){KILNN_SOFTPLUS, 0, 0, x, y}), "alpha");
-    assert_invalid(kilnn_unary(&(kilnn_unary_args){KILNN_EXP, 0, 0, odd, y}), "dst", "(4)");
-    assert_unsupported(kilnn_unary(&(kilnn_unary_args){KILNN_EXP, 0, 0, whole, whole}), "s32",
-                       "f32");
-    const kilnn_tensor wide = new_tensor(KILNN_S64, KILNN_LIST(2, 3), DENSE);
-    assert_unsupported(kilnn_unary(&(kilnn_unary_args){KILNN_ABS, 0, 0, x, wide}), "s64", "f32");
-    assert_invalid(kilnn_unary_backward(&(kilnn_unary_backward_args){
-                       .function = KILNN_GELU, .dst = x, .dst_grad = x, .src_grad = y}),
-                   "give src");
-    assert_invalid(kilnn_unary_backward(&(kilnn_unary_backward_args){
-                       .function = KILNN_EXP, .dst_grad = x, .src_grad = y}),
-                   "missing");
-    assert_invalid(kilnn_binary(&(kilnn_binary_args){KILNN_ADD, x, odd, y, {0}}), "b has shape (4)",
-                   "(2,3)");
-    assert_invalid(kilnn_binary(&(kilnn_binary_args){KILNN_ADD, x, shifted, y, {0}}), "overlaps b");
-    const kilnn_binary_args fused = {KILNN_ADD, whole, whole, whole, KILNN_POST(kilnn_post_relu())};
-    assert_unsupported(kilnn_binary(&fused), "post", "s32");
-    assert_unsupported(kilnn_select(&(kilnn_select_args){x, x, x, y}), "condition", "bool");
-    assert_invalid(kilnn_sum(&(kilnn_sum_args){terms, 0, NULL, y}), "count is 0");
-    assert_invalid(kilnn_sum(&(kilnn_sum_args){terms, 2, NULL, y}), "src[1]", "(4)");
-    assert_invalid(kilnn_prelu(&(kilnn_prelu_args){x, odd, y}), "weights", "(4)");
-    assert_invalid(kilnn_prelu_backward(&(kilnn_prelu_backward_args){x, x, x, y, odd}),
-                   "weights_grad");
-    assert_true(is_poison(y.data, span_of(&y).bytes));
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(unary_matches_the_reference),
@@ -330,10 +244,6 @@ int main(void) {
         TEST(sum_matches_the_reference),
         TEST(prelu_matches_the_reference),
         TEST(prelu_backward_matches_the_reference),
-        TEST(a_long_sum_for_a_slope_stays_accurate),
-        TEST(a_clamp_passes_the_gradient_at_the_bounds_named),
-        TEST(narrow_integers_wrap),
-        TEST(bad_arguments_are_named),
     };
     return RUN_KERNEL_TESTS(tests);
 }

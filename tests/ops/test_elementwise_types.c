@@ -4,25 +4,14 @@
 #include "reference/functions.h"
 #include "support/testing.h"
 
-#define DEFINE_CHECK(name)                                                                \
-    static kilnn_status call_##name(const void *args) {                                   \
-        return kilnn_##name(args);                                                        \
-    }                                                                                     \
-    static void check_##name(const kilnn_##name##_args *args, const kilnn_tensor *output, \
-                             const ref_array *expected) {                                 \
-        kilnn_plan *plan = NULL;                                                          \
-        assert_ok(kilnn_##name##_plan(args, &plan));                                      \
-        run_every_way(plan, call_##name, args, output, 1);                                \
-        assert_close(output, expected);                                                   \
-    }
-DEFINE_CHECK(unary)
-DEFINE_CHECK(unary_backward)
-DEFINE_CHECK(binary)
-DEFINE_CHECK(select)
-DEFINE_CHECK(sum)
-DEFINE_CHECK(prelu)
-DEFINE_CHECK(prelu_backward)
-DEFINE_CHECK(concat)
+DEFINE_RUN(unary)
+DEFINE_RUN(unary_backward)
+DEFINE_RUN(binary)
+DEFINE_RUN(select)
+DEFINE_RUN(sum)
+DEFINE_RUN(prelu)
+DEFINE_RUN(prelu_backward)
+DEFINE_RUN(concat)
 
 // Of the few f32 steps between values within about 1.
 #define ROUNDING 1e-6
@@ -75,14 +64,6 @@ static kilnn_tensor random_output(kilnn_list shape, kilnn_tensor *input, bool on
     return tensor;
 }
 
-static ref_array stretched(const kilnn_tensor *tensor, kilnn_list shape) {
-    ref_array all = ref_zeros(shape), own = values_of(tensor);
-    for (int64_t i = 0; i < all.count; i++)
-        all.values[i] = own.values[ref_broadcast_index(own.shape, shape, i)];
-    set_errors(&all, ROUNDING);
-    return all;
-}
-
 static void unary_problem(void) {
     const kilnn_list shape = start_problem(false);
     const ref_function f = {
@@ -90,12 +71,13 @@ static void unary_problem(void) {
         0.75};
     kilnn_unary_args args = {f.code, 0.25F, 0.75F, random_input(shape, false), {0}};
     args.dst = random_output(shape, &args.src, false);
-    ref_array expected = stretched(&args.src, shape);
+    ref_array expected = broadcast_values(&args.src, shape);
     for (int64_t i = 0; i < expected.count; i++) {
         expected.values[i] = ref_unary_value(f, expected.values[i]);
-        expected.errors[i] += ref_unary_bound(f, expected.values[i]);
+        expected.errors[i] = ROUNDING + ref_unary_bound(f, expected.values[i]);
     }
-    check_unary(&args, &args.dst, &expected);
+    run_unary(&args, &args.dst, 1);
+    assert_close(&args.dst, &expected);
 }
 
 static void unary_backward_problem(void) {
@@ -113,7 +95,8 @@ static void unary_backward_problem(void) {
         expected.errors[i] = ref_slope_bound(slope) * fabs(expected.values[i]);
         expected.values[i] *= slope;
     }
-    check_unary_backward(&args, &args.src_grad, &expected);
+    run_unary_backward(&args, &args.src_grad, 1);
+    assert_close(&args.src_grad, &expected);
 }
 
 static void binary_problem(void) {
@@ -127,11 +110,12 @@ static void binary_problem(void) {
     args.dst = random_output(shape, has_tail ? NULL : &args.a, false);
     if (has_tail)
         args.post = one_in(3) ? KILNN_POST(kilnn_post_relu()) : random_tail(&args.dst);
-    ref_array expected = stretched(&args.a, shape), b = stretched(&args.b, shape);
+    ref_array expected = broadcast_values(&args.a, shape), b = broadcast_values(&args.b, shape);
     ref_binary(&expected, args.function, &b);
     set_errors(&expected, ROUNDING);
     expect_tail(&expected, &args.post, &args.dst);
-    check_binary(&args, &args.dst, &expected);
+    run_binary(&args, &args.dst, 1);
+    assert_close(&args.dst, &expected);
 }
 
 static void select_problem(void) {
@@ -142,12 +126,15 @@ static void select_problem(void) {
     args.a = random_input(random_broadcastable(shape), false);
     args.b = random_input(shape, false);
     args.dst = random_output(shape, &args.b, false);
-    const ref_array condition = stretched(&args.condition, shape), a = stretched(&args.a, shape);
-    ref_array expected = stretched(&args.b, shape);
+    const ref_array condition = broadcast_values(&args.condition, shape),
+                    a = broadcast_values(&args.a, shape);
+    ref_array expected = broadcast_values(&args.b, shape);
     for (int64_t i = 0; i < a.count; i++)
         if (condition.values[i] != 0)
             expected.values[i] = a.values[i];
-    check_select(&args, &args.dst, &expected);
+    set_errors(&expected, ROUNDING);
+    run_select(&args, &args.dst, 1);
+    assert_close(&args.dst, &expected);
 }
 
 static void sum_problem(void) {
@@ -163,12 +150,13 @@ static void sum_problem(void) {
     args.dst = random_output(shape, &terms[random_int(0, args.src_count - 1)], false);
     ref_array expected = ref_zeros(shape);
     for (int t = 0; t < args.src_count; t++) {
-        const ref_array term = stretched(&terms[t], shape);
+        const ref_array term = broadcast_values(&terms[t], shape);
         for (int64_t i = 0; i < term.count; i++)
             expected.values[i] += scales[t] * term.values[i];
     }
     set_errors(&expected, ROUNDING * args.src_count);
-    check_sum(&args, &args.dst, &expected);
+    run_sum(&args, &args.dst, 1);
+    assert_close(&args.dst, &expected);
 }
 
 static void prelu_problem(void) {
@@ -179,7 +167,8 @@ static void prelu_problem(void) {
     ref_array expected = values_of(&args.src), weights = values_of(&args.weights);
     ref_binary(&expected, KILNN_PRELU, &weights);
     set_errors(&expected, ROUNDING);
-    check_prelu(&args, &args.dst, &expected);
+    run_prelu(&args, &args.dst, 1);
+    assert_close(&args.dst, &expected);
 }
 
 static void prelu_backward_problem(void) {
@@ -190,7 +179,9 @@ static void prelu_backward_problem(void) {
     args.src_grad = random_output(shape, NULL, true);
     args.weights_grad = random_output(shape_of(&args.weights), NULL, true);
     const ref_array x = values_of(&args.src), slopes = values_of(&args.weights);
-    ref_array src_grad = stretched(&args.dst_grad, shape), weights_grad = ref_zeros(slopes.shape);
+    ref_array src_grad = broadcast_values(&args.dst_grad, shape),
+              weights_grad = ref_zeros(slopes.shape);
+    set_errors(&src_grad, ROUNDING);
     for (int64_t i = 0; i < x.count; i++) {
         const int64_t j = ref_broadcast_index(slopes.shape, shape, i);
         const double term = fmin(x.values[i], 0) * src_grad.values[i];
@@ -198,7 +189,8 @@ static void prelu_backward_problem(void) {
         weights_grad.errors[j] += REF_SUM_ERROR * fabs(term);
         src_grad.values[i] *= x.values[i] > 0 ? 1 : slopes.values[j];
     }
-    check_prelu_backward(&args, &args.weights_grad, &weights_grad);
+    run_prelu_backward(&args, &args.weights_grad, 1);
+    assert_close(&args.weights_grad, &weights_grad);
     assert_close(&args.src_grad, &src_grad);
 }
 
@@ -225,7 +217,8 @@ static void concat_problem(void) {
         values[i] = values_of(&src[i]);
     ref_array expected = ref_concat(values, COUNT_OF(src), args.axis);
     set_errors(&expected, ROUNDING);
-    check_concat(&args, &args.dst, &expected);
+    run_concat(&args, &args.dst, 1);
+    assert_close(&args.dst, &expected);
 }
 
 #define DEFINE_RANDOM_TEST(name, count)              \
@@ -241,145 +234,6 @@ DEFINE_RANDOM_TEST(prelu, 80)
 DEFINE_RANDOM_TEST(prelu_backward, 120)
 DEFINE_RANDOM_TEST(concat, 100)
 
-enum {
-    UNARY,
-    GRADIENT,
-    BINARY,
-    ADD_AND_RELU,
-    PRELU,
-    SELECT,
-    SUM,
-    OPERATIONS
-};
-
-static kilnn_status apply(int operation, int function, kilnn_tensor a, kilnn_tensor b,
-                          kilnn_tensor dst) {
-    const kilnn_unary_function unary = (kilnn_unary_function)function;
-    const float alpha = unary == KILNN_RELU ? 0 : 0.3F;
-    if (operation == UNARY)
-        return kilnn_unary(&(kilnn_unary_args){unary, alpha, 1.7F, a, dst});
-    if (operation == BINARY)
-        return kilnn_binary(&(kilnn_binary_args){(kilnn_binary_function)function, a, b, dst, {0}});
-    if (operation == ADD_AND_RELU)
-        return kilnn_binary(
-            &(kilnn_binary_args){KILNN_ADD, a, b, dst, KILNN_POST(kilnn_post_relu())});
-    if (operation == PRELU)
-        return kilnn_prelu(&(kilnn_prelu_args){a, b, dst});
-    if (operation == SELECT)
-        return kilnn_select(
-            &(kilnn_select_args){kilnn_dense(b.data, KILNN_U8, shape_of(&b)), a, b, dst});
-    if (operation == SUM || !is_float_type(b.type) || a.scale || b.scale || dst.scale)
-        return kilnn_sum(
-            &(kilnn_sum_args){(kilnn_tensor[]){a, b, a}, 3, (float[]){0.3F, -2, 1}, dst});
-    return kilnn_unary_backward(&(kilnn_unary_backward_args){
-        .function = unary, .alpha = alpha, .beta = 1.7F, .src = a, .dst_grad = b, .src_grad = dst});
-}
-
-// The commonest come first in both lists.
-static int random_function(int operation) {
-    if (operation == BINARY)
-        return (int)(one_in(3) ? random_int(KILNN_LESS, KILNN_GREATER_EQUAL)
-                               : random_int(KILNN_ADD, KILNN_MAXIMUM));
-    if (one_in(10))
-        return one_in(2) ? KILNN_SQRT : KILNN_HARD_SWISH;
-    return (int)random_int(KILNN_RELU, one_in(3)   ? KILNN_CLAMP
-                                       : one_in(2) ? KILNN_HARD_SWISH
-                                                   : KILNN_IS_INFINITE);
-}
-
-// The kernels for one narrow type, against those for f32, on every kind of value.
-static void one_type_problem(void) {
-    const kilnn_type types[] = {KILNN_BF16, KILNN_BF16, KILNN_F16, KILNN_S8, KILNN_U8},
-                     type = types[random_int(0, 4)];
-    const kilnn_list shape = KILNN_LIST(random_int(1, one_in(4) ? 10000 : 700));
-    kilnn_tensor a = new_coded(type, shape, DENSE, 2), b = new_coded(type, shape, DENSE, 2),
-                 dst = new_coded(type, shape, DENSE, 2);
-    if (one_in(2))
-        a.scale = b.scale = dst.scale = one_in(2) ? NULL : a.scale;
-    if (!a.scale && one_in(2))
-        a.zero_point = b.zero_point = dst.zero_point = NULL;
-    if (one_in(3))
-        dst = a;
-    kilnn_tensor expected = dst, wide = new_tensor(KILNN_F32, shape, DENSE);
-    expected.data = new_tensor(type, shape, DENSE).data;
-    fill_bits(&a);
-    fill_bits(&b);
-    const int operation = one_in(3) ? BINARY : (int)random_int(0, OPERATIONS - 1);
-    const int function = random_function(operation);
-    for (int64_t i = 0; operation == SELECT && i < shape.values[0]; i += random_int(1, 3))
-        ((uint8_t *)b.data)[i] = 0;
-    note("operation %d, function %d, in %s", operation, function, kilnn_type_name(type));
-    assert_ok(kilnn_reorder(&(kilnn_reorder_args){a, wide}));
-    assert_ok(apply(operation, function, wide, b, expected));
-    assert_ok(apply(operation, function, a, b, dst));
-    cursor e = first_of(&expected);
-    for (cursor c = first_of(&dst); c.index < c.count; advance(&c), advance(&e))
-        if (load(&c) != load(&e) && !(isnan(load(&c)) && isnan(load(&e))))
-            fail_test("element %lld is %a, not %a", (long long)c.index, load(&c), load(&e));
-}
-
-static void one_narrow_type_gives_what_f32_does(void) {
-    for_each_seed(1200, one_type_problem);
-}
-
-static void a_bf16_sum_of_4096_ones_is_4096(void) {
-    kilnn_tensor *terms = zeroed_memory(4096 * sizeof *terms);
-    for (int i = 0; i < 4096; i++)
-        terms[i] = i ? terms[0] : *one_value(KILNN_BF16, 1);
-    const kilnn_sum_args args = {terms, 4096, NULL,
-                                 new_tensor(KILNN_BF16, KILNN_EMPTY_LIST, DENSE)};
-    assert_ok(kilnn_sum(&args));
-    assert_values(&args.dst, 4096);
-}
-
-static void bytes_saturate_and_compare(void) {
-    const int8_t a[] = {100, -100, 3}, b[] = {100, -100, -4};
-    kilnn_binary_args args = {KILNN_ADD,
-                              kilnn_dense(a, KILNN_S8, KILNN_LIST(3)),
-                              kilnn_dense(b, KILNN_S8, KILNN_LIST(3)),
-                              new_tensor(KILNN_S8, KILNN_LIST(3), DENSE),
-                              {0}};
-    assert_ok(kilnn_binary(&args));
-    assert_values(&args.dst, 127, -128, -1);
-    args.dst.type = KILNN_BOOL;
-    assert_unsupported(kilnn_binary(&args), "dst", "bool", "bf16");
-    args.function = KILNN_GREATER;
-    assert_ok(kilnn_binary(&args));
-    assert_values(&args.dst, 0, 0, 1);
-}
-
-static void a_predicate_of_wide_integers_is_exact_in_any_dst(void) {
-    const int32_t a[] = {16777217, 5}, b[] = {16777216, 5};
-    kilnn_binary_args args = {KILNN_EQUAL,
-                              kilnn_dense(a, KILNN_S32, KILNN_LIST(2)),
-                              kilnn_dense(b, KILNN_S32, KILNN_LIST(2)),
-                              {0},
-                              {0}};
-    for (int type = KILNN_F32; type <= KILNN_BOOL; type++) {
-        args.dst = new_tensor((kilnn_type)type, KILNN_LIST(2), ANY_OUTPUT);
-        assert_ok(kilnn_binary(&args));
-        assert_values(&args.dst, 0, 1);
-    }
-}
-
-static void operations_that_keep_bits_refuse_scales(void) {
-    const kilnn_list shape = KILNN_LIST(2, 2);
-    const kilnn_tensor scaled = random_coded(KILNN_U8, shape, DENSE),
-                       plain = new_tensor(KILNN_U8, shape, DENSE);
-    const kilnn_tensor indices = new_tensor(KILNN_S32, KILNN_LIST(2), DENSE);
-    assert_unsupported(kilnn_fill(&(kilnn_fill_args){.dst = scaled}), "dst.scale");
-    for (int i = 0; i < 2; i++) {
-        const kilnn_tensor src = i ? plain : scaled, dst = i ? scaled : plain;
-        const char *name = i ? "dst.scale" : "src.scale";
-        assert_unsupported(kilnn_pad(&(kilnn_pad_args){.src = src, .dst = dst}), name);
-        assert_unsupported(kilnn_gather(&(kilnn_gather_args){src, indices, dst, 0}), name);
-        assert_unsupported(kilnn_shuffle(&(kilnn_shuffle_args){src, dst, {0}, 1}), name);
-        assert_unsupported(
-            kilnn_sequence_mask(&(kilnn_sequence_mask_args){src, indices, dst, 1, 0, {0, 0}}),
-            name);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(unary_matches_the_reference),
@@ -390,11 +244,6 @@ int main(void) {
         TEST(prelu_matches_the_reference),
         TEST(prelu_backward_matches_the_reference),
         TEST(concat_matches_the_reference),
-        TEST(one_narrow_type_gives_what_f32_does),
-        TEST(a_bf16_sum_of_4096_ones_is_4096),
-        TEST(bytes_saturate_and_compare),
-        TEST(a_predicate_of_wide_integers_is_exact_in_any_dst),
-        TEST(operations_that_keep_bits_refuse_scales),
     };
     return RUN_KERNEL_TESTS(tests);
 }

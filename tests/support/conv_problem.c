@@ -1,6 +1,7 @@
 #include "support/conv_problem.h"
 
 #include "reference/conv.h"
+#include "reference/window.h"
 #include "support/testing.h"
 
 static kilnn_list with_spatial(int64_t first, int64_t second, kilnn_list spatial) {
@@ -95,6 +96,32 @@ void assert_reached_large_tile(const char *name) {
     kilnn_info info;
     assert_ok(kilnn_get_info(&info));
     assert_reached(strcmp(info.isa, "portable") == 0 ? "winograd" : name);
+}
+
+static ref_window window_of(const conv_problem *p, int axis) {
+    return ref_window_of(axis, p->size, p->kernel, p->stride, p->padding, p->dilation);
+}
+
+static bool has_output(const conv_problem *p, int axis) {
+    const ref_window w = window_of(p, axis);
+    return p->transposed ? (w.input - 1) * w.stride + w.reach > w.before + w.after
+                         : w.input + w.before + w.after >= w.reach;
+}
+
+void grow_until_it_has_output(conv_problem *problem) {
+    for (int axis = 0; axis < problem->size.count; axis++)
+        while (!has_output(problem, axis))
+            problem->size.values[axis]++;
+}
+
+void randomize_output_padding(conv_problem *problem) {
+    if (!problem->transposed || !one_in(2))
+        return;
+    for (int axis = 0; axis < problem->size.count; axis++) {
+        const ref_window w = window_of(problem, axis);
+        const int64_t limit = w.stride > w.dilation ? w.stride : w.dilation;
+        problem->output_padding = ref_append(problem->output_padding, random_int(0, limit - 1));
+    }
 }
 
 void randomize_conv_options(conv_problem *problem) {

@@ -29,6 +29,9 @@ void check_conv(const conv_problem *problem);
 // As assert_reached, for the forms of Winograd's method that the portable kernels lack.
 void assert_reached_large_tile(const char *name);
 
+void grow_until_it_has_output(conv_problem *problem);
+// Gives some to half of the transposed problems.
+void randomize_output_padding(conv_problem *problem);
 // Picks layouts, bias, packing, tail and kind of data.
 void randomize_conv_options(conv_problem *problem);
 

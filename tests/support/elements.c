@@ -156,3 +156,10 @@ ref_array values_of(const kilnn_tensor *tensor) {
             tensor->scale || tensor->zero_point ? decoded(&c, load(&c)) : load(&c);
     return array;
 }
+
+ref_array broadcast_values(const kilnn_tensor *tensor, kilnn_list shape) {
+    ref_array all = ref_zeros(shape), own = values_of(tensor);
+    for (int64_t i = 0; i < all.count; i++)
+        all.values[i] = own.values[ref_broadcast_index(own.shape, shape, i)];
+    return all;
+}

@@ -1,6 +1,5 @@
 #include "support/narrow_conv.h"
 
-#include "reference/window.h"
 #include "support/testing.h"
 
 conv_problem random_narrow_conv(void) {
@@ -28,14 +27,7 @@ conv_problem random_narrow_conv(void) {
         p.in = p.groups * 4 * random_int(1, 2);
         p.out = p.groups << random_int(1, 3);
     }
-    for (int axis = 0; axis < axes; axis++) {
-        for (;; p.size.values[axis]++) {
-            ref_window w = ref_window_of(axis, p.size, p.kernel, p.stride, p.padding, p.dilation);
-            if (p.transposed ? (w.input - 1) * w.stride + w.reach > w.before + w.after
-                             : w.input + w.before + w.after >= w.reach)
-                break;
-        }
-    }
+    grow_until_it_has_output(&p);
     randomize_conv_options(&p);
     return p;
 }

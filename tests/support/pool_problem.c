@@ -73,6 +73,48 @@ void check_pool(const kilnn_pool_args *args) {
     }
 }
 
+static kilnn_status call_backward(const void *args) {
+    return kilnn_pool_backward(args);
+}
+
+kilnn_pool_backward_args pool_backward_of(const kilnn_pool_args *f, layout from, layout to) {
+    return (kilnn_pool_backward_args){
+        .kind = f->kind,
+        .dst_grad = random_coded(gradient_type(&f->dst), shape_of(&f->dst), from),
+        .indices = f->indices,
+        .src_grad = new_tensor(gradient_type(&f->src), shape_of(&f->src), to),
+        .kernel = f->kernel,
+        .stride = f->stride,
+        .padding = f->padding,
+        .dilation = f->dilation,
+        .round_up = f->round_up,
+        .output_size = f->output_size,
+        .global = f->global,
+        .divisor = f->divisor};
+}
+
+void add_pool_outputs(kilnn_pool_args *args, layout order) {
+    args->dst = args->src.type == KILNN_F32
+                    ? new_pool_dst(args, order)
+                    : random_dst_for(&args->src, ref_pool_shape(args, shape_of(&args->src)), order);
+    if (args->kind == KILNN_POOL_MAX)
+        args->indices = new_tensor(one_in(2) ? KILNN_S32 : KILNN_S64, shape_of(&args->dst), order);
+}
+
+void check_pool_and_gradient(kilnn_pool_args *args, layout input, layout output) {
+    add_pool_outputs(args, output);
+    check_pool(args);
+    kilnn_pool_backward_args back = pool_backward_of(args, input, output);
+    note_tensor("dst_grad", &back.dst_grad);
+    note_tensor("src_grad", &back.src_grad);
+    ref_array src = values_of(&args->src), gradient = values_of(&back.dst_grad);
+    ref_array expected = ref_pool_backward(args, &src, &gradient);
+    kilnn_plan *plan;
+    assert_ok(kilnn_pool_backward_plan(&back, &plan));
+    run_every_way(plan, call_backward, &back, &back.src_grad, 1);
+    assert_close(&back.src_grad, &expected);
+}
+
 kilnn_pool_args random_pool(int64_t channels, int64_t width, layout order) {
     const int axes = (int)random_int(1, 3);
     kilnn_pool_args args = {.kind = (kilnn_pool_kind)random_int(1, KILNN_POOL_AVERAGE_PADDED)};

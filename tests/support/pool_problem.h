@@ -11,6 +11,13 @@ kilnn_tensor new_pool_dst(const kilnn_pool_args *args, layout order);
 // Runs it every way, and compares.
 void check_pool(const kilnn_pool_args *args);
 
+// An unwritten dst, and indices for a maximum.
+void add_pool_outputs(kilnn_pool_args *args, layout order);
+// With a random dst_grad in the order `from`, and an unwritten src_grad in the order `to`.
+kilnn_pool_backward_args pool_backward_of(const kilnn_pool_args *f, layout from, layout to);
+// Adds the outputs, and checks both directions.
+void check_pool_and_gradient(kilnn_pool_args *args, layout input, layout output);
+
 // For pooling and resampling: a source of any of their types but f32, and a dst that mostly has its
 // coding.
 kilnn_tensor random_narrow_image(kilnn_list shape, layout order);

@@ -59,5 +59,6 @@ void fill_integers(const kilnn_tensor *tensor, int64_t low, int64_t high);
 void fill_bits(const kilnn_tensor *tensor);
 
 ref_array values_of(const kilnn_tensor *tensor);
+ref_array broadcast_values(const kilnn_tensor *tensor, kilnn_list shape);
 
 #endif
