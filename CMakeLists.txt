@@ -18,7 +18,7 @@ option(KILNN_PYTHON "Build the Python package (needs Python 3.11 and NumPy)" OFF
 option(KILNN_TESTS "Build the tests (needs cmocka)" OFF)
 option(KILNN_WERROR "Treat warnings as errors" OFF)
 set(KILNN_SANITIZE OFF CACHE STRING
-  "AddressSanitizer and UBSan: ON, or QUICK for fewer of UBSan's checks in the kernels")
+  "ON for ASan and UBSan, QUICK for fewer of UBSan's checks in the kernels, or THREAD for TSan")
 option(KILNN_FUZZ "Link the tests' fuzzers to libFuzzer (needs clang)" OFF)
 set(KILNN_DNNL_ROOT "" CACHE PATH
   "A oneDNN prefix, whose headers enable the drop-in libdnnl and `kilnn bench --peer`")

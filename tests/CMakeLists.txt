@@ -19,6 +19,11 @@ if(KILNN_OPENMP)
   target_link_libraries(test_support PUBLIC OpenMP::OpenMP_C)
 endif()
 
+if(KILNN_TEST_POOL STREQUAL tbb)
+  enable_language(CXX)
+endif()
+add_subdirectory(pools)
+
 set(instruction_sets portable)
 if(KILNN_X86_64)
   list(APPEND instruction_sets avx2 avx512)

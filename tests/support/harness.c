@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pools/pool.h"
 #include "support/memory.h"
 #include "support/random.h"
 
@@ -19,6 +20,7 @@ void start_test(void **state) {
     const test_case *test = *state;
     methods[0] = 0;
     random_seed(0);
+    assert_int_equal(kilnn_set_thread_pool(usual_pool()), KILNN_OK);
     test->body();
     end_problem();
 }
