@@ -7,6 +7,7 @@
 
 enum {
     GROUP = 4,            // taps that are joined before they meet the rest
+    TOGETHER = 4,         // vectors of channels in one step
     PIECE = 64,           // taps of a row, between which long sums may be emptied
     MOST_BYTE_TAPS = 257, // whose sum fits in 16 bits
     WIDE_PIXEL = 256      // bytes, from which taps compete for the same cache sets
@@ -28,10 +29,14 @@ KN_INLINE int64_t waiting_bytes(body k) {
     return (int64_t)sizeof(waiting) + (compares(k) ? 0 : per_lane(k)) * (int64_t)sizeof(tap_total);
 }
 
+KN_INLINE waiting *waiting_after(body k, waiting *at, int vectors) {
+    return (waiting *)((char *)at + vectors * waiting_bytes(k));
+}
+
 // The last vector starts at `channel`, or as far before it as it must.
 #define FOR_WAITING(at, channel, k, w, s)                    \
     for (int64_t channel = (s)->start; (channel) < (s)->end; \
-         (channel) += (w)->lanes, (at) = (waiting *)((char *)(at) + waiting_bytes(k)))
+         (channel) += (w)->lanes, (at) = waiting_after(k, at, 1))
 
 KN_INLINE void keep(body k, waiting *at, partial result) {
     FOR_UP_TO (i, parts_of(k), 3) {
@@ -40,7 +45,12 @@ KN_INLINE void keep(body k, waiting *at, partial result) {
     }
 }
 
-// The hardware does not foresee this order.
+// Several vectors at a time share the scalar work, which outweighs the rest only for f32.
+KN_INLINE bool takes_several(body k) {
+    return k.type == KILNN_F32 && k.method != KN_WEIGHTED && !k.is_partial;
+}
+
+// The hardware does not foresee this order, unless each tap has long runs.
 KN_INLINE void fetch_ahead(body k, const kn_pixel_line *l, spot tap, int count) {
     const int64_t stride = l->tap_stride * bytes_of(k);
     const uintptr_t ahead =
@@ -49,30 +59,53 @@ KN_INLINE void fetch_ahead(body k, const kn_pixel_line *l, spot tap, int count) 
         vec_prefetch_l1(ahead + (uintptr_t)(t * stride));
 }
 
-// Takes the taps from `first` up to `end` in one row.
+// Some taps of one row, from the channel at `start`.
+typedef struct tap_range {
+    int64_t start, first, end;
+    vec weight;
+} tap_range;
+
+KN_INLINE void take_vectors(body k, const kn_pixel_line *l, window *w, tap_range taps, waiting *at,
+                            int vectors) {
+    partial results[TOGETHER];
+    FOR_UP_TO (v, vectors, TOGETHER)
+        results[v] = waiting_after(k, at, v)->result;
+    int64_t t = taps.first;
+    FOR_EACH (last, 2) {
+        const int count = last ? 1 : GROUP;
+        KN_NO_UNROLL
+        for (; t + count <= taps.end; t += count) {
+            load_weights(k, l, w, t, count);
+            const spot first = moved(k, (spot){l->src, NULL}, taps.start + t * l->tap_stride);
+            FOR_UP_TO (v, vectors, TOGETHER) {
+                const spot tap = moved(k, first, v * w->lanes);
+                if (l->fetches_ahead)
+                    fetch_ahead(k, l, tap, count);
+                add(k, &l->meaning, false, &results[v], take_row(k, l, w, count, tap, (uvec){0}),
+                    taps.weight);
+            }
+        }
+    }
+    FOR_UP_TO (v, vectors, TOGETHER)
+        keep(k, waiting_after(k, at, v), results[v]);
+}
+
 KN_INLINE void take_taps(body k, const kn_pixel_line *l, window *w, const slice *s, int64_t row,
                          int64_t first, int64_t end) {
     const int64_t start = w->taps->first * l->src_stride + l->rows[row].offset;
-    const vec weight = vec_splat(l->rows[row].weight);
+    tap_range taps = {start, first, end, vec_splat(l->rows[row].weight)};
     waiting *at = l->room;
-    FOR_WAITING(at, channel, k, w, s) {
-        partial result = at->result;
-        int64_t t = first;
-        FOR_EACH (last, 2) {
-            const int count = last ? 1 : GROUP;
-            KN_NO_UNROLL
-            for (; t + count <= end; t += count) {
-                const spot tap =
-                    moved(k, (spot){l->src, NULL},
-                          start + kn_min(channel, s->end - w->lanes) + t * l->tap_stride);
-                if (l->fetches_ahead)
-                    fetch_ahead(k, l, tap, count);
-                load_weights(k, l, w, t, count);
-                add(k, &l->meaning, false, &result, take_row(k, l, w, count, tap, (uvec){0}),
-                    weight);
-            }
+    int64_t channel = s->start;
+    if (takes_several(k)) {
+        for (; channel + TOGETHER * w->lanes <= s->end; channel += TOGETHER * w->lanes) {
+            taps.start = start + channel;
+            take_vectors(k, l, w, taps, at, TOGETHER);
+            at = waiting_after(k, at, TOGETHER);
         }
-        keep(k, at, result);
+    }
+    for (; channel < s->end; channel += w->lanes, at = waiting_after(k, at, 1)) {
+        taps.start = start + kn_min(channel, s->end - w->lanes);
+        take_vectors(k, l, w, taps, at, 1);
     }
 }
 
@@ -87,9 +120,10 @@ KN_INLINE void empty_sums(body k, const kn_pixel_line *l, const window *w, slice
 }
 
 KN_INLINE void take_window(body k, const kn_pixel_line *l, window *w, slice *s) {
-    const bool is_wide = kn_abs(l->src_stride) * bytes_of(k) >= WIDE_PIXEL;
-    const int64_t chunk =
-        is_wide ? (kn_abs(l->src_stride) * bytes_of(k) >= 8 * WIDE_PIXEL ? 1 : 2) * GROUP : PIECE;
+    const int64_t pitch = kn_abs(l->src_stride) * bytes_of(k);
+    const int64_t chunk = pitch < WIDE_PIXEL                                ? PIECE
+                          : pitch < 8 * WIDE_PIXEL || takes_several(k) ? 2 * GROUP
+                                                                            : GROUP;
     const int64_t most_steps = per_lane(k) == 4 ? MOST_BYTE_TAPS / GROUP : KN_SHORT_SUM;
     for (int64_t row = 0; row < w->rows; row++) {
         for (int64_t first = 0; first < w->count; first += PIECE) {
@@ -124,7 +158,8 @@ KN_INLINE void do_slice(body k, const kn_pixel_line *l, window *w, slice s, vec 
 }
 
 KN_INLINE bool do_deep_line(body k, const kn_pixel_line *given) {
-    const kn_pixel_line l = *given;
+    kn_pixel_line l = *given;
+    l.fetches_ahead &= !takes_several(k) || l.channels * bytes_of(k) < 4 * WIDE_PIXEL;
     const int64_t most = KN_TAP_ROOM / waiting_bytes(k) * VEC_LANES * per_lane(k);
     vec probe = vec_zero();
     for (int64_t x = 0, pixels; x < l.pixels; x += pixels) {
