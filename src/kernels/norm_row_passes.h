@@ -15,6 +15,7 @@ enum {
     MOST_ROWS = 64,
     GROUP_ELEMENTS = 2048,
     UNCACHED = 1 << 21, // elements; so many may come from main memory
+    LONG_ROW_BYTES = 16 << 10,
     SHORT_ROW = 4 * VEC_LANES - 1,
     RUN = 64 * VEC_LANES // elements summed by themselves, to keep long sums accurate
 };
@@ -25,6 +26,8 @@ typedef struct group {
     float pivots[MOST_ROWS];
     float first[MOST_ROWS], second[MOST_ROWS]; // the sums, and then the offset and the gain
 } group;
+
+static const group no_rows;
 
 // For each row, still in lanes.
 typedef struct row_sums {
@@ -252,9 +255,13 @@ static void take_groups(pass *take, const kn_norm_rows *r, group *summed, const 
     join_lanes(sums.second, summed->rows, summed->second);
 }
 
+static void write_only(pass *take, const kn_norm_rows *r, const group *written) {
+    row_sums unused;
+    take(r, &no_rows, written, &unused);
+}
+
 // A pivot so far from the mean that the variance would lose over 3 bits moves there.
 static void mend_far_pivots(pass *take, const kn_norm_rows *r, group *g) {
-    static const group none;
     const float each = 1 / (float)r->count;
     for (int64_t i = 0; i < g->rows; i++) {
         const float distance = g->first[i] * each;
@@ -264,7 +271,7 @@ static void mend_far_pivots(pass *take, const kn_norm_rows *r, group *g) {
         one.start = g->start + i;
         one.rows = 1;
         g->pivots[i] = one.pivots[0] = g->pivots[i] + distance;
-        take_groups(take, r, &one, &none);
+        take_groups(take, r, &one, &no_rows);
         g->first[i] = one.first[0];
         g->second[i] = one.second[0];
     }
@@ -309,13 +316,18 @@ typedef struct row_type {
 static void normalize_rows(const kn_norm_rows *r, const row_type *type) {
     const int64_t fitting = kn_clamp(GROUP_ELEMENTS / r->count, 1, MOST_ROWS);
     const int64_t size = fitting > VEC_LANES ? fitting & -VEC_LANES : fitting;
+    // Two long rows, the output and the scale would push each other out of the first cache.
+    const bool takes_turns =
+        r->count * kn_type_bytes(r->from.type) >= LONG_ROW_BYTES && r->rows * r->count < UNCACHED;
     group groups[2] = {0}, *summed = groups, *written = groups + 1;
     for (int64_t start = 0; start < r->rows + size; start += size) {
         summed->start = kn_min(start, r->rows - 1);
         summed->rows = kn_clamp(r->rows - start, 0, size);
         if (r->centred)
             type->choose_pivots(r, summed);
-        take_groups(type->take, r, summed, written);
+        if (takes_turns)
+            write_only(type->take, r, written);
+        take_groups(type->take, r, summed, takes_turns ? &no_rows : written);
         if (r->centred)
             mend_far_pivots(type->take, r, summed);
         settle(r, summed);
