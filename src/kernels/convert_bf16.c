@@ -13,7 +13,8 @@ static void encode(const kn_conversion *given) {
         for (int64_t i = 0; i < c.count; i += VEC_LANES) {
             while (i + 2 * VEC_LANES <= c.count &&
                    vec_try_store_bf16(to + i, vec_load(from + i), vec_load(from + i + VEC_LANES))) {
-                fetch_ahead(to + i, ahead);
+                if (ahead)
+                    fetch_ahead(to + i, ahead);
                 i += 2 * VEC_LANES;
             }
             const int count = (int)kn_min(c.count - i, VEC_LANES);

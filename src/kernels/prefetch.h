@@ -15,11 +15,12 @@ KN_INLINE uintptr_t ahead_of_run(int64_t bytes) {
 }
 
 // A caller that stages tiles computes between its conversions, which is time to fetch the next.
+// A longer run is a plain stream, which prefetching only slows.
 static inline uintptr_t ahead_of_tile(int64_t rows, int64_t count, kn_rows places,
                                       kilnn_type type) {
     const int64_t run = count * (!places.offsets && places.step == count ? rows : 1);
     const int64_t bytes = run * kn_type_bytes(type);
-    return bytes > 8 * AHEAD_BYTES || bytes < AHEAD_BYTES ? ahead_of_run(bytes) : (uintptr_t)bytes;
+    return bytes > 8 * AHEAD_BYTES || bytes < AHEAD_BYTES ? 0 : (uintptr_t)bytes;
 }
 
 KN_INLINE void fetch_ahead(const void *at, uintptr_t ahead) {

@@ -109,24 +109,31 @@ KN_INLINE void follow(void (*loop)(const walk *), const kn_sweep_panel *p, targe
                  track_of(r, 0, 1)});
 }
 
-// These two leave a vector of partial totals for each row.
-static void fold_rows_abreast(const folder *f, const kn_sweep_panel *p, int64_t first, int64_t rows,
-                              vec *partials) {
-    target to = {(float *)partials, false, false};
-    follow(f->several, p, to, (route){{first, 0}, {CHAINS, 0}, {1, 0}, {0, VEC_LANES}},
-           rows / CHAINS, kn_ceil_div(p->count, VEC_LANES));
+// These leave a vector of partial totals for each row. This one adds to them what lies past
+// `start`.
+static void fold_row_ends(const folder *f, const kn_sweep_panel *p, spot start, int64_t rows,
+                          vec *partials) {
+    const int64_t steps = kn_ceil_div(p->count - start.place, VEC_LANES);
+    const int64_t abreast = f->several ? rows & -CHAINS : 0;
+    target to = {(float *)partials, false, start.place > 0};
+    if (abreast)
+        follow(f->several, p, to, (route){start, {CHAINS, 0}, {1, 0}, {0, VEC_LANES}},
+               abreast / CHAINS, steps);
+    start.line += abreast;
+    to.totals += abreast * VEC_LANES;
+    if (abreast < rows)
+        follow(f->one, p, to, (route){start, {1, 0}, {0, 0}, {0, VEC_LANES}}, rows - abreast,
+               steps);
 }
 
 static void fold_rows_in_strips(const folder *f, const kn_sweep_panel *p, int64_t first,
                                 int64_t rows, vec *partials) {
     const int64_t whole = f->several ? p->count & -STRIP : 0;
-    target to = {(float *)partials, true, whole > 0};
     if (whole)
-        follow(f->several, p, to, (route){{first, 0}, {1, 0}, {0, VEC_LANES}, {0, STRIP}}, rows,
-               whole / STRIP);
+        follow(f->several, p, (target){(float *)partials, true, false},
+               (route){{first, 0}, {1, 0}, {0, VEC_LANES}, {0, STRIP}}, rows, whole / STRIP);
     if (whole < p->count || !whole)
-        follow(f->one, p, to, (route){{first, whole}, {1, 0}, {0, 0}, {0, VEC_LANES}}, rows,
-               kn_ceil_div(p->count - whole, VEC_LANES));
+        fold_row_ends(f, p, (spot){first, whole}, rows, partials);
 }
 
 static void fold_rows(const folder *f, const kn_sweep_panel *p) {
@@ -135,7 +142,7 @@ static void fold_rows(const folder *f, const kn_sweep_panel *p) {
         const int64_t rows = kn_min(p->lines - first, ROW_BLOCK);
         const int64_t abreast = p->count < LONG_ROW && f->several ? rows & -CHAINS : 0;
         if (abreast)
-            fold_rows_abreast(f, p, first, abreast, partials);
+            fold_row_ends(f, p, (spot){first, 0}, abreast, partials);
         if (abreast < rows)
             fold_rows_in_strips(f, p, first + abreast, rows - abreast, partials + abreast);
         f->join(partials, rows, p->totals + first);
@@ -151,10 +158,11 @@ static void fold_columns(const folder *f, const kn_sweep_panel *p) {
     if (whole)
         follow(f->several, p, to, (route){{0, 0}, {STRIP, 0}, {VEC_LANES, 0}, {0, 1}},
                whole / STRIP, p->count);
-    to = (target){p->totals + whole, true, chained > 0};
+    to = (target){p->totals + whole, true, false};
     if (rest && chained)
         follow(f->several, p, to, (route){{whole, 0}, {VEC_LANES, 0}, {0, 1}, {0, CHAINS}}, rest,
                chained / CHAINS);
+    to.adds = chained > 0;
     if (rest && (chained < p->count || !chained))
         follow(f->one, p, to, (route){{whole, chained}, {VEC_LANES, 0}, {0, 0}, {0, 1}}, rest,
                p->count - chained);

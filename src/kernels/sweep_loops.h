@@ -23,7 +23,7 @@ typedef struct track {
 typedef struct target {
     float *totals;     // a vector for each chain
     bool joins_chains; // or one for each group
-    bool adds;         // to what the totals hold; for one chain only
+    bool adds;         // to what the totals hold; not where several chains are joined
 } target;
 
 typedef struct walk {
@@ -165,7 +165,7 @@ KN_INLINE void take_walk(recipe r, int chains, const walk *given) {
     for (int64_t group = 0; group < w.groups; group++) {
         vec totals[CHAINS];
         FOR_UP_TO (c, chains, CHAINS)
-            totals[c] = chains == 1 && w.to.adds ? vec_load(to) : vec_splat(r.identity);
+            totals[c] = w.to.adds ? vec_load(to + c * VEC_LANES) : vec_splat(r.identity);
         take_group(r, chains, &w, &p, open_group(given, group), totals);
         if (chains > 1 && w.to.joins_chains) {
             vec_store(to, r.fold(r.fold(totals[0], totals[1]), r.fold(totals[2], totals[3])));

@@ -159,7 +159,7 @@ KN_INLINE unsigned fixed_counts(body k, int rows) {
         [KN_LOCATED] = {TWO | THREE},
         [KN_AVERAGE] = {TWO | THREE | FOUR | FIVE, TWO | THREE, TWO, TWO | THREE},
         [KN_WEIGHTED] = {ONE | TWO | THREE | FOUR | FIVE, ONE | TWO, TWO, 0},
-        [KN_ROUTED] = {ONE | TWO | THREE, ONE | TWO, 0, TWO | THREE},
+        [KN_ROUTED] = {ONE | TWO | THREE, ONE | TWO, ONE | TWO, TWO | THREE},
         [KN_ROUTED_WIDE] = {ONE | TWO}};
     static const uint8_t slow[][4] = {
         [KN_LARGEST] = {TWO | THREE, 0, TWO}, [KN_LOCATED] = {TWO},
