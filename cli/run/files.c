@@ -29,39 +29,60 @@ char *path_in_folder(const char *folder, const char *name, int index) {
     return path;
 }
 
-static bool is_same_node(const char *a, const char *b) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino && (S_ISREG(first.st_mode) || S_ISDIR(first.st_mode));
+// A file, or for one that does not yet exist, its folder and its name there.
+struct identity {
+    uint64_t device, node;
+    const char *name, *path;
+    int place; // among the files that are read, and then those that are written
+};
+
+// Returns false for what may be written twice, such as a terminal, or cannot be written at all.
+static bool identify(const char *path, bool may_be_new, struct identity *identity) {
+    struct stat facts;
+    const char *name = "";
+    if (stat(path, &facts) != 0) {
+        char *copy = may_be_new ? strdup(path) : NULL;
+        const bool has_folder = copy && stat(dirname(copy), &facts) == 0;
+        free(copy);
+        if (!has_folder)
+            return false;
+        name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    }
+    *identity = (struct identity){facts.st_dev, facts.st_ino, name, path, 0};
+    return S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode);
 }
 
-static const char *last_part(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+static int compare_files(const struct identity *a, const struct identity *b) {
+    if (a->device != b->device)
+        return a->device < b->device ? -1 : 1;
+    return a->node != b->node ? (a->node < b->node ? -1 : 1) : strcmp(a->name, b->name);
 }
 
-// Files that do not yet exist are the same if they have one name in one folder.
-static bool is_same_file(const char *a, const char *b) {
-    if (access(a, F_OK) == 0 || strcmp(last_part(a), last_part(b)) != 0)
-        return is_same_node(a, b);
-    char *first = strdup(a), *second = strdup(b);
-    const bool is_same = !first || !second || is_same_node(dirname(first), dirname(second));
-    free(first);
-    free(second);
-    return is_same;
+static int by_file_and_place(const void *first, const void *second) {
+    const struct identity *a = first, *b = second;
+    return compare_files(a, b) ? compare_files(a, b) : a->place - b->place;
 }
 
 bool check_distinct(const char *const *written, int count, const char *const *read,
                     int read_count) {
-    for (int i = 0; i < count; i++) {
-        for (int j = 0; written[i] && j < read_count; j++)
-            if (read[j] && is_same_node(written[i], read[j]))
-                return fail("%s would overwrite the input %s", written[i], read[j]);
-        for (int j = 0; written[i] && j < i; j++)
-            if (written[j] && is_same_file(written[i], written[j]))
-                return fail("%s would be written twice", written[i]);
+    struct identity *files = calloc((size_t)read_count + (size_t)count, sizeof *files);
+    if (!files)
+        return fail("out of memory");
+    size_t known = 0;
+    for (int i = 0; i < read_count + count; i++) {
+        const char *path = i < read_count ? read[i] : written[i - read_count];
+        if (path && identify(path, i >= read_count, &files[known]))
+            files[known++].place = i;
     }
-    return true;
+    qsort(files, known, sizeof *files, by_file_and_place);
+    bool ok = true;
+    for (const struct identity *file = files + 1; ok && file < files + known; file++)
+        if (file->place >= read_count && compare_files(file - 1, file) == 0)
+            ok = file[-1].place < read_count
+                     ? fail("%s would overwrite the input %s", file->path, file[-1].path)
+                     : fail("%s would be written twice", file->path);
+    free(files);
+    return ok;
 }
 
 bool check_replaceable(const char *path, char first_byte, const char *kind) {

@@ -39,6 +39,9 @@ static inline bool kn_is_standard_domain(const char *domain) {
     return !domain || !*domain || strcmp(domain, "ai.onnx") == 0;
 }
 
+// load.c
+kilnn_status kn_parse_body(const Kn__Node *node, ProtobufCBinaryData bytes, Kn__Graph **body);
+
 // survey.c: finds each node's operator and parses the bodies. Names all that is unsupported.
 kilnn_status kn_survey(kn_onnx_file *file);
 void kn_onnx_graph_free(kn_onnx_graph *graph);

@@ -13,28 +13,54 @@
 #include <unistd.h>
 
 #define MOST_FILE_BYTES INT32_MAX // protobuf's own limit
+// The parser allocates under this much for each byte, unless a message comes in very many pieces,
+// all of which it copies for each one.
+#define MOST_GROWTH 256
 
 typedef struct source {
     const void *bytes;
     size_t size;
     bool is_mapped;
     size_t copied; // since its pages were last given back
+    uint64_t allowance;
+    bool lacks_memory;
 } source;
 
 // The parser copies the weights out of the file, whose pages need not stay in memory besides.
 static void *allocate(void *state, size_t bytes) {
     source *s = state;
+    if (bytes > s->allowance)
+        return NULL;
+    s->allowance -= bytes;
     if (s->is_mapped && s->copied > (8 << 20)) {
         (void)madvise((void *)s->bytes, s->size, MADV_DONTNEED);
         s->copied = 0;
     }
     s->copied += bytes;
-    return bytes < 4096 ? malloc(bytes) : kn_allocate_tensor(bytes);
+    void *memory = bytes < 4096 ? malloc(bytes) : kn_allocate_tensor(bytes);
+    s->lacks_memory |= !memory;
+    return memory;
 }
 
 static void release(void *state, void *memory) {
     (void)state;
     free(memory);
+}
+
+static void *unpack(const ProtobufCMessageDescriptor *kind, source *s) {
+    s->allowance = MOST_GROWTH * ((uint64_t)s->size + 1);
+    return protobuf_c_message_unpack(kind, &(ProtobufCAllocator){allocate, release, s}, s->size,
+                                     s->bytes);
+}
+
+kilnn_status kn_parse_body(const Kn__Node *node, ProtobufCBinaryData bytes, Kn__Graph **body) {
+    source s = {.bytes = bytes.data, .size = bytes.len};
+    *body = unpack(&kn__graph__descriptor, &s);
+    if (*body)
+        return KILNN_OK;
+    return s.lacks_memory
+               ? KN_NO_MEMORY("onnx", "out of memory")
+               : KN_INVALID("onnx", "a body of %.80s is damaged", kn_or_empty(node->op_type));
 }
 
 static void free_file(void *state) {
@@ -72,7 +98,9 @@ static kilnn_status parse(source *s, kn_onnx_file *file) {
         return KN_INVALID("onnx", "the model is empty");
     if (s->size >= sizeof pointer && memcmp(s->bytes, pointer, sizeof pointer - 1) == 0)
         return KN_INVALID("onnx", "this is a Git LFS pointer, and not the model itself");
-    file->model = kn__model__unpack(&(ProtobufCAllocator){allocate, release, s}, s->size, s->bytes);
+    file->model = unpack(&kn__model__descriptor, s);
+    if (s->lacks_memory)
+        return KN_NO_MEMORY("onnx", "out of memory");
     if (!file->model || !file->model->graph)
         return KN_INVALID("onnx", "the model is truncated or damaged, or is not ONNX");
     KN_TRY(find_opset(file));
@@ -111,9 +139,11 @@ static kilnn_status map_file(const char *path, source *s) {
         fault = strerror(errno);
     else if (!S_ISREG(facts.st_mode))
         fault = "it is not a regular file";
-    else if (facts.st_size > 0)
-        *s = (source){mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, file, 0),
-                      (size_t)facts.st_size, true, 0};
+    else
+        *s = (source){.size = (size_t)facts.st_size,
+                      .is_mapped = facts.st_size > 0 && facts.st_size <= MOST_FILE_BYTES};
+    if (s->is_mapped)
+        s->bytes = mmap(NULL, s->size, PROT_READ, MAP_PRIVATE, file, 0);
     if (s->bytes == MAP_FAILED)
         fault = strerror(errno);
     if (file >= 0)

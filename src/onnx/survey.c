@@ -36,10 +36,8 @@ static kilnn_status survey_bodies(survey *s, kn_onnx_node *node, int depth) {
         if (depth == KILNN_MAX_GRAPH_DEPTH)
             return KN_INVALID("onnx", "bodies lie more than the limit of %d deep",
                               KILNN_MAX_GRAPH_DEPTH);
-        Kn__Graph *proto = kn__graph__unpack(NULL, attribute->g.len, attribute->g.data);
-        if (!proto)
-            return KN_INVALID("onnx", "a body of %.80s is damaged",
-                              kn_or_empty(node->proto->op_type));
+        Kn__Graph *proto;
+        KN_TRY(kn_parse_body(node->proto, attribute->g, &proto));
         free(attribute->g.data);
         attribute->g = (ProtobufCBinaryData){0};
         KN_TRY(survey_graph(s, proto, depth + 1, body));

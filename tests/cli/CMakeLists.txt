@@ -27,8 +27,9 @@ endforeach()
 # NumPy and onnx write the files for `kilnn run`. Builds with the examples have such a Python.
 if(KILNN_EXAMPLES AND KILNN_ONNX)
   find_package(Python3 REQUIRED COMPONENTS Interpreter)
-  add_test(NAME cli.run COMMAND Python3::Interpreter -B -m pytest -q
-                                ${PROJECT_SOURCE_DIR}/tests/python/test_command_run.py)
-  set_tests_properties(cli.run PROPERTIES
-    ENVIRONMENT "KILNN_BIN=$<TARGET_FILE_DIR:kilnn_cli>;OMP_WAIT_POLICY=passive")
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/python/test_command_*.py)
+  add_test(NAME cli.run COMMAND Python3::Interpreter -B -m pytest -q ${files})
+  set(environment KILNN_BIN=$<TARGET_FILE_DIR:kilnn_cli> KILNN_SANITIZED=$<BOOL:${KILNN_SANITIZE}>
+                  OMP_WAIT_POLICY=passive)
+  set_tests_properties(cli.run PROPERTIES ENVIRONMENT "${environment}")
 endif()

@@ -7,7 +7,7 @@ file(GLOB torch_files CONFIGURE_DEPENDS test_torch*.py)
 file(GLOB arrays_files CONFIGURE_DEPENDS test_*.py)
 file(GLOB models_files CONFIGURE_DEPENDS test_*model*.py test_onnx*.py)
 list(REMOVE_ITEM arrays_files ${torch_files} ${models_files})
-list(FILTER arrays_files EXCLUDE REGEX "/test_command_run[.]py$") # ../cli runs it
+list(FILTER arrays_files EXCLUDE REGEX "/test_command_[a-z]+[.]py$") # ../cli runs these
 # Idle threads sleep, but still take small jobs; see ../CMakeLists.txt.
 set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python GOMP_SPINCOUNT=0 KMP_BLOCKTIME=0)
 if(KILNN_EXAMPLES)
