@@ -118,6 +118,12 @@ static bool compete(struct side *ours, struct contender *timed, double seconds,
     return true;
 }
 
+static void end_side(struct side *side) {
+    peer_destroy(side->peer);
+    kilnn_plan_destroy(side->plan);
+    job_free(&side->job);
+}
+
 bool measure(const struct problem *ours, const struct problem *theirs, enum rival rival,
              double seconds, struct measurement *result) {
     struct side sides[2] = {0};
@@ -129,10 +135,14 @@ bool measure(const struct problem *ours, const struct problem *theirs, enum riva
     else if (ok && rival != RIVAL_NONE)
         ok = start_peer(&sides[1], theirs, &sides[0].job, rival, &timed[1], result);
     ok = ok && compete(&sides[0], timed, seconds, result);
-    for (int i = 0; i < 2; i++) {
-        peer_destroy(sides[i].peer);
-        kilnn_plan_destroy(sides[i].plan);
-        job_free(&sides[i].job);
-    }
+    end_side(&sides[0]);
+    end_side(&sides[1]);
+    return ok;
+}
+
+bool verify(const struct problem *problem) {
+    struct side side = {0};
+    const bool ok = start_kilnn(&side, problem, &(struct contender){0});
+    end_side(&side);
     return ok;
 }

@@ -30,5 +30,7 @@ enum rival {
 // `theirs` is the problem as the rival gets it.
 bool measure(const struct problem *ours, const struct problem *theirs, enum rival rival,
              double seconds, struct measurement *result);
+// Only runs it once, and checks the result.
+bool verify(const struct problem *problem);
 
 #endif

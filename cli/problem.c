@@ -9,7 +9,7 @@
 
 #define BLANKS " \t\r\n"
 
-static const struct key common_keys[] = {
+const struct key common_keys[] = {
     {"count", KEY_NUMBER, "1", 1, NULL},
     {"layout", KEY_WORD, "any", 0, "nchw|nhwc|any"},
     {"weights", KEY_WORD, "packed", 0, "plain|packed"},

@@ -24,6 +24,9 @@ struct key {
     const char *choices;  // of a word, as "relu|gelu"
 };
 
+// Those that every operation takes, up to one without a name.
+extern const struct key common_keys[];
+
 struct setting {
     const struct key *key;
     kilnn_list numbers; // none if an optional key is absent

@@ -1,5 +1,7 @@
 #include "report.h"
 
+#include "text.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,18 +24,6 @@ static double rate_of(const struct measurement *result) {
     return result->work / result->seconds * 1e-9;
 }
 
-// A leading apostrophe keeps a spreadsheet from taking the text as a formula.
-static void print_csv_text(const char *text) {
-    const char *first = text + strspn(text, " \t\r\n");
-    printf(*first && strchr("=+-@", *first) ? "\"'" : "\"");
-    for (; *text; text++) {
-        if (*text == '"')
-            putchar('"');
-        putchar(*text);
-    }
-    putchar('"');
-}
-
 void report_csv_header(void) {
     puts("suite,line,problem,count,kernel,time_us,gflops,gbytes_per_s,peak_share,plan_us,"
          "peer_time_us,peer_kernel,ratio");
@@ -41,11 +31,11 @@ void report_csv_header(void) {
 
 static void print_csv_row(const struct report *report, long line, const struct problem *problem,
                           const struct measurement *result) {
-    print_csv_text(report->suite);
+    print_csv(stdout, report->suite);
     printf(",%ld,", line);
-    print_csv_text(problem->text);
+    print_csv(stdout, problem->text);
     printf(",%d,", (int)problem_number(problem, "count"));
-    print_csv_text(result->kernel);
+    print_csv(stdout, result->kernel);
     printf(",%.3f,", result->seconds * 1e6);
     if (result->memory_bound)
         printf(",%.5g,", rate_of(result));
@@ -54,7 +44,7 @@ static void print_csv_row(const struct report *report, long line, const struct p
     printf(",%.3f,", result->plan_seconds * 1e6);
     if (result->peer_seconds > 0) {
         printf("%.3f,", result->peer_seconds * 1e6);
-        print_csv_text(result->peer_kernel);
+        print_csv(stdout, result->peer_kernel);
         printf(",%.5g\n", ratio_of(result));
     } else {
         puts(",,");
@@ -64,8 +54,10 @@ static void print_csv_row(const struct report *report, long line, const struct p
 void report_start(const struct report *report) {
     if (report->csv)
         return;
-    printf("\n%s\nline %-*s %-14s %9s %12s %4s %7s", report->suite, report->width, "problem",
-           "kernel", "time us", "GFLOP/s", "peak", "plan us");
+    putchar('\n');
+    print_plain(stdout, report->suite);
+    printf("\nline %-*s %-14s %9s %12s %4s %7s", report->width, "problem", "kernel", "time us",
+           "GFLOP/s", "peak", "plan us");
     puts(report->with_peer ? "   peer us  ratio peer kernel" : "");
     fflush(stdout);
 }
@@ -90,6 +82,12 @@ static void print_row(const struct report *report, long line, const struct probl
     putchar('\n');
 }
 
+static void begin_note(const struct report *report, long line) {
+    fputs("kilnn: ", stderr);
+    print_plain(stderr, report->suite);
+    fprintf(stderr, ":%ld: ", line);
+}
+
 void report_row(struct report *report, long line, const struct problem *problem,
                 const struct measurement *result) {
     (report->csv ? print_csv_row : print_row)(report, line, problem, result);
@@ -102,16 +100,18 @@ void report_row(struct report *report, long line, const struct problem *problem,
         if (!result->peer_is_reference)
             add_to(&report->optimised, ratio_of(result), problem, result);
     }
-    if (result->note[0])
-        fprintf(stderr, "kilnn: %s:%ld: %s\n", report->suite, line, result->note);
+    if (result->note[0]) {
+        begin_note(report, line);
+        fprintf(stderr, "%s\n", result->note);
+    }
 }
 
 void report_failure(struct report *report, long line, const struct problem *problem) {
     const bool skips = failed_as_unsupported();
     report->skips += skips;
     report->failures += !skips;
-    fprintf(stderr, "kilnn: %s:%ld: %s: %s%s\n", report->suite, line, problem->text,
-            skips ? "skipped: " : "", failure());
+    begin_note(report, line);
+    fprintf(stderr, "%s: %s%s\n", problem->text, skips ? "skipped: " : "", failure());
 }
 
 static void print_tally(FILE *out, const struct tally *tally, const char *unit) {
@@ -123,8 +123,10 @@ static void print_tally(FILE *out, const struct tally *tally, const char *unit) 
 void report_summary(const struct report *report) {
     FILE *out = report->csv ? stderr : stdout;
     const struct tally *ratio = &report->ratio;
-    if (report->csv)
-        fprintf(out, "%s\n", report->suite);
+    if (report->csv) {
+        print_plain(out, report->suite);
+        fputc('\n', out);
+    }
     print_tally(out, &report->flops, " GFLOP/s");
     print_tally(out, &report->bytes, " GB/s");
     print_tally(out, ratio, "x");

@@ -7,14 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char byte_order_mark[] = "\xEF\xBB\xBF";
+static const char byte_order_mark[] = "\xEF\xBB\xBF", no_break_space[] = "\xC2\xA0";
 
-bool suite_add(struct suite *suite, long number, const char *text) {
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
-    size_t length = strcspn(text, "#");
-    if (strspn(text, " \t") >= length)
-        return true;
+// Takes the text over, unless it fails.
+static bool keep_line(struct suite *suite, struct suite_line line) {
     if (suite->count == suite->capacity) {
         size_t capacity = suite->capacity * 2 + 16;
         struct suite_line *lines = realloc(suite->lines, capacity * sizeof *lines);
@@ -23,11 +19,25 @@ bool suite_add(struct suite *suite, long number, const char *text) {
         suite->lines = lines;
         suite->capacity = capacity;
     }
-    char *copy = strndup(text, length);
+    suite->lines[suite->count++] = line;
+    return true;
+}
+
+bool suite_add(struct suite *suite, long number, const char *text) {
+    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
+        text += strlen(byte_order_mark);
+    char *copy = strdup(text);
     if (!copy)
         return fail("out of memory");
-    suite->lines[suite->count++] = (struct suite_line){number, copy};
-    return true;
+    copy[strcspn(copy, "#")] = '\0';
+    // A line that is copied from a web page or a chat may have these.
+    for (char *at = copy; (at = strstr(at, no_break_space));)
+        memset(at, ' ', strlen(no_break_space));
+    const bool is_blank = !copy[strspn(copy, " \t")];
+    if (!is_blank && keep_line(suite, (struct suite_line){number, copy}))
+        return true;
+    free(copy);
+    return is_blank;
 }
 
 // Reads past the next LF, CRLF or CR. A comment is dropped as it is read, so it may be any length.
@@ -53,18 +63,23 @@ static bool read_line(FILE *file, char *line) {
     return !ferror(file) || fail("%s", strerror(errno));
 }
 
-bool suite_read(struct suite *suite) {
-    FILE *file = fopen(suite->name, "rb");
-    if (!file)
-        return fail("%s: %s", suite->name, strerror(errno));
+bool suite_read_from(struct suite *suite, FILE *file) {
     bool ok = true;
     for (long number = 1; ok && !feof(file); number++) {
         char line[MAX_LINE] = "";
         ok = (read_line(file, line) && suite_add(suite, number, line)) ||
              fail("%s:%ld: %s", suite->name, number, failure());
     }
-    fclose(file);
     return ok && (suite->count > 0 || fail("%s: the file holds no problem", suite->name));
+}
+
+bool suite_read(struct suite *suite) {
+    FILE *file = fopen(suite->name, "rb");
+    if (!file)
+        return fail("%s: %s", suite->name, strerror(errno));
+    const bool ok = suite_read_from(suite, file);
+    fclose(file);
+    return ok;
 }
 
 void suite_free(struct suite *suite) {

@@ -8,5 +8,7 @@
 void print_plain(FILE *file, const char *text);
 // The same as a JSON string, with its quotes.
 void print_json(FILE *file, const char *text);
+// The same as a quoted field. A leading apostrophe keeps a spreadsheet from taking it as a formula.
+void print_csv(FILE *file, const char *text);
 
 #endif

@@ -115,6 +115,19 @@ static bool fill_seeded(const kilnn_tensor *tensor, uint64_t *state) {
     return true;
 }
 
+// Narrowing would saturate the others without a word.
+static bool check_nibbles(kilnn_type wanted, const kilnn_tensor *bytes) {
+    const struct range range = range_of(wanted);
+    for (int64_t i = 0, count = (int64_t)element_count(bytes); i < count; i++) {
+        const int value = wanted == KILNN_S4 ? ((const int8_t *)bytes->data)[i]
+                                             : ((const uint8_t *)bytes->data)[i];
+        if (value < range.low || value > range.high)
+            return fail("it holds %d, but %s goes from %.0f to %.0f", value,
+                        kilnn_type_name(wanted), range.low, range.high);
+    }
+    return true;
+}
+
 // NumPy's files cannot name these types, so they are read from those that write_npy widens them to.
 static bool narrow(kilnn_type wanted, kilnn_tensor *tensor) {
     const kilnn_type wide = wanted == KILNN_BF16 ? KILNN_F32
@@ -123,6 +136,8 @@ static bool narrow(kilnn_type wanted, kilnn_tensor *tensor) {
                                                  : KILNN_NO_TYPE;
     if (tensor->type != wide)
         return true;
+    if (is_integer(wanted) && !check_nibbles(wanted, tensor))
+        return false;
     const kilnn_tensor read = *tensor;
     const bool is_done = new_tensor(wanted, shape_of(&read), tensor) &&
                          succeeded(kilnn_reorder(&(kilnn_reorder_args){read, *tensor}));

@@ -41,17 +41,32 @@ static const char *value_of(const char *header, const char *key) {
     return at ? at + 1 + strspn(at + 1, " ") : "";
 }
 
+// `code` is NumPy's letter for the kind, and then the bytes of an element.
 static bool refuse_type(const char *code) {
-    const char *kind = *code == 'f' ? "float" : *code == 'u' ? "uint" : "complex";
-    if (!*code || !strchr("fuc", *code))
-        return fail("it holds no plain numbers that NumPy names: save them as float32 or int64");
-    return fail("it holds %s%ld, which kilnn does not compute in: save .astype(numpy.%s)", kind,
-                8 * (strtol(code + 1, NULL, 10) % 1000), *code == 'u' ? "int64" : "float32");
+    static const struct {
+        const char *letters, *name, *instead; // no `instead` if it is not a plain number
+    } kinds[] = {{"f", "float", "float32"},
+                 {"c", "complex", "float32"},
+                 {"u", "uint", "int64"},
+                 {"[", "a structured array", NULL},
+                 {"O", "Python objects", NULL},
+                 {"SU", "text", NULL},
+                 {"Mm", "dates or durations", NULL},
+                 {"V", "raw bytes, as NumPy saves bfloat16", NULL}};
+    for (size_t i = 0; *code && i < sizeof kinds / sizeof *kinds; i++) {
+        if (!strchr(kinds[i].letters, *code))
+            continue;
+        if (!kinds[i].instead)
+            return fail("it holds %s: save plain numbers, such as float32", kinds[i].name);
+        return fail("it holds %s%ld, which kilnn does not compute in: save .astype(numpy.%s)",
+                    kinds[i].name, 8 * (strtol(code + 1, NULL, 10) % 1000), kinds[i].instead);
+    }
+    return fail("its header has an unknown descr");
 }
 
 static bool parse_type(const char *text, struct header *header) {
     if (*text != '\'' && *text != '"')
-        return *text == '[' ? refuse_type("") : fail("its header has no descr");
+        return *text == '[' ? refuse_type(text) : fail("its header has no descr");
     const char *code = text + 1 + strspn(text + 1, "<>|=");
     header->is_swapped = (text[1] == '<' || text[1] == '>') && text[1] != native_order;
     for (kilnn_type type = KILNN_F32; type <= KILNN_BOOL; type++)
@@ -127,7 +142,7 @@ static bool has_bytes(FILE *file, size_t bytes) {
     return found >= bytes || fail("it is truncated: its data has %zu of %zu bytes", found, bytes);
 }
 
-static bool read_array(FILE *file, kilnn_tensor *tensor) {
+bool read_npy_from(FILE *file, kilnn_tensor *tensor) {
     struct header header = {0};
     size_t bytes;
     if (!read_header(file, &header))
@@ -139,6 +154,9 @@ static bool read_array(FILE *file, kilnn_tensor *tensor) {
         return false;
     if (header.is_swapped)
         swap_bytes(tensor->data, bytes, (size_t)kilnn_type_bits(header.type) / 8);
+    // NumPy takes any byte but 0 as true, and Pillow's masks have 255.
+    for (size_t i = 0; header.type == KILNN_BOOL && i < bytes; i++)
+        ((uint8_t *)tensor->data)[i] = ((uint8_t *)tensor->data)[i] != 0;
     for (int i = 0; header.is_fortran && bytes && i < tensor->rank; i++)
         tensor->strides[i] = i ? tensor->strides[i - 1] * tensor->shape[i - 1] : 1;
     return fgetc(file) == EOF || fail("it has more data than its header says");
@@ -148,7 +166,7 @@ bool read_npy(const char *path, kilnn_tensor *tensor) {
     FILE *file = fopen(path, "rb");
     if (!file)
         return fail("cannot read %s: %s", path, strerror(errno));
-    const bool is_read = read_array(file, tensor);
+    const bool is_read = read_npy_from(file, tensor);
     fclose(file);
     return is_read || fail("cannot read %s: %s", path, failure());
 }

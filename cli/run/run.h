@@ -34,8 +34,9 @@ bool assign_files(const struct words *words, const kilnn_signature *signatures, 
 
 // npy.c: NumPy's files.
 
-// The tensor's data is from malloc.
+// The tensor's data is from malloc. Start it as null, and free it even on failure.
 bool read_npy(const char *path, kilnn_tensor *tensor);
+bool read_npy_from(FILE *file, kilnn_tensor *tensor);
 // Of a dense tensor. Types that NumPy lacks are widened: bf16 to f32, and 4 bits to 8.
 bool write_npy(FILE *file, const kilnn_tensor *tensor);
 

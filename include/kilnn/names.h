@@ -26,6 +26,11 @@ KILNN_API kilnn_status kilnn_post_named(const char *name, const float *parameter
 // The enumerator's name for a step's function, in lower case; otherwise "accumulate" or "unknown".
 KILNN_API const char *kilnn_post_name(kilnn_post_step step);
 
+// Copies text for a terminal or a log, such as a name in a model: control characters, and bytes
+// that are not UTF-8, become escapes such as \x1b. Error messages already have this form. It writes
+// the whole characters that fit in `size` bytes with a final zero, and returns the rest of `text`.
+KILNN_API const char *kilnn_plain_text(const char *text, char *plain, size_t size);
+
 KILNN_END_C
 
 #endif

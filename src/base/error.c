@@ -1,6 +1,6 @@
 #include "base/error.h"
 
-#include "kilnn/tensor.h"
+#include "kilnn/names.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -14,15 +14,17 @@ const char *kilnn_last_error(void) {
 }
 
 void kn_set_error(const char *operation, const char *format, ...) {
-    int used = snprintf(message, sizeof message, "%s: ", operation);
+    char text[sizeof message];
+    int used = snprintf(text, sizeof text, "%s: ", operation);
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(message + used, sizeof message - (size_t)used, format, arguments);
+    (void)vsnprintf(text + used, sizeof text - (size_t)used, format, arguments);
     va_end(arguments);
+    kn_set_message(text);
 }
 
 void kn_set_message(const char *text) {
-    (void)snprintf(message, sizeof message, "%s", text);
+    kilnn_plain_text(text, message, sizeof message);
 }
 
 static kn_text join(const char *open, const char *separator, const char *close, int count,

@@ -7,6 +7,11 @@ rows 2
 has out '^"saved.txt",1,"matmul m=2 k=3 n=4",'
 has out '^"saved.txt",5,"reorder dims=1X2x3",'
 
+printf '\302\240\nfill\302\240dims=2\302\240\n' >pasted.txt
+run 0 bench --csv --time 0 pasted.txt
+rows 1
+has out '^"pasted.txt",2,"fill dims=2",'
+
 # The project's suites are valid: every line is checked before the selection is.
 refuses '^kilnn: --only none selects no problem' bench "$SUITES"/*.txt --only none
 

@@ -1,10 +1,15 @@
 """kilnn run, on files that NumPy and onnx write."""
 
+import csv
+import io
 import json
 import os
 import re
-from itertools import pairwise
+import subprocess
+from itertools import pairwise, product
+from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -54,9 +59,9 @@ def test_files_as_numpy_saves_them(run, dtype):
     cube = np.abs(random(2, 3, 4) * 50).astype(dtype)
     swapped = cube.astype(cube.dtype.newbyteorder())
     forms = [cube, cube.T, swapped, swapped.T, cube[0, 0, 0, ...], cube[:0], cube[0, 0]]
-    for i, array in enumerate(forms):
+    for array, version in product([*forms, cube[:0].T, cube[:, ::2, ::-1]], (1, 2, 3)):
         with open("x.npy", "wb") as file:
-            np.lib.format.write_array(file, array, version=(1 + i % 3, 0))
+            np.lib.format.write_array(file, array, version=(version, 0))
         run("x.npy", "-o", "y.npy")
         assert_same(np.load("y.npy"), array.astype(dtype))
 
@@ -68,6 +73,22 @@ def test_bfloat16_is_read_and_written_as_float32(run):
     assert_same(np.load("y.npy"), random(5).astype(BF16).astype(np.float32))
 
 
+def test_any_byte_but_zero_is_true(run):
+    save_identity(bool)
+    np.save("x.npy", np.array([0, 1, 255], np.uint8).view(bool))
+    run("x.npy", "-o", "y.npy")
+    assert np.load("y.npy").view(np.uint8).tolist() == [0, 1, 1]
+
+
+def test_bytes_for_a_4_bit_input_must_fit(run):
+    save_identity(ml_dtypes.int4)
+    np.save("x.npy", np.array([-8, 7, 3], np.int8))
+    run("x.npy", "-o", "y.npy")
+    assert np.load("y.npy").tolist() == [-8, 7, 3]
+    np.save("x.npy", np.array([-8, 8], np.int8))
+    assert "it holds 8, but s4 goes from -8 to 7" in run("x.npy", status=2)
+
+
 def test_a_bad_file_gets_its_cause(run, tmp_path):
     def error_for(name):
         return run(name, "-o", "y.npy", status=2)
@@ -75,8 +96,13 @@ def test_a_bad_file_gets_its_cause(run, tmp_path):
     for array, cause in [
         (np.ones((2, 3)), 'input "a": cannot read a.npy: it holds float64.*numpy.float32'),
         (np.ones(2, np.uint64), "holds uint64"),
-        (np.array(["text"]), "no plain numbers"),
-        (np.zeros(2, [("shape", "f4")]), "no plain numbers"),
+        (np.ones((2, 3), np.int64), r'"a" is s64 \(2,3\), but the model expects f32'),
+        (np.ones(2, np.complex64), "holds complex64"),
+        (np.array(["text"]), "holds text"),
+        (np.zeros(2, [("shape", "f4")]), "holds a structured array"),
+        (np.array([{"a": 1}]), "holds Python objects"),
+        (np.zeros(2, "datetime64[s]"), "holds dates"),
+        (np.ones(2, BF16), "as NumPy saves bfloat16"),
         (np.ones((1,) * 13, np.float32), "more than 12 axes"),
         (random(2, 4), r'"a" is f32 \(2,4\), but the model expects f32 \(n,3\)'),
     ]:
@@ -176,7 +202,18 @@ def test_the_profile_and_the_trace_have_each_fused_layer(run, tmp_path):
 
 
 def test_names_from_a_model_stay_plain_text(run, tmp_path):
-    names = ["../up", "/root", "a/b", "a_b", ".", "-rf", 'é"\\%s\x1b[2J\n\x9b\u202e', "n" * 300]
+    names = [
+        "../up",
+        "/root",
+        "a/b",
+        "a_b",
+        ".",
+        "-rf",
+        "%n%s",
+        "=1,2",
+        'é"\\%s\x1b[2J\n\x9b\u202e',
+        "n" * 300,
+    ]
     model = model_of("(float[2] x) => (y) { y = Neg(x) }")
     for i, name in enumerate(names):
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(i), f"c{i}"))
@@ -190,8 +227,46 @@ def test_names_from_a_model_stay_plain_text(run, tmp_path):
         assert text.replace("\n", "").isprintable()
     events = json.loads((tmp_path / "t.json").read_bytes())["traceEvents"]
     assert escaped + "\\xff\\xc3" in [event["args"]["name"] for event in events]
+    assert {"%n%s\\xff\\xc3", "=1,2\\xff\\xc3"} < {event["args"]["name"] for event in events}
     assert sorted(os.listdir()) == ["m.onnx", "out", "t.json"]
     paths = [line.split()[-1] for line in printed.splitlines() if line.startswith("output")]
     assert all(re.fullmatch(r"out/\w[\w.+-]*\.npy", path) for path in paths)
     for i, path in enumerate(paths[1:]):
         assert_close(np.load(path), np.load("out/y.npy") + i)
+
+
+def test_names_stay_plain_text_in_errors_and_the_log(run, tmp_path):
+    model = model_of("(float[2] x) => (y) { [name] y = Neg(x) }")
+    contents = model.SerializeToString().replace(b"name", b"\n\x1b%\xff")
+    (tmp_path / "m.onnx").write_bytes(contents)
+    log = program("kilnn")("run", "m.onnx", env={**os.environ, "KILNN_VERBOSE": "2"}).stderr
+    assert re.fullmatch(rb"(kilnn: [ -~]+\n)+", log)
+    assert b"kilnn: run unary" in log
+    (tmp_path / "m.onnx").write_bytes(contents.replace(b"Neg", b"Add"))
+    assert run(status=2) == "kilnn: \\x0a\\x1b%\\xff: Add: input 1 is missing\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "field"),
+    [
+        *((name, "'" + name) for name in ("=1+1", "+1", "-1", "@a", " =1")),
+        ('é, "b" %s%n', 'é, "b" %s%n'),
+        (os.fsdecode(b"\t=\r\n\x1b[2J\xff"), r"\x09=\x0d\x0a\x1b[2J\xff"),
+    ],
+)
+def test_the_name_of_a_suite_stays_plain_text(tmp_path, name, field):
+    (tmp_path / name).write_text("fill dims=3\ngelu dims=3 dir=bwd_d type=int8\n")
+    for form in ([], ["--csv"]):
+        done = program("kilnn")("bench", "--time", "0", *form, "--", name, cwd=tmp_path)
+        assert (done.stdout + done.stderr).decode().replace("\n", "").isprintable()
+        assert field.lstrip("'") + ":2: " in done.stderr.decode()
+    (row,) = csv.DictReader(io.StringIO(done.stdout.decode(), newline=""), strict=True)
+    assert (row["suite"], row["problem"], row["ratio"]) == (field, "fill dims=3", "")
+
+
+def test_every_seed_of_the_fuzzer_runs(tmp_path):
+    fuzz = Path(__file__).parents[1] / "fuzz"
+    subprocess.run(["sh", fuzz / "seeds_onnx.sh", tmp_path], check=True)
+    (tmp_path / "weights.txt").write_bytes((fuzz / "onnx/external/weights.txt").read_bytes())
+    errors = [program("kilnn")("run", seed).stderr for seed in tmp_path.glob("*.onnx")]
+    assert set(errors) == {b""}

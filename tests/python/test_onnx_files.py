@@ -77,6 +77,12 @@ def test_an_inconsistent_graph_is_explained(body, words):
         kilnn.Model(bytes_of(graph(body), **constants))
 
 
+def test_a_name_in_an_error_is_plain_text():
+    contents = bytes_of(graph("y = Add(x, absent)")).replace(b"absent", b"\xc3\xa9\n\x1b%\xff")
+    with pytest.raises(ValueError, match=re.escape(r'"é\x0a\x1b%\xff" is read')):
+        kilnn.Model(contents)
+
+
 def test_a_tensor_must_have_the_bytes_of_its_shape():
     model = model_of(graph("y = Add(x, w)"), w=WEIGHTS)
     model.graph.initializer[0].dims[0] = 1 << 30
