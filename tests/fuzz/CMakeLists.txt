@@ -5,8 +5,11 @@
 #   findings/NAME/  inputs that once showed a fault
 
 file(GLOB fuzzers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} fuzz_*.c)
-if(NOT KILNN_ONNX)
+if(NOT KILNN_ONNX OR APPLE) # whose linker has no --wrap
   list(REMOVE_ITEM fuzzers fuzz_onnx.c)
+endif()
+if(NOT KILNN_PROGRAMS)
+  list(REMOVE_ITEM fuzzers fuzz_npy.c fuzz_suite.c)
 endif()
 
 foreach(source ${fuzzers})
@@ -35,3 +38,24 @@ foreach(source ${fuzzers})
   set_tests_properties(fuzz.${name} PROPERTIES FIXTURES_REQUIRED seeds_${name}
                                                ENVIRONMENT "GOMP_SPINCOUNT=0;KMP_BLOCKTIME=0")
 endforeach()
+
+# These two call the command's readers.
+foreach(program fuzz_npy fuzz_suite)
+  if(TARGET ${program})
+    target_sources(${program} PRIVATE "$<FILTER:$<TARGET_OBJECTS:kilnn_cli>,EXCLUDE,/main[.]c[.]>")
+    target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/cli)
+    target_link_libraries(${program} PRIVATE m ${CMAKE_DL_LIBS})
+  endif()
+endforeach()
+
+# This one shares the loader's parser, and puts onnx/budget.c before some of the library's functions.
+if(TARGET fuzz_onnx)
+  add_dependencies(fuzz_onnx kilnn_onnx_parser)
+  target_include_directories(fuzz_onnx PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(fuzz_onnx SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated
+                                                      ${KILNN_PROTOBUF_C_INCLUDE_DIR})
+  target_compile_definitions(fuzz_onnx PRIVATE
+                             EXTERNAL_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/onnx/external")
+  target_link_options(fuzz_onnx PRIVATE
+    LINKER:--wrap=kn_allocate_tensor,--wrap=kn_plan_node,--wrap=kn_graph_create_transient)
+endif()

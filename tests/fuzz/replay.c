@@ -4,6 +4,12 @@
 
 #include "fuzz.h"
 
+// The fuzzers' own mutators call this, but a replay never calls those.
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most) {
+    (void)data, (void)size, (void)most;
+    abort();
+}
+
 static void replay_file(const char *path, size_t size) {
     // Named first, so that a crash follows its input.
     printf("%s\n", path);
