@@ -50,22 +50,45 @@ static void read_caches(kn_cpu *cpu, unsigned leaf) {
     }
 }
 
+static bool has_all(unsigned bits, unsigned wanted) {
+    return (bits & wanted) == wanted;
+}
+
+// The registers that the system saves for each thread.
+static unsigned saved_state(void) {
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+
+// Not by __builtin_cpu_supports, whose runtime library clang-cl does not link.
+static unsigned vector_levels(void) {
+    enum {
+        YMM_STATE = 0x06,
+        ZMM_STATE = 0xe6,
+        AVX_VNNI = 1 << 4,
+        AVX512_BF16 = 1 << 5
+    };
+    unsigned a, b, c, d;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
+        return 0;
+    const unsigned state = saved_state();
+    if (!has_all(state, YMM_STATE) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2))
+        return 0;
+    const bool avx512 = has_all(state, ZMM_STATE) &&
+                        has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+    const bool vnni = avx512 && (c & bit_AVX512VNNI);
+    const unsigned more = a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) ? a : 0;
+    const bool avx2_vnni = more & AVX_VNNI, bf16 = vnni && (more & AVX512_BF16);
+    return 2U + 4U * avx2_vnni + 8U * avx512 + 16U * vnni + 32U * bf16;
+}
+
 static void detect_features(kn_cpu *cpu) {
     read_name(cpu);
     read_caches(cpu, 4);
     read_caches(cpu, 0x8000001dU);
+    cpu->levels |= vector_levels();
     __builtin_cpu_init();
-    // Some compilers have no name for F16C or AVX-VNNI.
-    unsigned a = 0, b, c = 0, d;
-    __get_cpuid(1, &a, &b, &c, &d);
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !(c & bit_F16C))
-        return;
-    const bool avx2_vnni = __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 4 & 1);
-    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
-    const bool bf16 = vnni && __builtin_cpu_supports("avx512bf16");
-    cpu->levels |= 2U + 4U * avx2_vnni + 8U * avx512 + 16U * vnni + 32U * bf16;
 }
 
 uint64_t kn_enter_float_mode(bool flush_denormals) {

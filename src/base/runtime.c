@@ -1,16 +1,14 @@
 #include "base/runtime.h"
 
 #include "base/error.h"
+#include "base/system.h"
 #include "base/threads.h"
 
 #include <limits.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <time.h>
 
 #define TEXT(x) #x
 #define VERSION_TEXT(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
@@ -32,7 +30,7 @@ static void choose_level(const char *cap) {
     for (int i = 0; kn_levels[i].name; i++) {
         if (kn_process.cpu.levels >> i & 1 && i <= last)
             kn_process.level = kn_levels[i];
-        if (strcasecmp(cap, kn_levels[i].name) == 0)
+        if (kn_same_but_for_case(cap, kn_levels[i].name))
             return;
     }
     (void)snprintf(unknown_cap, sizeof unknown_cap, "%s", cap);
@@ -50,7 +48,7 @@ static void start_once(void) {
     const char *cap = getenv("KILNN_MAX_ISA");
     choose_level(cap ? cap : "");
     const char *policy = getenv("OMP_WAIT_POLICY");
-    kn_process.idle_threads_sleep = policy && strcasecmp(policy, "passive") == 0;
+    kn_process.idle_threads_sleep = policy && kn_same_but_for_case(policy, "passive");
     const char *verbose = getenv("KILNN_VERBOSE");
     kn_process.verbose = verbose && *verbose && strcmp(verbose, "0") != 0;
     if (kn_process.verbose)
@@ -59,8 +57,8 @@ static void start_once(void) {
 }
 
 kilnn_status kn_start(const char *operation) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_once);
+    static kn_once once = KN_ONCE_INIT;
+    kn_call_once(&once, start_once);
     if (unknown_cap[0])
         return KN_INVALID(operation, "KILNN_MAX_ISA is \"%s\", but must be one of:%s", unknown_cap,
                           level_names().text);
@@ -70,7 +68,7 @@ kilnn_status kn_start(const char *operation) {
 kilnn_status kilnn_set_max_isa(const char *name) {
     KN_REQUIRE_POINTER("set_max_isa", name);
     int level = 0;
-    while (kn_levels[level].name && strcasecmp(name, kn_levels[level].name) != 0)
+    while (kn_levels[level].name && !kn_same_but_for_case(name, kn_levels[level].name))
         level++;
     if (!kn_levels[level].name)
         return KN_INVALID("set_max_isa", "name is \"%.64s\", but must be one of:%s", name,
@@ -93,10 +91,4 @@ kilnn_status kilnn_get_info(kilnn_info *info) {
                          .l1_bytes = kn_process.cpu.l1_bytes,
                          .l2_bytes = kn_process.cpu.l2_bytes};
     return KILNN_OK;
-}
-
-double kn_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }

@@ -3,12 +3,12 @@
 #include "base/common.h"
 #include "base/error.h"
 #include "base/runtime.h"
+#include "base/system.h"
 
 #include <stdatomic.h>
 
 #ifdef _OPENMP
 #include <omp.h>
-#include <pthread.h>
 #endif
 
 // How much longer a sleeping thread takes to join in than a spinning one.
@@ -19,7 +19,7 @@ static _Atomic(const kilnn_thread_pool *) default_pool;
 
 #ifdef _OPENMP
 
-#ifndef _WIN32
+#ifndef KMP_VERSION_MAJOR // LLVM's runtime sees to forks itself
 // A forked child inherits GNU OpenMP's record of its threads but not the threads, and would wait
 // for them forever. Once they are released, each side of the fork starts new ones on demand.
 static void release_openmp_threads(void) {
@@ -28,11 +28,7 @@ static void release_openmp_threads(void) {
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
-#ifndef KMP_VERSION_MAJOR // LLVM's runtime sees to forks itself
-    pthread_atfork(release_openmp_threads, NULL, NULL);
-#else
-    (void)release_openmp_threads;
-#endif
+    kn_before_each_fork(release_openmp_threads);
 }
 #endif
 

@@ -19,7 +19,7 @@ kn_storage *kn_storage_new(void *memory, bool is_lasting) {
     }
     *storage = (kn_storage){.memory = memory, .is_lasting = is_lasting};
     atomic_init(&storage->references, 1);
-    pthread_mutex_init(&storage->lock, NULL);
+    kn_lock_init(&storage->lock);
     return storage;
 }
 
@@ -37,7 +37,7 @@ void kn_storage_drop(kn_storage *storage) { // NOLINT(misc-no-recursion)
         kn_storage_drop(packed->slab);
         free(packed);
     }
-    pthread_mutex_destroy(&storage->lock);
+    kn_lock_destroy(&storage->lock);
     free(storage->memory);
     free(storage);
 }
@@ -47,11 +47,11 @@ static void *take_room(kn_shelf *shelf, size_t bytes) {
     bytes = (size_t)kn_round_up((int64_t)bytes, KN_CACHE_LINE);
     shelf->total += bytes;
     if (!shelf->slab || shelf->room - shelf->used < bytes) {
-        const bool is_alone = shelf->total < KN_HUGE_PAGE / 4 || bytes > SLAB_BYTES;
+        const bool is_alone = shelf->total < KN_HUGE_PAGE / 4 || bytes >= SLAB_BYTES;
         kn_storage_drop(shelf->slab);
-        shelf->used = 0;
-        shelf->room = is_alone ? bytes : SLAB_BYTES;
+        shelf->room = is_alone ? bytes + KN_CACHE_LINE : SLAB_BYTES;
         void *memory = kn_allocate_tensor(shelf->room);
+        shelf->used = -(uintptr_t)memory % KN_CACHE_LINE;
         shelf->slab = memory ? kn_storage_new(memory, true) : NULL;
         if (!shelf->slab)
             return NULL;
@@ -93,7 +93,7 @@ static kilnn_status add_form(kn_storage *storage, kn_shelf *shelf, const kn_pack
 kilnn_status kn_storage_pack(kn_storage *storage, kn_shelf *shelf, const kn_packing_key *key,
                              const kilnn_tensor *form, kilnn_tensor *weights) {
     kilnn_status status = KILNN_OK;
-    pthread_mutex_lock(&storage->lock);
+    kn_lock_take(&storage->lock);
     int count = 0;
     const kn_packed *packed = storage->packed;
     for (; packed && memcmp(&packed->key, key, sizeof *key) != 0; packed = packed->next)
@@ -102,7 +102,7 @@ kilnn_status kn_storage_pack(kn_storage *storage, kn_shelf *shelf, const kn_pack
         status = add_form(storage, shelf, key, *form, weights);
         packed = status == KILNN_OK ? storage->packed : NULL;
     }
-    pthread_mutex_unlock(&storage->lock);
+    kn_lock_release(&storage->lock);
     if (packed) {
         const kilnn_tensor plain = *weights;
         *weights = packed->tensor;

@@ -2,10 +2,9 @@
 #ifndef KN_GRAPH_STORAGE_H
 #define KN_GRAPH_STORAGE_H
 
-#include "base/memory.h"
+#include "base/system.h"
 #include "base/tensor.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 // What a packed form depends on. Compared as bytes, so start it from zero.
@@ -27,7 +26,7 @@ typedef struct kn_storage {
     void *memory;
     bool is_lasting;     // it outlives sessions' shapes, so packing it pays
     bool is_only_packed; // its one reader packs it, after which `memory` is freed
-    pthread_mutex_t lock;
+    kn_lock lock;
     kn_packed *packed;
 } kn_storage;
 

@@ -1,16 +1,12 @@
 // Weights that lie in other files, inside the model's folder.
-#include "base/memory.h"
+#include "base/system.h"
 #include "onnx/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define OPERATION "external data"
 
@@ -37,14 +33,16 @@ static kilnn_status read_number(const Kn__Tensor *tensor, const char *key, int64
 
 // Links are followed first, so that none leads out.
 static kilnn_status resolve(const char *folder, const char *location, char *path) {
-    char root[PATH_MAX], joined[2 * PATH_MAX];
-    if (!realpath(folder, root))
-        return KN_INVALID(OPERATION, "cannot find %.800s: %s", folder, strerror(errno));
-    if (*location != '/') {
-        (void)snprintf(joined, sizeof joined, "%s/%.*s", root, PATH_MAX - 1, location);
-        if (!realpath(joined, path))
-            return KN_INVALID(OPERATION, "cannot read %.800s: %s", joined, strerror(errno));
-        const size_t length = strcmp(root, "/") == 0 ? 0 : strlen(root);
+    char root[KN_PATH_BYTES], joined[2 * KN_PATH_BYTES];
+    const char *fault = kn_real_path(folder, root);
+    if (fault)
+        return KN_INVALID(OPERATION, "cannot find %.800s: %s", folder, fault);
+    if (kn_is_relative_path(location)) {
+        (void)snprintf(joined, sizeof joined, "%s/%.*s", root, KN_PATH_BYTES - 1, location);
+        fault = kn_real_path(joined, path);
+        if (fault)
+            return KN_INVALID(OPERATION, "cannot read %.800s: %s", joined, fault);
+        const size_t length = strlen(root) - (root[strlen(root) - 1] == '/');
         if (strncmp(path, root, length) == 0 && path[length] == '/')
             return KILNN_OK;
     }
@@ -54,26 +52,19 @@ static kilnn_status resolve(const char *folder, const char *location, char *path
                       location);
 }
 
-static kilnn_status read_from(int file, const char *path, int64_t offset, size_t bytes,
+static kilnn_status read_from(const kn_file *file, const char *path, int64_t offset, size_t bytes,
                               void **memory) {
-    struct stat facts;
-    if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode))
-        return KN_INVALID(OPERATION, "%.800s is not a regular file", path);
-    if ((int64_t)bytes > facts.st_size - offset)
+    if ((int64_t)bytes > file->bytes - offset)
         return KN_INVALID(OPERATION,
                           "%.800s has %" PRId64 " bytes, but %zu are needed from offset %" PRId64,
-                          path, (int64_t)facts.st_size, bytes, offset);
+                          path, file->bytes, bytes, offset);
     char *data = kn_allocate_tensor(bytes);
     if (!data)
         return KN_NO_MEMORY(OPERATION, "out of memory for %zu bytes", bytes);
-    for (size_t done = 0; done < bytes;) {
-        const ssize_t got = pread(file, data + done, bytes - done, (off_t)(offset + (int64_t)done));
-        if (got <= 0 && !(got < 0 && errno == EINTR)) {
-            const char *cause = got < 0 ? strerror(errno) : "it ends early";
-            free(data);
-            return KN_INVALID(OPERATION, "cannot read %.800s: %s", path, cause);
-        }
-        done += got > 0 ? (size_t)got : 0;
+    const char *fault = kn_read_file(file, offset, data, bytes);
+    if (fault) {
+        free(data);
+        return KN_INVALID(OPERATION, "cannot read %.800s: %s", path, fault);
     }
     *memory = data;
     return KILNN_OK;
@@ -95,12 +86,13 @@ kilnn_status kn_read_external(const Kn__Tensor *tensor, const char *folder, size
     if (length != (int64_t)bytes)
         return KN_INVALID(OPERATION, "its length is %" PRId64 ", but its shape needs %zu bytes",
                           length, bytes);
-    char path[PATH_MAX];
+    char path[KN_PATH_BYTES];
     KN_TRY(resolve(folder, location, path));
-    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (file < 0)
-        return KN_INVALID(OPERATION, "cannot read %.800s: %s", path, strerror(errno));
-    const kilnn_status status = read_from(file, path, offset, bytes, memory);
-    close(file);
+    kn_file file;
+    const char *fault = kn_open_file(path, false, &file);
+    if (fault)
+        return KN_INVALID(OPERATION, "cannot read %.800s: %s", path, fault);
+    const kilnn_status status = read_from(&file, path, offset, bytes, memory);
+    kn_close_file(&file);
     return status;
 }

@@ -1,16 +1,10 @@
 // From a file or bytes to a model.
-#include "base/memory.h"
+#include "base/system.h"
 #include "onnx/file.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define MOST_FILE_BYTES INT32_MAX // protobuf's own limit
 // The parser allocates under this much for each byte, unless a message comes in very many pieces,
@@ -33,7 +27,7 @@ static void *allocate(void *state, size_t bytes) {
         return NULL;
     s->allowance -= bytes;
     if (s->is_mapped && s->copied > (8 << 20)) {
-        (void)madvise((void *)s->bytes, s->size, MADV_DONTNEED);
+        kn_evict_mapping(s->bytes, s->size);
         s->copied = 0;
     }
     s->copied += bytes;
@@ -132,34 +126,37 @@ kilnn_status kilnn_onnx_parse(const void *bytes, size_t size, const char *folder
 }
 
 static kilnn_status map_file(const char *path, source *s) {
-    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat facts;
-    const char *fault = NULL;
-    if (file < 0 || fstat(file, &facts) != 0)
-        fault = strerror(errno);
-    else if (!S_ISREG(facts.st_mode))
-        fault = "it is not a regular file";
-    else
-        *s = (source){.size = (size_t)facts.st_size,
-                      .is_mapped = facts.st_size > 0 && facts.st_size <= MOST_FILE_BYTES};
-    if (s->is_mapped)
-        s->bytes = mmap(NULL, s->size, PROT_READ, MAP_PRIVATE, file, 0);
-    if (s->bytes == MAP_FAILED)
-        fault = strerror(errno);
-    if (file >= 0)
-        close(file);
+    kn_file file;
+    const char *fault = kn_open_file(path, true, &file);
+    if (!fault) {
+        *s = (source){.size = (size_t)file.bytes,
+                      .is_mapped = file.bytes > 0 && file.bytes <= MOST_FILE_BYTES};
+        fault = s->is_mapped ? kn_map_file(&file, &s->bytes) : NULL;
+        kn_close_file(&file);
+    }
     return fault ? KN_INVALID("onnx", "cannot read %.800s: %s", path, fault) : KILNN_OK;
+}
+
+// "a/b.onnx" gives "a/.", and "b.onnx" gives ".". For free().
+static char *folder_of(const char *path) {
+    size_t length = strlen(path);
+    while (length > 0 && !strchr(KN_FOLDER_ENDS, path[length - 1]))
+        length--;
+    char *folder = malloc(length + sizeof ".");
+    if (folder)
+        memcpy((char *)memcpy(folder, path, length) + length, ".", sizeof ".");
+    return folder;
 }
 
 kilnn_status kilnn_onnx_load(const char *path, kilnn_model **model) {
     KN_REQUIRE_POINTER("onnx", path);
     source s = {0};
     KN_TRY(map_file(path, &s));
-    char *copy = strdup(path);
+    char *folder = folder_of(path);
     const kilnn_status status =
-        copy ? load(&s, dirname(copy), model) : KN_NO_MEMORY("onnx", "out of memory");
-    free(copy);
+        folder ? load(&s, folder, model) : KN_NO_MEMORY("onnx", "out of memory");
+    free(folder);
     if (s.is_mapped)
-        munmap((void *)s.bytes, s.size);
+        kn_unmap(s.bytes, s.size);
     return status;
 }

@@ -1,11 +1,11 @@
 #include "kilnn/names.h"
+#include "base/system.h"
 
 #include "base/common.h"
 #include "base/error.h"
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 typedef struct named_function {
     char name[16];
@@ -137,11 +137,11 @@ kilnn_status kilnn_post_named(const char *name, const float *parameters, int cou
 kilnn_status kilnn_padding_named(const char *name, kilnn_list *padding) {
     KN_REQUIRE_POINTER("padding", name);
     KN_REQUIRE_POINTER("padding", padding);
-    if (strcasecmp(name, "valid") == 0)
+    if (kn_same_but_for_case(name, "valid"))
         *padding = KILNN_EMPTY_LIST;
-    else if (strcasecmp(name, "same") == 0 || strcasecmp(name, "same_upper") == 0)
+    else if (kn_same_but_for_case(name, "same") || kn_same_but_for_case(name, "same_upper"))
         *padding = KILNN_LIST(KILNN_SAME_UPPER);
-    else if (strcasecmp(name, "same_lower") == 0)
+    else if (kn_same_but_for_case(name, "same_lower"))
         *padding = KILNN_LIST(KILNN_SAME_LOWER);
     else
         return KN_INVALID("padding",

@@ -1,7 +1,6 @@
 // RNN, GRU and LSTM. The variant is the cell.
+#include "base/system.h"
 #include "onnx/operators.h"
-
-#include <strings.h>
 
 // The inputs.
 enum {
@@ -18,7 +17,7 @@ enum {
 // Whether every direction has these functions.
 static bool has_functions(const Kn__Attribute *given, const char *const *names, size_t count) {
     for (size_t i = 0; given && i < given->n_strings; i++)
-        if (strcasecmp(given->strings[i], names[i % count]) != 0)
+        if (!kn_same_but_for_case(given->strings[i], names[i % count]))
             return false;
     return true;
 }
