@@ -1,8 +1,7 @@
 #include "kernels/cell.h"
 
-#include "kernels/finish.h"
 #include "kernels/vecmath.h"
-#include "simd/types.h"
+#include "simd/level.h"
 
 // exp(x * scale) = power * (1 + fraction * slope), where power is infinite from 2^128 on. Gates
 // need only a small absolute error, under 3e-7, which takes half the work of vecmath.h's functions.
@@ -35,7 +34,7 @@ KN_INLINE vec gate_tanh(vec x) {
 // One vector of units in one row of a block.
 typedef struct spot {
     const kn_cell_block *block;
-    const kn_cell *cell;
+    const kn_cell_form *cell;
     int64_t row, column;
     bool partial;
     vec_part part;
@@ -222,7 +221,7 @@ KN_INLINE void reset_backward(spot s) {
 #define DEFINE_KERNEL(body)                                                      \
     static void body##_block(const kn_cell_block *given) {                       \
         const kn_cell_block block = *given;                                      \
-        const kn_cell cell = *block.cell;                                        \
+        const kn_cell_form cell = *block.cell;                                   \
         for (int64_t row = 0; row < block.rows; row++)                           \
             for (int64_t at = 0; at < block.columns; at += VEC_LANES) {          \
                 int count = (int)kn_min(block.columns - at, VEC_LANES);          \
@@ -255,87 +254,6 @@ static void gru_forward_block(const kn_cell_block *block) {
     gru_output_block(block);
 }
 
-static void move_rows(float *dst, int64_t dst_step, const float *src, int64_t src_step,
-                      int64_t rows, int64_t columns, bool adds) {
-    for (int64_t row = 0; row < rows; row++)
-        for (int64_t at = 0; at < columns; at += VEC_LANES) {
-            int count = (int)kn_min(columns - at, VEC_LANES);
-            float *to = dst + row * dst_step + at;
-            vec value = vec_load_strided(src + row * src_step + at, 1, count);
-            vec_store_strided(to, 1, adds ? value + vec_load_strided(to, 1, count) : value, count);
-        }
-}
-
-KN_INLINE void requantize_as(const kn_requantization *given, int bytes) {
-    const kn_requantization job = *given;
-    const vec lowest = vec_splat(job.lowest), highest = lowest + 255;
-    for (int64_t row = 0; row < job.rows; row++)
-        for (int64_t at = 0; at < job.columns; at += VEC_LANES) {
-            const int count = (int)kn_min(job.columns - at, VEC_LANES);
-            const vec x = vec_load_words(job.src + row * job.src_step + at, count);
-            const vec y =
-                vec_clamp(vec_round(x * job.gain + job.shift), lowest, highest) + job.offset;
-            char *to = (char *)job.dst + (row * job.dst_step + at) * bytes;
-            if (bytes == 4)
-                vec_store_words(to, y * job.scale, count);
-            else
-                vec_store_bits(to, vec_to_ints(y), bytes, count);
-        }
-}
-
-static void requantize(const kn_requantization *job) {
-    if (job->dst_type == KILNN_F32)
-        requantize_as(job, 4);
-    else if (job->dst_type == KILNN_S16)
-        requantize_as(job, 2);
-    else
-        requantize_as(job, 1);
-}
-
-// One panel has too few sums to hide the latency of a multiply-add, so here a tile's rows are
-// gates.
-KN_INLINE void multiply_gates(const kn_row_product *p, tile_shape shape) {
-    tile_sums sums;
-    FOR_ROWS (g, shape)
-        FOR_VECTORS (v, shape)
-            sums[g][v] = vec_zero();
-    for (int64_t term = 0; term < p->terms; term++) {
-        const float *b = p->b + term * p->columns;
-        FOR_ROWS (g, shape)
-            FOR_VECTORS (v, shape)
-                sums[g][v] = vec_fma(vec_splat(p->a[term]),
-                                     tile_load(shape, b + g * p->b_gate_step, v), sums[g][v]);
-    }
-    FOR_ROWS (g, shape)
-        FOR_VECTORS (v, shape) {
-            if (p->bias)
-                sums[g][v] += tile_load(shape, p->bias + g * p->bias_gate_step, v);
-            tile_store(shape, p->c + g * p->c_gate_step, v, sums[g][v]);
-        }
-}
-
-KN_INLINE void multiply_vectors(const kn_row_product *p, int vectors, bool partial) {
-    const vec_part part = vec_first((int)p->columns - (vectors - 1) * VEC_LANES);
-    if (p->gates == 2)
-        multiply_gates(p, (tile_shape){2, vectors, partial, part});
-    else if (p->gates == 3)
-        multiply_gates(p, (tile_shape){3, vectors, partial, part});
-    else
-        multiply_gates(p, (tile_shape){4, vectors, partial, part});
-}
-
-static void multiply_row(const kn_row_product *p) {
-    const int widest = VEC_REGISTERS / 8;
-    if (p->columns == widest * VEC_LANES) {
-        multiply_vectors(p, widest, false);
-        return;
-    }
-    KN_UNROLL
-    for (int vectors = 1; vectors <= VEC_REGISTERS / 8; vectors++)
-        if (kn_ceil_div(p->columns, VEC_LANES) == vectors)
-            multiply_vectors(p, vectors, true);
-}
-
 #define BY_KIND(direction, first, second)                                                      \
     {                                                                                          \
         [KILNN_RNN_TANH] = {simple_##direction##_block},                                       \
@@ -345,5 +263,4 @@ static void multiply_row(const kn_row_product *p) {
         [KILNN_GRU_RESET_FIRST] = {first##_##direction##_block, second##_##direction##_block}, \
     }
 
-KN_KERNELS(kn_cell_kernels) = {BY_KIND(forward, reset, update), BY_KIND(backward, update, reset),
-                               move_rows, multiply_row, requantize};
+KN_KERNELS(kn_cell_kernels) = {BY_KIND(forward, reset, update), BY_KIND(backward, update, reset)};

@@ -1,4 +1,4 @@
-// The elementwise parts of recurrent cells, and their products for a single row.
+// The elementwise parts of recurrent cells.
 #ifndef KN_KERNELS_CELL_H
 #define KN_KERNELS_CELL_H
 
@@ -19,7 +19,7 @@ enum {
 };
 
 // What is the same in every step. Steps and offsets count floats.
-typedef struct kn_cell {
+typedef struct kn_cell_form {
     kilnn_rnn_cell kind;
     float slope;
     int position[KN_MAX_GATES]; // of each gate among the others
@@ -29,12 +29,12 @@ typedef struct kn_cell {
     // which is 0 if they are the same, and the terms of the peepholes' or the attention's gradient
     // at `extra_grads`.
     int64_t state_grads, extra_grads, grads_width;
-} kn_cell;
+} kn_cell_form;
 
 // Some units of some sequences, in one step. Pointers are to the first of both. Gates are `units`
 // apart, and so are rows unless the cell gives their step.
 typedef struct kn_cell_block {
-    const kn_cell *cell;
+    const kn_cell_form *cell;
     int64_t rows, columns;
     const float *sums; // the products of this step, by row and gate
     int64_t sums_step, sums_gate_step;
@@ -51,34 +51,9 @@ typedef struct kn_cell_block {
 
 typedef void kn_cell_kernel(const kn_cell_block *block);
 
-// c_g = a @ b_g + bias_g for 2 to 4 panels of packed weights, with the same bits as the GEMM.
-typedef struct kn_row_product {
-    int gates;
-    int64_t terms, columns;
-    const float *a, *b, *bias;
-    float *c;
-    int64_t b_gate_step, bias_gate_step, c_gate_step;
-} kn_row_product;
-
-// dst = clamp(round(src * gain + shift), lowest, lowest + 255) + offset, as bytes or s16; or that
-// times scale, as f32. dst may be src exactly.
-typedef struct kn_requantization {
-    int64_t rows, columns;
-    void *dst;
-    const float *src;
-    int64_t dst_step, src_step;
-    kilnn_type dst_type;
-    float gain, shift, lowest, offset, scale;
-} kn_requantization;
-
 typedef struct kn_cell_kernels_table {
     // By kind, and by phase: KILNN_GRU_RESET_FIRST has a second, after another product.
     kn_cell_kernel *forward[KILNN_GRU_RESET_FIRST + 1][2], *backward[KILNN_GRU_RESET_FIRST + 1][2];
-    // dst = src, or dst += src.
-    void (*move_rows)(float *dst, int64_t dst_step, const float *src, int64_t src_step,
-                      int64_t rows, int64_t columns, bool adds);
-    void (*multiply_row)(const kn_row_product *product);
-    void (*requantize)(const kn_requantization *job);
 } kn_cell_kernels_table;
 
 KN_DECLARE_KERNELS(kn_cell_kernels)

@@ -1,6 +1,6 @@
 #include "kernels/depthwise3x3.h"
 
-#include "kernels/ahead.h"
+#include "kernels/depthwise_ahead.h"
 #include "kernels/finish.h"
 
 // A tile is two lines of pixels, so that each input line is read half as often. In its tile_shape

@@ -8,7 +8,7 @@
 #ifndef KN_KERNELS_DEPTHWISE_COLUMNS_H
 #define KN_KERNELS_DEPTHWISE_COLUMNS_H
 
-#include "kernels/ahead.h"
+#include "kernels/depthwise_ahead.h"
 
 enum {
     // Channels are walked inside strips of this many pixels, so that memory is used in order.

@@ -1,10 +1,7 @@
 #include "kernels/detection.h"
 
+#include "kernels/vecmath_elementary.h"
 #include "simd/types.h"
-
-KN_INLINE vec ones_where(vec_mask mask) {
-    return vec_select(mask, vec_splat(1), vec_zero());
-}
 
 static int64_t skip_losers(const float *values, int64_t count, float bar, bool below) {
     enum {
@@ -15,7 +12,7 @@ static int64_t skip_losers(const float *values, int64_t count, float bar, bool b
     for (; i + STEP <= count; i += STEP) {
         const vec best =
             vec_max_nan(vec_load(values + i) * sign, vec_load(values + i + VEC_LANES) * sign);
-        if (vec_sum(ones_where(vec_le(best, vec_splat(bar * sign)))) != VEC_LANES)
+        if (vec_sum(vec_truth(vec_le(best, vec_splat(bar * sign)))) != VEC_LANES)
             break;
     }
     while (i < count && values[i] * sign <= bar * sign)
@@ -38,8 +35,8 @@ static bool is_suppressed(const float *box, const float *others, int64_t pitch, 
         }
         const vec united =
             box[KN_AREA] + vec_load_part(others + KN_AREA * pitch + i, part) - shared;
-        if (vec_sum(ones_where(vec_both(vec_lt(vec_splat(threshold), shared / united),
-                                        vec_lt(vec_zero(), shared)))) != 0)
+        if (vec_sum(vec_truth(vec_both(vec_lt(vec_splat(threshold), shared / united),
+                                       vec_lt(vec_zero(), shared)))) != 0)
             return true;
     }
     return false;

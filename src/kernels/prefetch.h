@@ -35,4 +35,24 @@ KN_INLINE void fetch_pair(const char *at, uintptr_t ahead, kilnn_type type) {
         fetch_ahead(at, ahead + KN_CACHE_LINE);
 }
 
+// For kernels that take consecutive memory in an order that the hardware cannot follow: it is
+// fetched in order, `share` bytes with each piece of work.
+typedef struct stream {
+    uintptr_t fetched, due;
+    int64_t share;
+} stream;
+
+KN_INLINE stream stream_from(const void *data, int64_t offset, int64_t share) {
+    const uintptr_t start = (uintptr_t)data + (uintptr_t)offset;
+    return (stream){start, start, share};
+}
+
+KN_INLINE void fetch_shares(stream *s, int64_t count) {
+    s->due += (uintptr_t)(count * s->share);
+    for (; s->fetched < s->due; s->fetched += 2 * KN_CACHE_LINE) {
+        vec_prefetch_l2(s->fetched);
+        vec_prefetch_l2(s->fetched + KN_CACHE_LINE);
+    }
+}
+
 #endif

@@ -3,7 +3,7 @@
 #ifndef KN_KERNELS_SLIDE_WALKS_H
 #define KN_KERNELS_SLIDE_WALKS_H
 
-#include "kernels/ahead.h"
+#include "kernels/prefetch.h"
 
 typedef void tile_function(const kn_slide *, const slide_tile *, const ivec *);
 

@@ -161,11 +161,15 @@ static int64_t half_of(const kn_cell *cell) {
     return 0;
 }
 
+// The rows of each half that fill whole runs, if the plan twins them.
+static int64_t twins_of(const kn_sliding_plan *plan, const kn_cell *cell) {
+    if (!plan->twins_rows || cell->rows < 2 * KN_TWIN_ROWS)
+        return 0;
+    return half_of(cell) / KN_TWIN_ROWS * KN_TWIN_ROWS;
+}
+
 // Makes runs from the two halves take turns. What does not fill a run comes after them.
-static void twin_rows(int64_t *offsets, int64_t half) {
-    const int64_t whole = half - half % KN_TWIN_ROWS;
-    if (!whole)
-        return;
+static void twin_rows(int64_t *offsets, int64_t half, int64_t whole) {
     const int64_t apart = offsets[half] - offsets[0];
     memcpy(offsets + 2 * whole, offsets + whole, (size_t)(half - whole) * sizeof *offsets);
     for (int64_t first = whole - KN_TWIN_ROWS; first >= 0; first -= KN_TWIN_ROWS) {
@@ -216,9 +220,10 @@ static void list_rows(const kn_cells *cells, const kn_cell *cell, const kn_slidi
     }
     list_offsets(source_rows, has_taps ? source : 0, cell, source_steps);
     list_offsets(target_rows, target, cell, target_steps);
-    if (work->plan->twins_rows) {
-        twin_rows(source_rows, half_of(cell));
-        twin_rows(target_rows, half_of(cell));
+    const int64_t twins = twins_of(work->plan, cell);
+    if (twins) {
+        twin_rows(source_rows, half_of(cell), twins);
+        twin_rows(target_rows, half_of(cell), twins);
     }
 }
 
@@ -274,8 +279,7 @@ void kn_cell_product(const kn_sliding_work *work, const kn_cell *cell, kn_produc
                             .c_data = work->target.elements,
                             .c_rows = {cells->target_rows + cell->first_row, 0},
                             .finish = work->finish};
-    if (work->plan->twins_rows && cell->rows >= 2 * KN_TWIN_ROWS)
-        product->twinned_rows = half_of(cell) / KN_TWIN_ROWS * 2 * KN_TWIN_ROWS;
+    product->twinned_rows = 2 * twins_of(work->plan, cell);
     const int64_t *source_rows = product->a_rows.offsets, *target_rows = product->c_rows.offsets;
     if (cell->rows <= 2 || source_rows[2] != ONE_RUN_MARK)
         return;

@@ -6,7 +6,7 @@
 #define KN_OPS_CONV_SLIDING_H
 
 #include "ops/conv/winograd_axes.h"
-#include "ops/shared/packed.h"
+#include "ops/shared/repack.h"
 #include "ops/shared/tail.h"
 #include "ops/shared/word_product.h"
 
@@ -116,6 +116,10 @@ struct kn_sliding_work {
         int64_t bytes;
     } ahead[2]; // what the next tile is likely to need of src and dst
 };
+
+static inline const kilnn_tensor *kn_sliding_weights(const kn_sliding_plan *plan) {
+    return kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
+}
 
 static inline bool kn_is_padded(const kn_sliding_plan *plan, int axis) {
     return axis >= KN_PLACE_AXES - plan->padded_axes;

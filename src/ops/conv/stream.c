@@ -3,10 +3,6 @@
 #include "kernels/gemm.h"
 #include "ops/conv/sliding.h"
 
-static const kilnn_tensor *weights_of(const kn_sliding_plan *plan) {
-    return kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
-}
-
 // The step from tap to tap, or 0 if it is uneven.
 static int64_t tap_stride(const kilnn_tensor *weights) {
     int64_t stride = 0, taps = 1;
@@ -20,7 +16,7 @@ static int64_t tap_stride(const kilnn_tensor *weights) {
 }
 
 kn_weight_order kn_streamed_order(const kn_sliding_plan *plan) {
-    const kilnn_tensor *weights = weights_of(plan);
+    const kilnn_tensor *weights = kn_sliding_weights(plan);
     const kn_geometry *g = &plan->geometry;
     if (weights->packing || weights->type != KILNN_F32 || kn_is_scaled(weights) || g->transposed ||
         plan->flips_kernel || plan->packing.form != KN_PACKED_PANELS ||
@@ -35,11 +31,12 @@ kn_weight_order kn_streamed_order(const kn_sliding_plan *plan) {
 
 // Of one output channel.
 static const float *plain_row(const kn_sliding_work *work, int64_t channel) {
-    return (const float *)work->operands->weights + channel * weights_of(work->plan)->strides[0];
+    return (const float *)work->operands->weights +
+           channel * kn_sliding_weights(work->plan)->strides[0];
 }
 
 kn_panel kn_stream_piece(const kn_sliding_work *work, const kn_panel *panel, kn_piece piece) {
-    const kilnn_tensor *weights = weights_of(work->plan);
+    const kilnn_tensor *weights = kn_sliding_weights(work->plan);
     kn_panel packed = *panel;
     packed.tap_step = piece.count * panel->columns;
     kn_nest nest;
@@ -55,7 +52,7 @@ kn_panel kn_stream_piece(const kn_sliding_work *work, const kn_panel *panel, kn_
 
 kn_upcoming kn_piece_after(const kn_sliding_work *work, const kn_panel *panel, kn_piece piece) {
     const kn_geometry *g = &work->plan->geometry;
-    const kilnn_tensor *weights = weights_of(work->plan);
+    const kilnn_tensor *weights = kn_sliding_weights(work->plan);
     const int64_t end = piece.first + piece.count;
     const bool is_last = end * piece.taps == g->in_channels * kn_tap_count(g);
     const int64_t channel = panel->channel + (is_last ? panel->columns : 0);

@@ -5,17 +5,13 @@
 // Above this, packing everything would fault in fresh pages on each call that brings no scratch.
 #define MOST_PACKED_BYTES (INT64_C(16) << 20)
 
-static const kilnn_tensor *weights_of(const kn_sliding_plan *plan) {
-    return kn_plan_tensor(&plan->base, KN_SLOT_WEIGHTS);
-}
-
 // Weights that were widened when packed have their zero points taken out in each run.
 static bool subtracts_zero_points(const kn_sliding_plan *plan) {
-    return !plan->words && weights_of(plan)->zero_point;
+    return !plan->words && kn_sliding_weights(plan)->zero_point;
 }
 
 void kn_plan_weights(kn_sliding_plan *plan) {
-    const kilnn_tensor *weights = weights_of(plan);
+    const kilnn_tensor *weights = kn_sliding_weights(plan);
     const int64_t bytes = kn_saturating_mul(plan->shape.matrices, plan->shape.matrix_bytes);
     if (subtracts_zero_points(plan) || (plan->words && kn_words_have_zero_points(weights)))
         plan->zero_points_at = kn_reserve_zero_points(&plan->base, &plan->tail.channels);
@@ -73,7 +69,7 @@ void kn_start_weights(const kn_run *run, kn_conv_operands *operands) {
         operands->weights = in_scratch; // there are no terms, but addresses are still formed
         return;
     }
-    if (!weights_of(plan)->packing && !plan->packs_by_panel && !plan->reads_plain_weights) {
+    if (!kn_sliding_weights(plan)->packing && !plan->packs_by_panel && !plan->reads_plain_weights) {
         kn_repack_run(plan->repack, run, in_scratch, operands->weights);
         operands->weights = in_scratch;
     }
@@ -81,7 +77,7 @@ void kn_start_weights(const kn_run *run, kn_conv_operands *operands) {
         subtract_zero_points(plan, run, in_scratch, operands->weights);
         operands->weights = in_scratch;
     }
-    if (plan->words && kn_words_have_zero_points(weights_of(plan)))
+    if (plan->words && kn_words_have_zero_points(kn_sliding_weights(plan)))
         operands->zero_points =
             kn_list_zero_points(run, KN_SLOT_WEIGHTS, &plan->tail.channels, plan->zero_points_at);
 }

@@ -22,7 +22,13 @@ static bool describe_axis(kn_winograd_axis *x, const kn_axis *axis, bool is_tran
     if (axis->stride > axis->kernel || kn_reach(axis) > MOST_REACH ||
         (is_dilated && (is_transposed || axis->stride > 1)))
         return false;
-    *x = (kn_winograd_axis){*axis, 1, 1, axis->kernel, -1, 1, 1, 1};
+    *x = (kn_winograd_axis){.dense = *axis,
+                            .phases = 1,
+                            .points = 1,
+                            .slots = 1,
+                            .side = 1,
+                            .is_transposed = is_transposed,
+                            .kernel = axis->kernel};
     if (is_transposed)
         undo_transposition(x);
     if (form) {

@@ -17,9 +17,10 @@
 typedef struct kn_winograd_axis {
     kn_axis dense; // not transposed; its outputs are those of the first phase
     int64_t phases, pieces;
-    int64_t kernel, lead;    // tap t of `dense` is, in phase p, tap p + lead - t * phases of these;
-                             // `lead` is negative unless the layer is transposed
     int points, slots, side; // all 1 along an axis that is not transformed
+    // If so, tap t of `dense` is, in phase p, tap p + lead - t * phases of the layer's `kernel`.
+    bool is_transposed;
+    int64_t kernel, lead;
 } kn_winograd_axis;
 
 typedef struct kn_winograd_shape {

@@ -18,12 +18,12 @@ typedef struct products {
 static void place_taps(kn_patch *taps, const kn_winograd_shape *shape, int a, int64_t phase,
                        kn_slots slots, int64_t stride) {
     const kn_winograd_axis *x = &shape->axes[a];
-    const bool is_transposed = x->lead >= 0;
-    taps->origin += stride * (is_transposed ? phase + x->lead - slots.tap * x->phases : slots.tap);
+    taps->origin +=
+        stride * (x->is_transposed ? phase + x->lead - slots.tap * x->phases : slots.tap);
     if (a == KN_DEPTH)
         return;
     const int i = kn_patch_axis(shape, a);
-    taps->step[i] = stride * (is_transposed ? -x->phases : x->dense.stride);
+    taps->step[i] = stride * (x->is_transposed ? -x->phases : x->dense.stride);
     taps->first[i] = slots.first;
     taps->end[i] = slots.end;
 }

@@ -5,7 +5,6 @@
 #include "ops/matmul/plan.h"
 
 enum {
-    C = KN_MATMUL_C,
     A = KN_MATMUL_A,
     B = KN_MATMUL_B
 };
@@ -19,7 +18,6 @@ enum {
     GATHERED_BYTES = 1024, // of a row of a that is gathered, so that its copy stays in cache
     STREAMED_TERMS = KN_MATMUL_STREAMED_TERMS,
     STREAMED_COLUMNS = 512,
-    REPEATED_PRODUCTS = 16, // few enough to stay in cache from one size of tile to the next
 };
 
 static int64_t bits_of(const kn_matmul_plan *plan, int operand) {
@@ -157,18 +155,6 @@ static void block_gemm(kn_matmul_plan *plan, int64_t rows) {
     }
 }
 
-// Small products of f32 spend as long between the kernel's calls as in them.
-static bool repeats_products(const kn_matmul_plan *plan, int64_t rows) {
-    enum {
-        MOST_STEPS = 2048 // multiply-adds of vectors
-    };
-    const int64_t columns = plan->columns.size, terms = plan->terms.size;
-    return plan->method == KN_BY_GEMM && plan->first_row_axis > 0 &&
-           plan->b_source == KN_B_IN_PLACE && !plan->splits_row && plan->chunk == terms &&
-           (rows > FLAT_ROWS || columns <= plan->width) && !plan->prefetches_a &&
-           kn_saturating_mul(rows * terms, kn_ceil_div(columns, kn_gemm()->lanes)) <= MOST_STEPS;
-}
-
 // Long rows do not stay in cache, so each chunk of them serves several panels.
 static void block_pairs(kn_matmul_plan *plan) {
     const bool is_long = plan->terms.size > KN_PAIRS_MOST_TERMS;
@@ -290,46 +276,6 @@ static int64_t rows_per_tile(const kn_matmul_plan *plan) {
     return prepares_b ? MOST_ROWS : kn_clamp(fitting, LEAST_ROWS, MOST_ROWS);
 }
 
-static double estimate_cycles(const kn_matmul_plan *plan, int64_t rows) {
-    const kilnn_tensor *dst = kn_plan_tensor(&plan->base, plan->slots[C]);
-    const int64_t lanes = kn_gemm()->lanes, columns = plan->columns.size;
-    double all_rows = (double)kn_element_count(dst) / (double)columns,
-           terms = (double)plan->terms.size * (plan->words ? plan->words->cycles / plan->depth : 1);
-    double vectors = kn_matmul_uses_dots(plan) ? (double)columns / (double)lanes
-                                               : (double)kn_ceil_div(columns, lanes);
-    // With few rows or columns the time goes into reading the other operand.
-    const double ending = (double)kn_ceil_div(columns, lanes) * (plan->tail.activates ? 10 : 2) + 6;
-    return all_rows * (terms * (vectors * (0.5 + 2.0 / (double)rows) + 0.1) + ending);
-}
-
-static void fuse_tail(kn_matmul_plan *plan) {
-    const bool has_integer_sums = !kn_is_in(plan->a.given, KN_FLOATS);
-    if (plan->method == KN_BY_NARROW_DOTS) {
-        plan->tail.stores = has_integer_sums ? KN_STORES_SUMS : KN_STORES_F32;
-        return;
-    }
-    if (plan->method == KN_BY_WORDS)
-        plan->tail.stores = !has_integer_sums            ? KN_STORES_FLOATS
-                            : plan->b.given == KILNN_S16 ? KN_STORES_SUMS
-                                                         : KN_STORES_BYTES;
-    plan->tail.kernels_activate = true;
-    kn_tail_fuse(&plan->tail, &plan->base, plan->columns.dst_axis,
-                 plan->columns.strides[C] == 1 || plan->columns.size == 1);
-}
-
-static const char *kernel_name(const kn_matmul_plan *plan) {
-    if (plan->method == KN_BY_WORDS)
-        return plan->b.given == KILNN_BF16  ? "gemm_bf16"
-               : plan->b.given == KILNN_S16 ? "gemm_int16"
-                                            : "gemm_int8";
-    return plan->method == KN_BY_GEMM          ? "gemm"
-           : plan->method == KN_BY_PAIRS       ? "gemm_paired"
-           : plan->method == KN_BY_DOTS        ? "dot"
-           : plan->method == KN_BY_NARROW_DOTS ? "narrow_dot"
-           : plan->expands_to_words            ? "expand_bf16"
-                                               : "expand";
-}
-
 void kn_matmul_block(kn_matmul_plan *plan, int64_t rows) {
     plan->width = kn_gemm()->panel_columns;
     plan->copies_a = plan->a.given != plan->a.staged;
@@ -347,14 +293,4 @@ void kn_matmul_block(kn_matmul_plan *plan, int64_t rows) {
     plan->a_pitch = plan->method == KN_BY_PAIRS ? KN_PAIRS_PITCH : staged_pitch(plan);
     plan->sums_pitch = kn_round_up(plan->unit_columns, kn_gemm()->lanes);
     kn_tiling_limit(&plan->tiling, rows_per_tile(plan), NULL);
-
-    fuse_tail(plan);
-    kn_matmul_plan_prefetches(plan, rows);
-    if (repeats_products(plan, rows))
-        plan->products_at_once = REPEATED_PRODUCTS;
-    plan->base.cycles = estimate_cycles(plan, rows);
-    kn_matmul_reserve_scratch(plan);
-    plan->base.kernel = kernel_name(plan);
-    plan->base.flushes_denormals = true;
-    plan->base.run = kn_matmul_run;
 }

@@ -207,7 +207,9 @@ kilnn_status kilnn_matmul_plan(const kilnn_matmul_args *args, kilnn_plan **plan)
         kn_matmul_axis axes[KILNN_MAX_RANK];
         matmul->may_pair_terms = args->may_pair_terms;
         plan_scales(matmul);
-        kn_matmul_block(matmul, kn_matmul_choose(matmul, axes, list_axes(matmul, axes)));
+        const int64_t rows = kn_matmul_choose(matmul, axes, list_axes(matmul, axes));
+        kn_matmul_block(matmul, rows);
+        kn_matmul_finish(matmul, rows);
         base->check_data = kn_check_factors_data;
     }
     return kn_plan_finish(base, plan);

@@ -98,9 +98,10 @@ static inline int64_t kn_staged_a_bytes(const kn_matmul_plan *plan) {
 // Given the batch axes, m and n with src as a: lays out the axes, and chooses the method and the
 // types. Returns the number of rows in one product.
 int64_t kn_matmul_choose(kn_matmul_plan *plan, kn_matmul_axis *axes, int count);
-// Then this chooses the blocks, and finishes the plan.
+// Then these, in order.
 void kn_matmul_block(kn_matmul_plan *plan, int64_t rows);
-// Parts of that, for a plan that has its blocks.
+void kn_matmul_finish(kn_matmul_plan *plan, int64_t rows);
+// Parts of the last.
 void kn_matmul_reserve_scratch(kn_matmul_plan *plan);
 void kn_matmul_plan_prefetches(kn_matmul_plan *plan, int64_t rows);
 void kn_matmul_run(const kn_run *run);

@@ -87,6 +87,10 @@ static inline int64_t kn_norm_depth(const kn_norm_plan *plan) {
     return plan->slab_samples * plan->positions.size;
 }
 
+static inline int64_t kn_norm_scale_count(const kn_norm_plan *plan) {
+    return plan->scales_positions ? plan->positions.size : plan->channels.size;
+}
+
 // Of a tile's copy. Rows that share a vector wait for each other's stores, but short ones are
 // quicker to copy without gaps.
 static inline int64_t kn_norm_pitch(int64_t columns) {
@@ -138,6 +142,9 @@ void kn_norm_sum_parts(const kn_run *run, kn_norm_visit *visit);
 int64_t kn_norm_item(const kn_task_range *range, int64_t index);
 // Where the slab's statistics start.
 int64_t kn_norm_first_statistic(const kn_norm_walk *walk);
+
+// backward_run.c
+void kn_norm_run_backward(const kn_run *run);
 
 // access.c
 // A tile with src and the coefficients filled in.

@@ -3,7 +3,7 @@
 #include "kilnn/reorder.h"
 
 #include "ops/reorder/quantize.h"
-#include "ops/shared/packed.h"
+#include "ops/shared/repack.h"
 
 #define TYPES (KN_ANY_TYPE | KN_NIBBLES | KN_SCALED_BY_AXIS)
 

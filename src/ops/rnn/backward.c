@@ -56,7 +56,7 @@ static kn_view without_padding(kn_script *script, kn_view series) {
 }
 
 static void lay_out_grads(kn_script *script, kn_rnn_track *track, int index) {
-    kn_cell *cell = &track->rnn.cell;
+    kn_cell_form *cell = &track->rnn.cell;
     const kn_view peephole = kn_rnn_weights(script, index, KN_PEEPHOLE);
     const int extras = kn_view_exists(&peephole) ? 3 : track->attention.place.region != KN_NOWHERE;
     cell->state_grads = cell->kind == KILNN_GRU ? track->rnn.gates * cell->units : 0;
@@ -66,8 +66,8 @@ static void lay_out_grads(kn_script *script, kn_rnn_track *track, int index) {
 }
 
 // Adds the steps. Returns the cell, with the layout of the gradients that they leave in `views`.
-static kn_cell add_steps(kn_script *script, const kn_rnn *rnn, int index, kn_view dst_grad,
-                         kn_place attention, track_views *views) {
+static kn_cell_form add_steps(kn_script *script, const kn_rnn *rnn, int index, kn_view dst_grad,
+                              kn_place attention, track_views *views) {
     const kilnn_plan *plan = &script->base;
     const int64_t steps = rnn->steps, batch = rnn->batch;
     kn_rnn_backward b = {.track = kn_rnn_track_of(rnn, index, &views->record, dst_grad),
@@ -123,8 +123,8 @@ static void add_product(kn_script *script, const kn_view *weights, kn_view dst, 
     script->used = used;
 }
 
-static void add_weights_grads(kn_script *script, const kn_rnn *rnn, const kn_cell *cell, int index,
-                              const track_views *views, kn_view src, bool adds) {
+static void add_weights_grads(kn_script *script, const kn_rnn *rnn, const kn_cell_form *cell,
+                              int index, const track_views *views, kn_view src, bool adds) {
     kn_view weights[KN_RNN_FIELDS], dst[KN_RNN_FIELDS];
     for (int field = 0; field < KN_RNN_FIELDS; field++) {
         weights[field] = kn_rnn_weights(script, index, (kn_rnn_field)field);
@@ -167,7 +167,8 @@ typedef struct layer_views {
 static void add_track(kn_script *script, const kn_rnn *rnn, int index, const layer_views *layer,
                       bool accumulates) {
     track_views views = {.record = kn_rnn_record_of(rnn, index)};
-    const kn_cell cell = add_steps(script, rnn, index, layer->dst_grad, layer->attention, &views);
+    const kn_cell_form cell =
+        add_steps(script, rnn, index, layer->dst_grad, layer->attention, &views);
     const kn_view grads = as_matrix(views.grads);
     const bool shares_src = !rnn->separate_stacks || index < rnn->directions;
     if (kn_view_exists(&layer->src_grad)) {

@@ -6,7 +6,7 @@ static int64_t time_of(const kn_rnn_backward *b, int64_t turn) {
 }
 
 static void run_cell(const kn_rnn_backward *b, const kn_rnn_piece *piece, int phase) {
-    const kn_cell *cell = &b->track.rnn.cell;
+    const kn_cell_form *cell = &b->track.rnn.cell;
     const int64_t time = time_of(b, piece->turn), column = piece->column;
     for (kn_rnn_span span = {0}; kn_rnn_next_span(piece, time, &span);) {
         kn_cell_block block = kn_rnn_block(&b->track, piece, time, &span);
@@ -39,8 +39,8 @@ static void carry_back(const void *context, const kn_rnn_piece *piece) {
     for (kn_rnn_span span = {0}; kn_rnn_next_span(piece, time, &span);) {
         const int64_t row = span.row - piece->row;
         if (span.is_active)
-            kn_cell_kernels()->move_rows(carry + row * step, step, tile.data + row * tile.step,
-                                         tile.step, span.rows, piece->columns, true);
+            kn_cell_rows()->move_rows(carry + row * step, step, tile.data + row * tile.step,
+                                      tile.step, span.rows, piece->columns, true);
     }
 }
 
@@ -52,10 +52,10 @@ static void collect(const kn_rnn_backward *b, const kn_rnn_piece *piece, int64_t
     float *taken = kn_rnn_at(&b->state_grads, time, span->row, piece->column);
     const float *dst_grad = kn_rnn_at(&b->track.dst, time, span->row, piece->column);
     if (span->is_active && dst_grad)
-        kn_cell_kernels()->move_rows(carry, step, dst_grad, b->track.dst.row_step, rows, columns,
-                                     true);
+        kn_cell_rows()->move_rows(carry, step, dst_grad, b->track.dst.row_step, rows, columns,
+                                  true);
     if (span->is_active && taken)
-        kn_cell_kernels()->move_rows(taken, step, carry, step, rows, columns, false);
+        kn_cell_rows()->move_rows(taken, step, carry, step, rows, columns, false);
     if (taken)
         kn_rnn_zero_rows(span->is_active ? carry : taken, step, rows, columns);
 }

@@ -2,6 +2,7 @@
 // steps.
 #include "ops/rnn/quantized.h"
 #include "ops/rnn/track.h"
+#include "ops/shared/recode.h"
 
 #include <string.h>
 
@@ -29,7 +30,7 @@ static void finish_step(const kn_rnn_forward *f, const kn_rnn_piece *piece, int6
     float *state = kn_rnn_at(&track->states, kn_rnn_slot(track, time, true), row, column);
     kn_rnn_rows outputs = {state, KILNN_F32, step};
     if (!span->is_active) {
-        kn_cell_kernels()->move_rows(
+        kn_cell_rows()->move_rows(
             state, step, kn_rnn_at(&track->states, kn_rnn_slot(track, time, false), row, column),
             step, rows, columns, false);
         outputs = (kn_rnn_rows){zeros, KILNN_F32, 0};
@@ -38,8 +39,8 @@ static void finish_step(const kn_rnn_forward *f, const kn_rnn_piece *piece, int6
     }
     float *dst = kn_rnn_at(&track->dst, time, row, column);
     if (dst) {
-        kn_cell_kernels()->move_rows(dst, track->dst.row_step, outputs.data, outputs.step, rows,
-                                     columns, f->adds_to_dst);
+        kn_cell_rows()->move_rows(dst, track->dst.row_step, outputs.data, outputs.step, rows,
+                                  columns, f->adds_to_dst);
         outputs = (kn_rnn_rows){dst, KILNN_F32, track->dst.row_step};
     }
     if (f->narrow_dst.buffer.data)
@@ -51,8 +52,8 @@ static void finish_step(const kn_rnn_forward *f, const kn_rnn_piece *piece, int6
 static void stand_still(const kn_cell_block *block) {
     const int64_t units = block->cell->units;
     if (block->memory)
-        kn_cell_kernels()->move_rows(block->memory, units, block->old_memory, units, block->rows,
-                                     block->columns, false);
+        kn_cell_rows()->move_rows(block->memory, units, block->old_memory, units, block->rows,
+                                  block->columns, false);
     if (block->extra)
         kn_rnn_zero_rows(block->extra, units, block->rows, block->columns);
 }
@@ -103,7 +104,7 @@ static void add_bias(const kn_run *run, int slot, int64_t first, int64_t count, 
     const kn_coded bias = kn_coded_operand(run, slot);
     const int64_t step = kn_plan_tensor(run->plan, slot)->strides[0];
     if (bias.data && step == 1 && bias.coding.type == KILNN_F32) {
-        kn_cell_kernels()->move_rows(sum, 0, (const float *)bias.data + first, 0, 1, count, true);
+        kn_cell_rows()->move_rows(sum, 0, (const float *)bias.data + first, 0, 1, count, true);
         return;
     }
     for (int64_t done = 0; bias.data && done < count; done += BUFFER_FLOATS) {
@@ -111,7 +112,7 @@ static void add_bias(const kn_run *run, int slot, int64_t first, int64_t count, 
         const int64_t some = kn_min(count - done, BUFFER_FLOATS);
         kn_recode_box(1, &some, kn_plain(values, KILNN_F32), &(int64_t){1},
                       kn_coded_at(bias, (first + done) * step), &step);
-        kn_cell_kernels()->move_rows(sum + done, 0, values, 0, 1, some, true);
+        kn_cell_rows()->move_rows(sum + done, 0, values, 0, 1, some, true);
     }
 }
 

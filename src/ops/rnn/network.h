@@ -34,7 +34,7 @@ typedef enum kn_rnn_field {
 } kn_rnn_field;
 
 typedef struct kn_rnn {
-    kn_cell cell;
+    kn_cell_form cell;
     kilnn_rnn_direction direction;
     int gates, layers, directions, tracks;
     bool separate_stacks, projects, is_quantized;
@@ -55,9 +55,6 @@ kilnn_status kn_rnn_start(const char *operation, const kn_rnn *rnn,
                           const kn_rnn_tensor tensors[KN_RNN_TENSORS],
                           const kilnn_rnn_weights *weights, const kilnn_rnn_weights *weights_grad,
                           kn_script **script);
-
-// Each gate's rows are packed by themselves, so that one task can take all the gates of some units.
-kilnn_tensor kn_rnn_packed_like(const kilnn_tensor *matrix, int gates);
 
 static inline bool kn_rnn_is_gru(const kn_rnn *rnn) {
     return rnn->cell.kind == KILNN_GRU || rnn->cell.kind == KILNN_GRU_RESET_FIRST;

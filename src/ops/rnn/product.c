@@ -3,6 +3,7 @@
 #include "kernels/dot.h"
 #include "kernels/gemm.h"
 #include "ops/rnn/quantized.h"
+#include "ops/rnn/weights.h"
 
 #include <math.h>
 #include <string.h>
@@ -216,7 +217,7 @@ static const float *by_column(const kn_rnn_matrix *m, const kn_rnn_piece *piece,
 
 static void multiply_gates_at_once(const kn_rnn_matrix *m, const kn_rnn_piece *piece,
                                    const float *a, kn_rnn_sums sums) {
-    kn_cell_kernels()->multiply_row(
+    kn_cell_rows()->multiply_row(
         &(kn_row_product){.gates = m->gates,
                           .terms = m->terms,
                           .columns = piece->columns,
@@ -233,8 +234,8 @@ static const float *side_by_side(const kn_rnn_matrix *m, const kn_rnn_piece *pie
                                  const kn_rnn_buffer *values, float *to) {
     if (!values->data)
         return NULL;
-    kn_cell_kernels()->move_rows(to, piece->columns, by_column(m, piece, values, 0), m->columns,
-                                 m->gates, piece->columns, false);
+    kn_cell_rows()->move_rows(to, piece->columns, by_column(m, piece, values, 0), m->columns,
+                              m->gates, piece->columns, false);
     return to;
 }
 
@@ -295,7 +296,7 @@ void kn_rnn_add_row_product(const kn_rnn_matrix *m, const kn_rnn_piece *piece, k
         return;
     if (m->words || (!m->is_packed && (widens(m) || m->column_step != 1))) {
         kn_rnn_multiply(m, piece, a, kn_rnn_tile(piece));
-        kn_cell_kernels()->move_rows(sums, 0, piece->tile, 0, 1, piece->columns, true);
+        kn_cell_rows()->move_rows(sums, 0, piece->tile, 0, 1, piece->columns, true);
         return;
     }
     const int64_t step = m->is_packed ? piece->columns : m->term_step;

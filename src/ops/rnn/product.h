@@ -3,6 +3,7 @@
 #define KN_OPS_RNN_PRODUCT_H
 
 #include "base/packing.h"
+#include "kernels/cell_rows.h"
 #include "kernels/gemm_words.h"
 #include "ops/rnn/network.h"
 

@@ -29,7 +29,7 @@ void kn_rnn_convert(const kn_coding *coding, kn_rnn_rows dst, kn_rnn_rows src, i
                     int64_t columns) {
     if (src.type == KILNN_F32 && !kn_is_in(dst.type, KN_FLOATS)) {
         const kn_requantization job = to_numbers(coding, dst, src, rows, columns);
-        kn_cell_kernels()->requantize(&job);
+        kn_cell_rows()->requantize(&job);
     } else if (src.type == dst.type) {
         kn_move()->copy_rows((void *)dst.data, src.data,
                              &(kn_row_copy){rows, columns, dst.step, 1, src.step, 1},
@@ -59,7 +59,7 @@ void kn_rnn_round(const kn_coding *coding, kn_rnn_rounding rounding, float *data
         job.offset = -coding->zero_point;
         job.scale = coding->scale;
     }
-    kn_cell_kernels()->requantize(&job);
+    kn_cell_rows()->requantize(&job);
 }
 
 static void scale_panel(float *restrict scales, float *restrict bias,

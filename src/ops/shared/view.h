@@ -21,10 +21,6 @@ typedef struct kn_place {
 // Null for KN_NOWHERE alone.
 void *kn_data_at(const kn_run *run, kn_place place);
 
-static inline float *kn_address(const kn_run *run, kn_place place) {
-    return kn_data_at(run, place);
-}
-
 // A zeroed view stands for a tensor that is left out, and so does any view of it.
 //
 // The functions here leave a scale and a zero point as they are. Where those vary, point the tensor
