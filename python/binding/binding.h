@@ -36,7 +36,12 @@ typedef struct kp_call {
 
 // Raises the exception that stands for a failed status, with the library's message.
 bool kp_check(kilnn_status status);
-// Raises "operation: message". The format is PyUnicode_FromFormat's.
+// Drops the pending exception, if any, unless it is a MemoryError.
+bool kp_clear_error(void);
+// None if the object has no such attribute. PyObject_HasAttrString would hide a MemoryError.
+PyObject *kp_attribute(PyObject *object, const char *name);
+// Raises "operation: message", unless a MemoryError is pending. The format is
+// PyUnicode_FromFormat's.
 void kp_raise(const kp_call *call, PyObject *exception, const char *format, ...);
 #define KP_FAIL(...) (kp_raise(__VA_ARGS__), false)
 // Takes a new reference, or null, and returns it borrowed until the call ends.
@@ -98,8 +103,9 @@ bool kp_read_post(kp_call *call, PyObject *value, kilnn_post *post);
 
 // dlpack.c
 
-// A new ndarray on the memory of an object that has __dlpack__.
-PyObject *kp_from_dlpack(const kp_call *call, const char *name, PyObject *value);
+// A new ndarray on the memory of an object, whose __dlpack__ method is `exporter`.
+PyObject *kp_from_dlpack(const kp_call *call, const char *name, PyObject *value,
+                         PyObject *exporter);
 // Describes a tensor through its type's table of C functions, which takes no reference to it.
 bool kp_exchange(const kp_call *call, const char *name, const void *table, PyObject *value,
                  kilnn_tensor *tensor);

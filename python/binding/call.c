@@ -13,8 +13,21 @@ bool kp_check(kilnn_status status) {
     return false;
 }
 
-void kp_raise(const kp_call *call, PyObject *exception, const char *format, ...) {
+bool kp_clear_error(void) {
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_MemoryError))
+        return false;
     PyErr_Clear();
+    return true;
+}
+
+PyObject *kp_attribute(PyObject *object, const char *name) {
+    PyObject *attribute = PyObject_GetAttrString(object, name);
+    return attribute || !kp_clear_error() ? attribute : Py_NewRef(Py_None);
+}
+
+void kp_raise(const kp_call *call, PyObject *exception, const char *format, ...) {
+    if (!kp_clear_error())
+        return;
     va_list arguments;
     va_start(arguments, format);
     PyObject *message = PyUnicode_FromFormatV(format, arguments);

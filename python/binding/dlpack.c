@@ -89,15 +89,14 @@ bool kp_exchange(const kp_call *call, const char *name, const void *table, PyObj
 }
 
 // Libraries from before DLPack 1.0 take no max_version.
-static PyObject *export_capsule(PyObject *value) {
-    PyObject *method = PyObject_GetAttrString(value, "__dlpack__"), *none = PyTuple_New(0);
-    PyObject *keywords = Py_BuildValue("{s(ii)}", "max_version", 1, 0);
-    PyObject *capsule = method && none && keywords ? PyObject_Call(method, none, keywords) : NULL;
-    if (!capsule && method && PyErr_ExceptionMatches(PyExc_TypeError)) {
+static PyObject *export_capsule(PyObject *method) {
+    PyObject *none = PyTuple_New(0);
+    PyObject *keywords = none ? Py_BuildValue("{s(ii)}", "max_version", 1, 0) : NULL;
+    PyObject *capsule = keywords ? PyObject_Call(method, none, keywords) : NULL;
+    if (!capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
         PyErr_Clear();
         capsule = PyObject_CallNoArgs(method);
     }
-    Py_XDECREF(method);
     Py_XDECREF(none);
     Py_XDECREF(keywords);
     return capsule;
@@ -138,22 +137,22 @@ static PyObject *array_on(const kilnn_tensor *tensor, bool is_writable) {
 }
 
 // PyTorch may keep a negation as a flag, which its DLPack export leaves out.
-static bool is_negated(PyObject *value) {
-    PyObject *flag =
-        PyObject_HasAttrString(value, "is_neg") ? PyObject_CallMethod(value, "is_neg", NULL) : NULL;
+static bool check_sign(const kp_call *call, const char *name, PyObject *value) {
+    PyObject *method = kp_attribute(value, "is_neg");
+    PyObject *flag = method && method != Py_None ? PyObject_CallNoArgs(method) : NULL;
     const bool is_set = flag == Py_True;
+    Py_XDECREF(method);
     Py_XDECREF(flag);
-    PyErr_Clear();
-    return is_set;
+    if (is_set)
+        return KP_FAIL(call, PyExc_TypeError, "%s has its negative bit set: pass .resolve_neg()",
+                       name);
+    return kp_clear_error();
 }
 
 // The capsule is never marked as used, so it frees the tensor when the array lets go of it.
-PyObject *kp_from_dlpack(const kp_call *call, const char *name, PyObject *value) {
-    if (is_negated(value)) {
-        kp_raise(call, PyExc_TypeError, "%s has its negative bit set: pass .resolve_neg()", name);
-        return NULL;
-    }
-    PyObject *capsule = export_capsule(value);
+PyObject *kp_from_dlpack(const kp_call *call, const char *name, PyObject *value,
+                         PyObject *exporter) {
+    PyObject *capsule = check_sign(call, name, value) ? export_capsule(exporter) : NULL;
     if (!capsule)
         return NULL;
     bool is_writable;

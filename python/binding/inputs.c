@@ -6,8 +6,11 @@ PyArrayObject *kp_as_array(kp_call *call, const char *name, PyObject *value) {
         return (PyArrayObject *)value;
     if (PyArray_IsScalar(value, Generic))
         return (PyArrayObject *)kp_keep(call, PyArray_FromScalar(value, NULL));
-    if (PyObject_HasAttrString(value, "__dlpack__"))
-        return (PyArrayObject *)kp_keep(call, kp_from_dlpack(call, name, value));
+    PyObject *exporter = kp_keep(call, kp_attribute(value, "__dlpack__"));
+    if (!exporter)
+        return NULL;
+    if (exporter != Py_None)
+        return (PyArrayObject *)kp_keep(call, kp_from_dlpack(call, name, value, exporter));
     kp_raise(call, PyExc_TypeError,
              "%s is of %R, but must be a NumPy array or a DLPack tensor: pass "
              "numpy.asarray(values, numpy.float32)",

@@ -85,8 +85,10 @@ static bool read_settings(kp_call *call, const kp_operation *operation, PyObject
     if (operation->fields->kind == KP_TENSOR)
         ((kilnn_tensor *)kp_at(args, operation->fields->offset))->rank = rank;
     for (const kp_field *field = operation->fields; field->name; field++) {
-        PyObject *value = PyDict_GetItemString(settings, field->name);
-        if (value && !kp_read_field(call, operation, field, value, args))
+        // PyDict_GetItemString would take a lack of memory for a setting that is left out.
+        PyObject *name = kp_keep(call, PyUnicode_FromString(field->name));
+        PyObject *value = name ? PyDict_GetItem(settings, name) : NULL;
+        if (!name || (value && !kp_read_field(call, operation, field, value, args)))
             return false;
     }
     return true;
