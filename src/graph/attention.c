@@ -4,7 +4,7 @@
 #include <math.h>
 
 // Looks through products and quotients with a constant number, and gathers those in `scale`.
-static kilnn_value unscaled(const kilnn_graph *graph, kilnn_value value, float *scale) {
+static kilnn_value unscaled(kilnn_graph *graph, kilnn_value value, float *scale) {
     for (;;) {
         const kn_node *node = kn_made_only_for_us(graph, value, KN_BINARY);
         const bool divides = kn_is_binary(node, KILNN_DIVIDE);
@@ -21,7 +21,7 @@ static kilnn_value unscaled(const kilnn_graph *graph, kilnn_value value, float *
 }
 
 // PyTorch follows the softmax with where(isnan(p), 0, p), for the queries that see no key.
-static const kn_node *softmax_behind(const kilnn_graph *graph, kilnn_value value) {
+static const kn_node *softmax_behind(kilnn_graph *graph, kilnn_value value) {
     const kn_node *select = kn_made_only_for_us(graph, value, KN_SELECT);
     if (!select)
         return kn_made_only_for_us(graph, value, KN_SOFTMAX);
@@ -40,7 +40,7 @@ static bool is_over_keys(const kilnn_graph *graph, const kn_node *softmax) {
     return !args->log && (axis == -1 || axis == kn_tensor_of(graph, kn_output(softmax))->rank - 1);
 }
 
-static const kn_node *product_behind(const kilnn_graph *graph, kilnn_value value, float *scale) {
+static const kn_node *product_behind(kilnn_graph *graph, kilnn_value value, float *scale) {
     *scale = 1;
     const kn_node *product = kn_made_only_for_us(graph, unscaled(graph, value, scale), KN_MATMUL);
     return product && !kn_input(product, 2) ? product : NULL;

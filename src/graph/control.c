@@ -187,6 +187,8 @@ static void expand_loop(const void *state, kilnn_graph *graph, const kilnn_value
             kilnn_graph_postpone(graph);
     const int64_t trips = inputs[0] ? steering(graph, inputs[0], "number of trips") : INT64_MAX;
     l.goes_on = !inputs[1] || steering(graph, inputs[1], "condition");
+    if (kn_is_stopped(graph))
+        return;
     l.inputs = kn_graph_allocate(graph, NULL, (size_t)body->inputs.count * sizeof *l.inputs);
     l.results = kn_graph_allocate(graph, NULL, (size_t)body->outputs.count * sizeof *l.results);
     while (!kn_is_stopped(graph) && l.trips < trips && l.goes_on)

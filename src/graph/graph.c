@@ -7,9 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    BLOCK_BYTES = 32 << 10
-};
+// With 0, each request goes to malloc, where tests can make it fail.
+#ifndef KN_GRAPH_BLOCK_BYTES
+#define KN_GRAPH_BLOCK_BYTES (32 << 10)
+#endif
 
 typedef struct kn_block {
     struct kn_block *next;
@@ -100,7 +101,7 @@ void *kn_graph_allocate(kilnn_graph *graph, const void *source, size_t bytes) {
     const size_t room = (bytes + 15) / 16 * 16;
     kn_block *block = graph->blocks;
     if (!block || block->size - block->used < room) {
-        const size_t size = room > BLOCK_BYTES ? room : BLOCK_BYTES;
+        const size_t size = room > KN_GRAPH_BLOCK_BYTES ? room : KN_GRAPH_BLOCK_BYTES;
         block = malloc(sizeof *block + size);
         if (!block) {
             kn_graph_check(graph, KN_NO_MEMORY("graph", "out of memory"));

@@ -12,7 +12,7 @@ enum {
     ASSUMED_ROWS = 256 // until the shapes are known
 };
 
-static bool would_pair(int64_t rows, int64_t terms, int64_t columns) {
+static bool would_pair(kilnn_graph *graph, int64_t rows, int64_t terms, int64_t columns) {
     kilnn_matmul_args args = {.src = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(1, rows, terms)),
                               .weights = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(terms, columns)),
                               .dst = kilnn_dense(NULL, KILNN_F32, KILNN_LIST(1, rows, columns)),
@@ -22,8 +22,11 @@ static bool would_pair(int64_t rows, int64_t terms, int64_t columns) {
     if (kilnn_matmul_packed(&args, &packed) != KILNN_OK)
         return false;
     args.weights = packed;
-    const bool pairs = kilnn_matmul_plan(&args, &plan) == KILNN_OK &&
-                       strcmp(kilnn_plan_kernel(plan), "gemm_paired") == 0;
+    // The model's bits must not depend on how much memory there was while it was compiled.
+    const kilnn_status status = kilnn_matmul_plan(&args, &plan);
+    if (status == KILNN_OUT_OF_MEMORY)
+        kn_graph_check(graph, status);
+    const bool pairs = strcmp(kilnn_plan_kernel(plan), "gemm_paired") == 0;
     kilnn_plan_destroy(plan);
     return pairs;
 }
@@ -171,7 +174,7 @@ bool kn_ready_for_pairing(kilnn_graph *graph, kn_node *node) {
     const int64_t rows = node->is_described
                              ? kn_volume(dst->rank - first, dst->shape + first) / kn_max(columns, 1)
                              : ASSUMED_ROWS;
-    if (!would_pair(rows, terms, columns))
+    if (!would_pair(graph, rows, terms, columns))
         return false;
     const int first_value = graph->value_count;
     const kilnn_value result =

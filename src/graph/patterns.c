@@ -17,7 +17,7 @@ static void add_factor(product *p, kilnn_value value) {
 }
 
 // It does not look inside `x`.
-static void gather_factors(const kilnn_graph *graph, kilnn_value value, kilnn_value x, int depth,
+static void gather_factors(kilnn_graph *graph, kilnn_value value, kilnn_value x, int depth,
                            product *p) {
     const kn_node *node = value == x || depth == 0 ? NULL : kn_value_of(graph, value)->producer;
     const float number = kn_number(graph, value);
@@ -42,7 +42,7 @@ static void gather_factors(const kilnn_graph *graph, kilnn_value value, kilnn_va
     }
 }
 
-static product product_of(const kilnn_graph *graph, kilnn_value value, kilnn_value x, int depth) {
+static product product_of(kilnn_graph *graph, kilnn_value value, kilnn_value x, int depth) {
     product p = {.coefficient = 1};
     gather_factors(graph, value, x, depth, &p);
     return p;
@@ -53,8 +53,8 @@ static bool is_near(float value, double wanted) {
 }
 
 // Whether value = coefficient * x^power.
-static bool is_monomial(const kilnn_graph *graph, kilnn_value value, double coefficient,
-                        kilnn_value x, int power) {
+static bool is_monomial(kilnn_graph *graph, kilnn_value value, double coefficient, kilnn_value x,
+                        int power) {
     const product p = product_of(graph, value, x, 3);
     for (int i = 0; i < power; i++)
         if (p.count != power || p.factors[i] != x)
@@ -67,7 +67,7 @@ static const kn_node *producer_of(const kilnn_graph *graph, kilnn_value value) {
 }
 
 // If value = y + a constant number, gives both.
-static kilnn_value without_addend(const kilnn_graph *graph, kilnn_value value, float *number) {
+static kilnn_value without_addend(kilnn_graph *graph, kilnn_value value, float *number) {
     const kn_node *sum = producer_of(graph, value);
     for (int i = 0; i < 2 && kn_is_binary(sum, KILNN_ADD); i++)
         if (!isnan(*number = kn_number(graph, kn_input(sum, i))))
@@ -76,7 +76,7 @@ static kilnn_value without_addend(const kilnn_graph *graph, kilnn_value value, f
 }
 
 // sqrt(2 / pi) * (x + 0.044715 * x^3)
-static bool is_gelu_cubic(const kilnn_graph *graph, kilnn_value value, kilnn_value x) {
+static bool is_gelu_cubic(kilnn_graph *graph, kilnn_value value, kilnn_value x) {
     const product p = product_of(graph, value, x, 2);
     const kn_node *sum = p.count == 1 ? producer_of(graph, p.factors[0]) : NULL;
     for (int i = 0; i < 2 && kn_is_binary(sum, KILNN_ADD); i++)
@@ -86,7 +86,7 @@ static bool is_gelu_cubic(const kilnn_graph *graph, kilnn_value value, kilnn_val
 }
 
 // The activation that is coefficient * x * gate, if there is one.
-static kilnn_unary_args gated(const kilnn_graph *graph, float coefficient, kilnn_value x,
+static kilnn_unary_args gated(kilnn_graph *graph, float coefficient, kilnn_value x,
                               kilnn_value gate) {
     const kn_node *node = producer_of(graph, gate);
     if (coefficient == 1 && kn_is_unary(node, KILNN_HARD_SIGMOID) && kn_input(node, 0) == x) {
@@ -167,7 +167,7 @@ static kilnn_value mean_source(const kilnn_graph *graph, kilnn_value value, int 
 }
 
 // The v of a node that is d / sqrt(v), with d as its input `side`.
-static kilnn_value under_root(const kilnn_graph *graph, const kn_node *node, int side) {
+static kilnn_value under_root(kilnn_graph *graph, const kn_node *node, int side) {
     const kn_node *other = producer_of(graph, kn_input(node, 1 - side));
     if (kn_is_binary(node, KILNN_MULTIPLY)) {
         if (kn_is_unary(other, KILNN_RSQRT))

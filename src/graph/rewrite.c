@@ -103,13 +103,13 @@ kn_node *kn_made_only_for_us(const kilnn_graph *graph, kilnn_value value, kn_kin
     return kn_value_of(graph, value)->holds == 1 ? kn_made_by(graph, value, kind) : NULL;
 }
 
-float kn_number(const kilnn_graph *graph, kilnn_value value) {
+float kn_number(kilnn_graph *graph, kilnn_value value) {
     const kilnn_tensor *tensor = kilnn_graph_read(graph, value);
     float number = NAN;
     if (!tensor || kn_element_count(tensor) != 1)
         return number;
     const kilnn_reorder_args copy = {*tensor, kilnn_dense(&number, KILNN_F32, kn_shape_of(tensor))};
-    return kilnn_reorder(&copy) == KILNN_OK ? number : NAN;
+    return kn_graph_check(graph, kilnn_reorder(&copy)) ? number : NAN;
 }
 
 bool kn_have_same_shape(const kilnn_graph *graph, kilnn_value a, kilnn_value b) {

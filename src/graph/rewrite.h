@@ -40,7 +40,7 @@ static inline bool kn_is_binary(const kn_node *node, kilnn_binary_function funct
 }
 
 // The one element of a constant, as an f32; NaN for any other value.
-float kn_number(const kilnn_graph *graph, kilnn_value value);
+float kn_number(kilnn_graph *graph, kilnn_value value);
 bool kn_have_same_shape(const kilnn_graph *graph, kilnn_value a, kilnn_value b);
 bool kn_is_f32_constant(const kilnn_graph *graph, kilnn_value value);
 // What a norm with given statistics multiplies each channel by.

@@ -2,6 +2,7 @@
 #include "base/system.h"
 #include "onnx/file.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -131,9 +132,13 @@ static kilnn_status map_file(const char *path, source *s) {
     if (!fault) {
         *s = (source){.size = (size_t)file.bytes,
                       .is_mapped = file.bytes > 0 && file.bytes <= MOST_FILE_BYTES};
+        errno = 0;
         fault = s->is_mapped ? kn_map_file(&file, &s->bytes) : NULL;
+        s->lacks_memory = fault && errno == ENOMEM;
         kn_close_file(&file);
     }
+    if (s->lacks_memory)
+        return KN_NO_MEMORY("onnx", "out of memory to map %.800s", path);
     return fault ? KN_INVALID("onnx", "cannot read %.800s: %s", path, fault) : KILNN_OK;
 }
 

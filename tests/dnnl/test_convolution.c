@@ -3,6 +3,7 @@
 #include "dnnl/support/windows.h"
 #include "reference/conv.h"
 #include "reference/conv_backward.h"
+#include "support/failures.h"
 
 #define FUSED(id) (DNNL_ARG_ATTR_POST_OP_DW | DNNL_ARG_##id)
 #define WINOGRAD_ERROR 2e-5
@@ -104,7 +105,10 @@ static void deconvolution(void) {
 static dnnl_status_t create_fused(run *r, const problem *p) {
     operand middle = *find(p, DNNL_ARG_SRC);
     middle.shape.values[1] = find(p, DNNL_ARG_WEIGHTS)->shape.values[0];
+    const bool was_armed = heap_under_test && atomic_exchange(&heap_under_test->is_armed, false);
     dnnl_memory_desc_t md = make_desc(r->side, &middle, false);
+    if (was_armed)
+        heap_under_test->is_armed = true;
     const dnnl_status_t status = CREATE(convolution_forward, p->propagation, p->algorithm, MD(SRC),
                                         MD(WEIGHTS), MD(BIAS), md, LISTS);
     assert_success(CALL(r->side, memory_desc_destroy)(md));

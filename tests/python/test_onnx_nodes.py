@@ -1,6 +1,9 @@
 """The backend tests that the onnx package ships."""
 
+import functools
+import os
 import re
+import subprocess
 import warnings
 from collections import Counter
 
@@ -10,7 +13,7 @@ import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 from onnx_support import model_of
-from support import assert_same, random, run_python
+from support import SCALE, assert_same, random, run_python
 
 from kilnn import onnx_backend
 
@@ -43,13 +46,47 @@ def outcome_of(case):
     return "passed"
 
 
-def test_node_tests_pass_or_are_refused_by_name():
+@functools.cache
+def cases_and_outcomes():
     with warnings.catch_warnings(action="ignore"):
-        outcomes = {case.name: outcome_of(case) for case in load_model_tests(kind="node")}
+        return [(case, outcome_of(case)) for case in load_model_tests(kind="node")]
+
+
+def test_node_tests_pass_or_are_refused_by_name():
+    outcomes = {case.name: outcome for case, outcome in cases_and_outcomes()}
     counts = Counter(outcomes.values())
     print(dict(counts))
     assert {n: o for n, o in outcomes.items() if o not in ("passed", "refused")} == {}
     assert counts["passed"] >= 900
+
+
+def model_of_inputs(case):
+    """Its outputs are the case's inputs."""
+    graph = onnx.GraphProto(output=case.model.graph.input)
+    for info, value in zip(graph.output, case.data_sets[0][0], strict=True):
+        graph.initializer.append(
+            onnx.numpy_helper.from_array(np.asarray(as_array(value)), info.name)
+        )
+    return onnx.helper.make_model(graph, opset_imports=case.model.opset_import)
+
+
+@pytest.mark.skipif("KILNN_FAILING_ONNX" not in os.environ, reason="needs tests/allocation")
+def test_each_operator_survives_each_failed_allocation(tmp_path):
+    # By default, the first case of each operator; with a KILNN_TEST_SCALE above 1, all of them.
+    paths, seen = [], set()
+    for case, outcome in cases_and_outcomes():
+        graph = case.model.graph
+        kind = case.name if SCALE > 1 else graph.node[0].op_type
+        is_wanted = len(graph.node) == 1 and graph.input and kind not in seen
+        if outcome == "passed" and is_wanted:
+            seen.add(kind)
+            paths += [f"{case.name}.onnx", f"{case.name}.inputs.onnx"]
+            onnx.save(case.model, tmp_path / paths[-2])
+            onnx.save(model_of_inputs(case), tmp_path / paths[-1])
+    assert len(seen) > 120
+    subprocess.run(
+        [os.environ["KILNN_FAILING_ONNX"], *paths], cwd=tmp_path, check=True, timeout=550
+    )
 
 
 def test_the_backend_takes_inputs_in_order_or_by_name():

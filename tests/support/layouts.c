@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "support/asserts.h"
+#include "support/failures.h"
 #include "support/memory.h"
 #include "support/random.h"
 #include "support/tensors.h"
@@ -101,11 +102,20 @@ kilnn_tensor f32_of(kilnn_list shape, const float *values) {
     return tensor;
 }
 
+static kilnn_status call_reorder(const void *args) {
+    return kilnn_reorder(args);
+}
+
 kilnn_tensor pack_weights(const kilnn_tensor *plain, kilnn_tensor packed) {
     size_t bytes = 0;
     assert_ok(kilnn_tensor_bytes(&packed, &bytes));
     void *first_home = packed.data = guarded_memory(bytes);
-    assert_ok(kilnn_reorder(&(kilnn_reorder_args){.src = *plain, .dst = packed}));
+    const kilnn_reorder_args copy = {.src = *plain, .dst = packed};
+    const kilnn_tensor room = kilnn_dense(first_home, KILNN_U8, KILNN_LIST((int64_t)bytes));
+    if (heap_under_test)
+        fail_in_call(call_reorder, &copy, &room, 1);
+    else
+        assert_ok(kilnn_reorder(&copy));
     packed.data = memcpy(guarded_memory(bytes), first_home, bytes);
     memset(first_home, POISON, bytes);
     return packed;

@@ -72,8 +72,16 @@ bool margins_are_intact(void) {
     return true;
 }
 
+const void *memory_mark(void) {
+    return blocks;
+}
+
 void release_memory(void) {
-    while (blocks) {
+    release_memory_since(NULL);
+}
+
+void release_memory_since(const void *mark) {
+    while (blocks != mark) {
         block *b = blocks;
         blocks = b->next;
         if (b->mapping)

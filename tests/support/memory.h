@@ -19,5 +19,8 @@ bool is_poison(const void *memory, size_t bytes);
 // Whether the rest of the pages around all guarded memory is unwritten.
 bool margins_are_intact(void);
 void release_memory(void);
+// Releases only what was taken after the mark.
+const void *memory_mark(void);
+void release_memory_since(const void *mark);
 
 #endif

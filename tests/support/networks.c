@@ -1,10 +1,39 @@
 #include "support/networks.h"
 
+#include "support/failures.h"
 #include "support/testing.h"
 
 #include <string.h>
 
 #define USUAL_ERROR 2e-5
+
+typedef struct recipe {
+    network *build;
+    const kilnn_signature *signature;
+    int rank;
+} recipe;
+
+static kilnn_status make_model(const void *context, kilnn_model **model) {
+    const recipe *r = context;
+    kilnn_graph *g;
+    const kilnn_status status = kilnn_graph_create(&g);
+    if (status != KILNN_OK)
+        return status;
+    const kilnn_value x =
+        r->signature ? kilnn_graph_input(g, r->signature) : any_input(g, "x", KILNN_F32, r->rank);
+    kilnn_graph_output(g, "y", r->build(g, x));
+    return kilnn_graph_compile(g, model);
+}
+
+void fail_in_network(network *build, const kilnn_signature *signature, const kilnn_tensor *inputs,
+                     int count, const kilnn_session_options *options) {
+    kilnn_feed *feeds = zeroed_memory((size_t)count * sizeof *feeds);
+    for (int i = 0; i < count; i++)
+        feeds[i].tensor = inputs[i];
+    fail_in_model(&(model_problem){make_model, &(recipe){build, signature, inputs->rank},
+                                   options ? *options : (kilnn_session_options){0}, feeds, 1,
+                                   count});
+}
 
 static void compare(network *build, kilnn_list shape, const char *layers, double error,
                     bool has_fixed_shape) {
@@ -31,6 +60,8 @@ static void compare(network *build, kilnn_list shape, const char *layers, double
         assert_layers(&fused, layers);
     end_runner(&plain);
     end_runner(&fused);
+    if (heap_under_test)
+        fail_in_network(build, has_fixed_shape ? &fixed : NULL, &input, 1, NULL);
 }
 
 void check_within(network *build, kilnn_list shape, const char *layers, double error) {

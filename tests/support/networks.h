@@ -20,4 +20,8 @@ void check(network *build, kilnn_list shape, const char *layers);
 // For the rewrites that need the shapes when the model is compiled.
 void check_with_fixed_shape(network *build, kilnn_list shape, const char *layers);
 
+// fail_in_model, for one run on each input. Without a signature, the input's sizes are free.
+void fail_in_network(network *build, const kilnn_signature *signature, const kilnn_tensor *inputs,
+                     int count, const kilnn_session_options *options);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "support/asserts.h"
 #include "support/compare.h"
+#include "support/failures.h"
 #include "support/harness.h"
 #include "support/memory.h"
 #include "support/random.h"
@@ -50,6 +51,18 @@ static void assert_all_match(const outputs_state *state, const char *cause) {
         assert_matches(&state->saved[i], cause);
 }
 
+static kilnn_status run_plan(const void *plan) {
+    return kilnn_run(plan, NULL);
+}
+
+static void run_out_of_memory(kilnn_status (*call)(const void *args), const void *args,
+                              const kilnn_tensor *outputs, const outputs_state *before,
+                              const outputs_state *after) {
+    restore_all(before);
+    fail_in_call(call, args, outputs, before->count);
+    assert_all_match(after, "an earlier failure");
+}
+
 void run_every_way(kilnn_plan *plan, kilnn_status (*call)(const void *args), const void *args,
                    const kilnn_tensor *outputs, int output_count) {
     note_method(plan);
@@ -58,6 +71,13 @@ void run_every_way(kilnn_plan *plan, kilnn_status (*call)(const void *args), con
     outputs_state after = save_all(outputs, output_count);
     for (int i = 0; i < output_count; i++)
         assert_gaps_untouched(&outputs[i]);
+
+    if (heap_under_test) {
+        run_out_of_memory(run_plan, plan, outputs, &before, &after);
+        kilnn_plan_destroy(plan);
+        run_out_of_memory(call, args, outputs, &before, &after);
+        return;
+    }
 
     kilnn_thread_pool pool = reversed_pool((int)random_int(2, 9), NULL);
     restore_all(&before);

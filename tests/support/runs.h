@@ -14,7 +14,8 @@ void run_with_scratch(const kilnn_plan *plan, int threads, const kilnn_thread_po
 
 // Runs the plan on 1, 2 and 3 threads and on a reversed pool, and then `call(args)`, which is the
 // same operation without a plan. Each starts from the outputs' present contents, and must leave
-// the same bits and write no gaps. Notes the method, and destroys the plan.
+// the same bits and write no gaps. Notes the method, and destroys the plan. In the programs of
+// allocation/, it fails each allocation instead of changing the threads.
 void run_every_way(kilnn_plan *plan, kilnn_status (*call)(const void *args), const void *args,
                    const kilnn_tensor *outputs, int output_count);
 

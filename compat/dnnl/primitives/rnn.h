@@ -10,7 +10,7 @@
 // Gives the matrices that are `any` kilnn's packed form, where it has one.
 void pack_rnn_weights(problem *pd);
 // A descriptor without axes if kilnn refuses the network, whose plan then says why.
-desc rnn_workspace(const problem *pd);
+desc rnn_workspace(problem *pd);
 
 void translate_rnn(builder *b);
 

@@ -106,9 +106,13 @@ void pack_rnn_weights(problem *pd) {
     pack_matrix(pd, DNNL_ARG_WEIGHTS_PROJECTION, &weights.projection, PROJECTIONS);
 }
 
-desc rnn_workspace(const problem *pd) {
+desc rnn_workspace(problem *pd) {
     kilnn_rnn_weights *tracks = malloc((size_t)track_count(pd) * sizeof *tracks);
-    for (int64_t i = 0; tracks && i < track_count(pd); i++)
+    if (!tracks) {
+        (void)EXPECT_OR(dnnl_out_of_memory, pd, tracks, "out of memory");
+        return zero_desc;
+    }
+    for (int64_t i = 0; i < track_count(pd); i++)
         tracks[i] = i ? tracks[0] : sketch_weights(pd);
     const kilnn_rnn_args args = {network_of(pd, tracks),
                                  .src = sketch(pd, DNNL_ARG_SRC_LAYER, AS_GIVEN)};

@@ -44,11 +44,11 @@ kilnn_value kn_lower_constant(const kn_call *c) {
 }
 
 kilnn_value kn_lower_constant_of_shape(const kn_call *c) {
-    const kilnn_list shape = kn_list(c, kn_read_ints(c, c->in[0]));
     const Kn__Attribute *value = kn_attribute(c, "value");
     const kilnn_value element = value && value->t
                                     ? kn_copy_tensor(c->graph, value->t)
                                     : kilnn_graph_scalar(c->graph, KILNN_F32, (kilnn_scalar){0});
+    const kilnn_list shape = kn_list(c, kn_read_ints(c, c->in[0]));
     return kilnn_graph_broadcast(c->graph, kilnn_graph_reshape(c->graph, element, KILNN_EMPTY_LIST),
                                  shape);
 }

@@ -1,5 +1,5 @@
 // Running a problem on one side.
-#include "problem.h"
+#include "failures.h"
 
 const_dnnl_memory_desc_t desc_in(const run *r, int id) {
     const operand *o = find(r->problem, id);
@@ -24,6 +24,10 @@ static dnnl_memory_t queried_memory(const run *r, dnnl_query_t what) {
     return memory;
 }
 
+static bool fails_allocations(const run *r) {
+    return heap_under_test && r->side == &ours && !r->problem->forgotten_id;
+}
+
 static dnnl_status_t execute(run *r, dnnl_primitive_t primitive, const run *forward) {
     const problem *p = r->problem;
     dnnl_exec_arg_t args[MAX_OPERANDS + 2];
@@ -43,8 +47,11 @@ static dnnl_status_t execute(run *r, dnnl_primitive_t primitive, const run *forw
     args[p->count] =
         (dnnl_exec_arg_t){DNNL_ARG_WORKSPACE, forward ? forward->workspace : r->workspace};
     args[p->count + 1] = (dnnl_exec_arg_t){DNNL_ARG_SCRATCHPAD, scratchpad};
-    const dnnl_status_t status =
-        CALL(r->side, primitive_execute)(primitive, r->side->stream, p->count + 2, args);
+    dnnl_status_t status = dnnl_success;
+    if (fails_allocations(r))
+        fail_in_execution(primitive, p->count + 2, args);
+    else
+        status = CALL(r->side, primitive_execute)(primitive, r->side->stream, p->count + 2, args);
     assert_success(CALL(r->side, stream_wait)(r->side->stream));
     assert_success(CALL(r->side, memory_destroy)(scratchpad));
     for (int i = 0; i < p->count && status == dnnl_success; i++)
@@ -62,6 +69,8 @@ static dnnl_status_t create_and_execute(run *r, const run *forward) {
     dnnl_status_t status = make_attr(r);
     if (status == dnnl_success)
         status = p->create(r, p);
+    if (status == dnnl_success && fails_allocations(r))
+        fail_in_creation(r);
     for (int i = 0; i < p->skipped_implementations && status == dnnl_success; i++)
         status = CALL(s, primitive_desc_next_impl)(r->pd);
     if (status == dnnl_success)
