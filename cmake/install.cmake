@@ -20,7 +20,11 @@ endif()
 list(APPEND static_link_flags ${CMAKE_THREAD_LIBS_INIT} -lm)
 set_target_properties(kilnn_static PROPERTIES INTERFACE_LINK_LIBRARIES "${static_link_flags}")
 
-install(TARGETS kilnn kilnn_static EXPORT kilnn)
+if(NOT KILNN_INSTALL)
+  return()
+endif()
+
+install(TARGETS kilnn kilnn_static EXPORT kilnn INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/kilnn TYPE INCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kilnn)

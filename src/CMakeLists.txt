@@ -14,7 +14,7 @@ find_package(Threads REQUIRED)
 set(dependencies m Threads::Threads)
 add_library(kilnn_core OBJECT ${core_sources})
 # -O3 makes the loops around the kernels a third larger, and no faster.
-set(compact "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
+set(compact "$<${is_release}:-O2;-ftree-vectorize>")
 target_compile_options(kilnn_core PRIVATE "${compact}")
 # The same goes for these kernels, which unroll what they need themselves.
 file(GLOB compact_kernels CONFIGURE_DEPENDS kernels/depthwise_*.c kernels/slide*.c kernels/tap_*.c kernels/norm*.c
@@ -39,7 +39,7 @@ endif()
 # Networks. These only decide what runs, so size matters more than speed.
 file(GLOB network_sources CONFIGURE_DEPENDS graph/*.c)
 add_library(kilnn_network OBJECT ${network_sources})
-target_compile_options(kilnn_network PRIVATE $<$<CONFIG:Release>:-Os>)
+target_compile_options(kilnn_network PRIVATE $<${is_release}:-Os>)
 list(APPEND objects $<TARGET_OBJECTS:kilnn_network>)
 if(KILNN_ONNX)
   include(${PROJECT_SOURCE_DIR}/cmake/onnx.cmake)
@@ -80,7 +80,7 @@ set_source_files_properties(kernels/tap_picks.c kernels/tap_pixels.c kernels/tap
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" KILNN_X86_64)
 check_symbol_exists(__aarch64__ "" KILNN_AARCH64)
-kilnn_add_kernels(portable $<$<CONFIG:Release>:-Os>)
+kilnn_add_kernels(portable $<${is_release}:-Os>)
 if(KILNN_X86_64)
   # By default gcc parks spare integers in vector and mask registers, and fetching them takes the
   # very ports that the multiply-adds need. With Zen 3's costs it leaves the masks alone.
@@ -97,9 +97,7 @@ add_library(kilnn_static STATIC ${objects})
 foreach(library kilnn kilnn_static)
   add_library(kilnn::${library} ALIAS ${library})
   target_link_libraries(${library} PRIVATE ${dependencies})
-  target_include_directories(${library} INTERFACE
-    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME kilnn LINKER_LANGUAGE C)
 endforeach()
 # Before 1.0 a minor release may add fields to the argument structs.
