@@ -4,7 +4,7 @@
 //   kilnn_NAME(&args)               does the job;
 //   kilnn_NAME_shape(&args, &shape) gives the output's shape, and ignores the output in args;
 //   kilnn_NAME_plan(&args, &plan)   checks once, for many runs (see plan.h).
-// Gradients and fill have no shape function, since the caller already holds their shapes.
+// There is no shape function where the caller already holds the shape, as for gradients and fill.
 // Start an argument struct from zero: a field that is left out has its default.
 #ifndef KILNN_KILNN_H
 #define KILNN_KILNN_H

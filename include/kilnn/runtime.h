@@ -1,9 +1,9 @@
 // The version, the CPU and threads.
 //
 // Two environment variables are read once, at the first call:
-//   KILNN_MAX_ISA=NAME  caps the choice of kernels. The names are, slowest first: portable, then
-//   avx2,
-//                       avx2_vnni, avx512, avx512_vnni and avx512_bf16, or neon and neon_dot.
+//   KILNN_MAX_ISA=NAME  caps the choice of kernels. The names are, slowest first: portable; then
+//                       on x86-64 avx2, avx2_vnni, avx512, avx512_vnni and avx512_bf16, or on Arm
+//                       neon and neon_dot.
 //   KILNN_VERBOSE=1     logs each plan and each run to standard error.
 #ifndef KILNN_RUNTIME_H
 #define KILNN_RUNTIME_H

@@ -28,7 +28,7 @@ KILNN_BEGIN_C
 typedef enum kilnn_status {
     KILNN_OK = 0,
     KILNN_INVALID_ARGUMENT = 1, // the request makes no sense, or is past a stated limit
-    KILNN_UNSUPPORTED = 2,      // it makes sense, but not with these types
+    KILNN_UNSUPPORTED = 2,      // it makes sense, but kilnn lacks the types or the operator
     KILNN_OUT_OF_MEMORY = 3
 } kilnn_status;
 
