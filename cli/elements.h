@@ -12,6 +12,13 @@ static inline double product_of(const int64_t *sizes, int count) {
     return product;
 }
 
+static inline kilnn_list shape_of(const kilnn_tensor *tensor) {
+    kilnn_list shape = {.count = tensor->rank};
+    for (int i = 0; i < tensor->rank; i++)
+        shape.values[i] = tensor->shape[i];
+    return shape;
+}
+
 static inline double element_count(const kilnn_tensor *tensor) {
     return product_of(tensor->shape, tensor->rank);
 }

@@ -6,8 +6,8 @@
 #include "support/digits.h"
 #include "support/host.h"
 #include "support/seeded.h"
+#include "support/tensors.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,8 +18,7 @@ const char program_name[] = "train_digits";
 enum {
     BATCH = 64,
     EPOCHS = 15,
-    HELD_OUT_EVERY = 5,
-    MAX_BUFFERS = 64
+    HELD_OUT_EVERY = 5
 };
 static const float first_rate = 0.1F, momentum = 0.9F, weight_decay = 5e-4F, epsilon = 1e-5F;
 
@@ -46,28 +45,6 @@ typedef struct network {
     kilnn_tensor guesses;
 } network;
 
-static void *buffers[MAX_BUFFERS];
-static int buffer_count;
-
-// Zeros. Images are channels-last, which is fastest.
-static kilnn_tensor new_tensor(kilnn_type type, kilnn_list shape) {
-    kilnn_tensor tensor =
-        shape.count == 4 ? kilnn_channels_last(NULL, type, shape) : kilnn_dense(NULL, type, shape);
-    size_t bytes;
-    check(kilnn_tensor_bytes(&tensor, &bytes));
-    if (buffer_count == MAX_BUFFERS)
-        fail("the network has more than %d tensors", MAX_BUFFERS);
-    tensor.data = buffers[buffer_count++] = memset(allocate(bytes), 0, bytes);
-    return tensor;
-}
-
-static size_t element_count(const kilnn_tensor *tensor) {
-    size_t count = 1;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        count *= (size_t)tensor->shape[axis];
-    return count;
-}
-
 static activation new_activation(kilnn_list shape) {
     return (activation){new_tensor(KILNN_F32, shape), new_tensor(KILNN_F32, shape)};
 }
@@ -76,7 +53,7 @@ static parameter new_parameter(kilnn_list shape, float middle, float spread) {
     parameter made = {new_tensor(KILNN_F32, shape), new_tensor(KILNN_F32, shape),
                       new_tensor(KILNN_F32, shape)};
     char seed[16];
-    snprintf(seed, sizeof seed, "%d", buffer_count);
+    snprintf(seed, sizeof seed, "%d", tensor_count());
     fill_seeded(made.value.data, element_count(&made.value), seed, middle, spread);
     return made;
 }
@@ -287,13 +264,7 @@ static void save(const network *net, const char *path) {
                                      &net->weights.value,
                                      &net->bias.value,
                                      NULL};
-    FILE *file = fopen(path, "wbx"); // never over another file
-    if (!file)
-        fail("%s: %s", path, strerror(errno));
-    for (const kilnn_tensor **tensor = tensors; *tensor; tensor++)
-        fwrite((*tensor)->data, sizeof(float), element_count(*tensor), file);
-    if (ferror(file) || fclose(file) != 0)
-        fail("%s: %s", path, strerror(errno));
+    save_tensors(tensors, path);
 }
 
 int main(int argc, char **argv) {
@@ -318,8 +289,7 @@ int main(int argc, char **argv) {
     if (argc == 3)
         save(&net, argv[2]);
 
-    while (buffer_count > 0)
-        free(buffers[--buffer_count]);
+    free_tensors();
     free(training.digits);
     free(held_out.digits);
     return 0;

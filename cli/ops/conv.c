@@ -53,11 +53,11 @@ static bool describe(struct job *job) {
     if (!read_conv(job, args))
         return false;
     args->post = activation_post(job->problem);
-    job_add_activations(job, "src", ROLE_INPUT, conv_shape_of(&args->src));
-    job_add_weights(job, "weights", conv_shape_of(&args->weights),
+    job_add_activations(job, "src", ROLE_INPUT, shape_of(&args->src));
+    job_add_weights(job, "weights", shape_of(&args->weights),
                     element_count(&args->weights) / (double)args->dst.shape[1]);
     job_add(job, "bias", ROLE_INPUT, KILNN_LIST(args->dst.shape[1]));
-    job_add_activations(job, "dst", ROLE_OUTPUT, conv_shape_of(&args->dst));
+    job_add_activations(job, "dst", ROLE_OUTPUT, shape_of(&args->dst));
     kilnn_list channels = {args->weights.rank, {args->weights.shape[0], 1, 1, 1, 1}};
     if (args->transposed) {
         channels.values[0] = args->groups;

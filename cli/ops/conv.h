@@ -13,11 +13,4 @@ bool read_conv(struct job *job, kilnn_conv_args *args);
 double conv_sum(const struct job *job, const kilnn_tensor *from, bool transposed,
                 const kilnn_tensor *to, const int64_t *index);
 
-static inline kilnn_list conv_shape_of(const kilnn_tensor *tensor) {
-    kilnn_list shape = {.count = tensor->rank};
-    for (int i = 0; i < tensor->rank; i++)
-        shape.values[i] = tensor->shape[i];
-    return shape;
-}
-
 #endif

@@ -16,10 +16,10 @@ static bool describe_src(struct job *job) {
         return false;
     *(kilnn_conv_backward_src_args *)job->args =
         (kilnn_conv_backward_src_args){SETTINGS_OF(forward)};
-    job_add_activations(job, "dst_grad", ROLE_INPUT, conv_shape_of(&forward.dst));
-    job_add_weights(job, "weights", conv_shape_of(&forward.weights),
+    job_add_activations(job, "dst_grad", ROLE_INPUT, shape_of(&forward.dst));
+    job_add_weights(job, "weights", shape_of(&forward.weights),
                     element_count(&forward.weights) / (double)forward.src.shape[1]);
-    job_add_activations(job, "src_grad", ROLE_OUTPUT, conv_shape_of(&forward.src));
+    job_add_activations(job, "src_grad", ROLE_OUTPUT, shape_of(&forward.src));
     return true;
 }
 
@@ -55,13 +55,13 @@ static bool describe_weights(struct job *job) {
     kilnn_conv_backward_weights_args *args = job->args;
     *args =
         (kilnn_conv_backward_weights_args){SETTINGS_OF(forward), .weights_grad = forward.weights};
-    args->src = job_add_activations(job, "src", ROLE_INPUT, conv_shape_of(&forward.src))->tensor;
+    args->src = job_add_activations(job, "src", ROLE_INPUT, shape_of(&forward.src))->tensor;
     struct operand *dst_grad =
-        job_add_activations(job, "dst_grad", ROLE_INPUT, conv_shape_of(&forward.dst));
+        job_add_activations(job, "dst_grad", ROLE_INPUT, shape_of(&forward.dst));
     dst_grad->spread = (float)(3 / sqrt(job->flops / 2 / element_count(&forward.weights)));
     args->dst_grad = dst_grad->tensor;
     struct operand *weights_grad =
-        job_add(job, "weights_grad", ROLE_OUTPUT, conv_shape_of(&forward.weights));
+        job_add(job, "weights_grad", ROLE_OUTPUT, shape_of(&forward.weights));
     weights_grad->free_layout = problem_has(job->problem, "weights", "packed");
     job_add(job, "bias_grad", ROLE_OUTPUT, KILNN_LIST(forward.dst.shape[1]));
     return !weights_grad->free_layout ||

@@ -18,12 +18,6 @@ struct feeds {
     int count;
 };
 
-kilnn_list shape_of(const kilnn_tensor *tensor) {
-    kilnn_list shape = {.count = tensor->rank};
-    memcpy(shape.values, tensor->shape, sizeof shape.values);
-    return shape;
-}
-
 bool new_tensor(kilnn_type type, kilnn_list shape, kilnn_tensor *tensor) {
     size_t bytes;
     *tensor = kilnn_dense(NULL, type, shape);

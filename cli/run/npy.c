@@ -1,4 +1,5 @@
 // NumPy's .npy format: a magic string, a version, a header that is a Python dict, and the elements.
+#include "elements.h"
 #include "run/run.h"
 
 #include <errno.h>

@@ -1,5 +1,6 @@
 // Loads a model, runs it, and reports.
 #include "run/run.h"
+#include "elements.h"
 
 #include "bench.h"
 #include "text.h"

@@ -47,7 +47,6 @@ bool make_feeds(const struct run_options *options, const kilnn_signature *inputs
                 const char *const *files, kilnn_feed *feeds);
 // Describes a dense tensor, and gives it memory from malloc.
 bool new_tensor(kilnn_type type, kilnn_list shape, kilnn_tensor *tensor);
-kilnn_list shape_of(const kilnn_tensor *tensor);
 
 // files.c: what a run writes.
 

@@ -27,12 +27,6 @@ static dnnl_status_t create_deconvolution(run *r, const problem *p) {
     CREATE_IN_ANY_DIRECTION(deconvolution);
 }
 
-static kilnn_list joined(kilnn_list a, kilnn_list b) {
-    for (int i = 0; i < b.count; i++)
-        a = ref_append(a, b.values[i]);
-    return a;
-}
-
 // Swaps the two channel axes of each group, of which there are `a` and `b`.
 static ref_array swap_channels(ref_array weights, int64_t groups, int64_t a, int64_t b) {
     weights = reshaped(weights, KILNN_LIST(groups, a, b, weights.count / (groups * a * b)));
@@ -47,7 +41,7 @@ static void expect_convolution(problem *p, const kilnn_conv_args *args, const wi
         weights = swap_channels(weights, args->groups, out, in);
     const kilnn_list channels =
         args->transposed ? KILNN_LIST(args->groups * in, out) : KILNN_LIST(args->groups * out, in);
-    weights = reshaped(weights, joined(channels, w->kernel));
+    weights = reshaped(weights, ref_join(channels, w->kernel));
     if (find(p, DNNL_ARG_DST)) {
         expect_result(p, ref_conv(args, &src, &weights, bias.count ? &bias : NULL));
         return;
@@ -69,7 +63,7 @@ static void check_layer(problem *p, bool transposed) {
     const bool is_grouped = groups > 1 || one_in(8);
     product_shapes shapes = {
         transposed ? w.grid : image,
-        joined(is_grouped ? KILNN_LIST(groups, out, in) : KILNN_LIST(out, in), w.kernel),
+        ref_join(is_grouped ? KILNN_LIST(groups, out, in) : KILNN_LIST(out, in), w.kernel),
         KILNN_LIST(groups * out), transposed ? image : w.grid};
     shapes.src.values[1] = groups * in;
     shapes.dst.values[1] = groups * out;

@@ -55,7 +55,8 @@ static kilnn_list random_factors(void) {
 static kilnn_value random_views(kilnn_graph *g, kilnn_value x) {
     for (int i = 0; i < 5; i++) {
         const int64_t turn = random_int(0, 3);
-        x = kilnn_graph_reshape(g, one_in(4) ? APPLY(KILNN_TANH, x) : x, random_factors());
+        const kilnn_list factors = random_factors();
+        x = kilnn_graph_reshape(g, one_in(4) ? APPLY(KILNN_TANH, x) : x, factors);
         x = kilnn_graph_permute(g, x,
                                 KILNN_LIST(turn, (turn + 2) % 4, (turn + 1) % 4, (turn + 3) % 4));
     }
@@ -111,7 +112,8 @@ static kilnn_value random_step(kilnn_graph *g, kilnn_value a, kilnn_value b) {
         a = APPLY(KILNN_ABS, kilnn_graph_reshape(g, a, KILNN_LIST(8, 16)));
         return kilnn_graph_reshape(g, a, KILNN_LIST(2, 4, 4, 4));
     case 7:
-        return TIMES(kilnn_graph_matmul(g, a, WEIGHTS(4, 4), 0), WEIGHTS(4, 1, 1));
+        a = kilnn_graph_matmul(g, a, WEIGHTS(4, 4), 0);
+        return TIMES(a, WEIGHTS(4, 1, 1));
     default:
         return APPLY(KILNN_SIGMOID, a);
     }

@@ -189,8 +189,7 @@ static void check_gather(kilnn_type type, kilnn_list shape, int axis, kilnn_list
 static void random_gather(void) {
     kilnn_list shape = random_shape(1);
     int axis = (int)random_int(0, shape.count - 1);
-    kilnn_list picks = shape.values[axis] ? random_list((int)random_int(0, 2), one_in(8) ? 0 : 1, 6)
-                                          : KILNN_LIST(0);
+    kilnn_list picks = shape.values[axis] ? random_shape_of_rank(0, 2, 8, 6) : KILNN_LIST(0);
     bool dense = one_in(2);
     check_gather(start_with_any_type(), shape, axis, picks, dense ? DENSE : ANY_INPUT,
                  dense ? DENSE : ANY_OUTPUT);

@@ -1,9 +1,7 @@
 // Fill and its scalars, and what the array operations refuse.
 #include "support/testing.h"
 
-static kilnn_status call_fill(const void *args) {
-    return kilnn_fill(args);
-}
+DEFINE_RUN(fill)
 
 static void random_fill(void) {
     static const int64_t largest[] = {1, 100000, 300, 20, 8};
@@ -12,9 +10,7 @@ static void random_fill(void) {
     kilnn_fill_args args = {
         .dst = new_tensor(type, random_list(rank, 0, one_in(4) ? largest[rank] : 9), ANY_OUTPUT),
         .value.integer = random_int(0, type == KILNN_BOOL ? 1 : 127)};
-    kilnn_plan *plan;
-    assert_ok(kilnn_fill_plan(&args, &plan));
-    run_every_way(plan, call_fill, &args, &args.dst, 1);
+    run_fill(&args, &args.dst, 1);
     for (cursor c = first_of(&args.dst); c.index < c.count; advance(&c))
         assert_true(load(&c) == (double)args.value.integer);
 }

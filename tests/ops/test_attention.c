@@ -5,9 +5,7 @@
 
 #include <float.h>
 
-static kilnn_status call_attention(const void *args) {
-    return kilnn_attention(args);
-}
+DEFINE_RUN(attention)
 
 static ref_attended expected_of(const kilnn_attention_args *args) {
     ref_array query = values_of(&args->query), key = values_of(&args->key),
@@ -42,10 +40,7 @@ static void check_attention(kilnn_attention_args args, bool with_log_sum_exp) {
     note_tensor("value", &args.value);
     note_tensor("mask", &args.mask);
     note(" causal %d", args.causal);
-    kilnn_plan *plan;
-    assert_ok(kilnn_attention_plan(&args, &plan));
-    run_every_way(plan, call_attention, &args, (kilnn_tensor[]){args.dst, args.log_sum_exp},
-                  1 + with_log_sum_exp);
+    run_attention(&args, (kilnn_tensor[]){args.dst, args.log_sum_exp}, 1 + with_log_sum_exp);
     ref_attended expected = expected_of(&args);
     assert_close(&args.dst, &expected.dst);
     if (with_log_sum_exp)
@@ -59,9 +54,9 @@ static kilnn_tensor random_matrices(kilnn_type type, kilnn_list heads, int64_t r
 }
 
 static kilnn_tensor random_mask(kilnn_list scores) {
-    kilnn_tensor mask = new_tensor(one_in(3) ? KILNN_BOOL : random_float_type(),
-                                   one_in(3) ? scores : random_broadcastable(scores),
-                                   one_in(2) ? DENSE : ANY_INPUT);
+    const layout order = one_in(2) ? DENSE : ANY_INPUT;
+    const kilnn_list shape = one_in(3) ? scores : random_broadcastable(scores);
+    kilnn_tensor mask = new_tensor(one_in(3) ? KILNN_BOOL : random_float_type(), shape, order);
     double hidden = random_real(0, 1);
     for (cursor c = first_of(&mask); c.index < c.count; advance(&c)) {
         bool is_seen = random_real(0, 1) > hidden;
@@ -88,8 +83,9 @@ static void random_problem(void) {
                                  .key = random_matrices(type_beside(type), key_heads, keys, depth),
                                  .causal = (kilnn_causal)random_int(0, 2),
                                  .has_scale = one_in(2)};
-    args.value = random_matrices(type_beside(type), one_in(6) ? heads : key_heads, keys,
-                                 random_size(queries < 6 ? 70 : 20));
+    const int64_t value_size = random_size(queries < 6 ? 70 : 20);
+    const kilnn_list value_heads = one_in(6) ? heads : key_heads;
+    args.value = random_matrices(type_beside(type), value_heads, keys, value_size);
     args.scale = args.has_scale ? (float)random_int(-2, 2) / 2 : 0;
     if (one_in(2))
         args.mask = random_mask(ref_append(ref_append(heads, queries), keys));

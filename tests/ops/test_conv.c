@@ -6,7 +6,7 @@
 static void finish_and_check(conv_problem *p) {
     int axes = p->size.count;
     if (!one_in(4))
-        p->padding = random_list(one_in(2) ? axes : 2 * axes, 0, one_in(5) ? 4 : 2);
+        p->padding = random_padding(axes, one_in(5) ? 4 : 2);
     grow_until_it_has_output(p);
     randomize_output_padding(p);
     randomize_conv_options(p);
@@ -67,25 +67,20 @@ static void random_pointwise(void) {
 static void narrow_problem(void) {
     conv_problem p = random_geometry(100);
     p.size.values[p.size.count - 1] = random_int(16, 100);
-    if (one_in(4))
-        p.kernel.values[random_int(0, p.size.count > 1) ? p.size.count - 2 : p.size.count - 1] =
-            random_int(6, 12);
+    if (one_in(4)) {
+        const int64_t axis = random_int(0, p.size.count > 1) ? p.size.count - 2 : p.size.count - 1;
+        p.kernel.values[axis] = random_int(6, 12);
+    }
     p.transposed = one_in(5);
     set_channels(&p, one_in(2) ? 1 : random_int(2, 9), 5, 4);
     finish_and_check(&p);
-}
-
-static bool masks_rows(void) {
-    kilnn_info info;
-    assert_ok(kilnn_get_info(&info));
-    return strncmp(info.isa, "avx", 3) == 0;
 }
 
 static void random_few_out_channels(void) {
     for_each_seed(200, narrow_problem);
     assert_reached("planar");
     assert_reached("grouped");
-    if (masks_rows())
+    if (isa_has("avx"))
         assert_reached("rowwise");
 }
 
@@ -138,7 +133,8 @@ static void depthwise_problem(void) {
         p.kernel = random_list(p.size.count, 3, 3);
     else if (one_in(4))
         p.kernel.values[p.size.count - 1] = random_int(6, 17);
-    set_channels(&p, random_int(2, 100), 1, one_in(3) ? 3 : 1);
+    const int64_t most_out = one_in(3) ? 3 : 1;
+    set_channels(&p, random_int(2, 100), 1, most_out);
     finish_and_check(&p);
 }
 
@@ -150,10 +146,12 @@ static void random_depthwise(void) {
 static void transposed_problem(void) {
     conv_problem p = random_geometry(40);
     p.transposed = true;
-    if (one_in(4))
-        set_channels(&p, random_int(2, 40), 1, one_in(3) ? 2 : 1);
-    else
+    if (one_in(4)) {
+        const int64_t most_out = one_in(3) ? 2 : 1;
+        set_channels(&p, random_int(2, 40), 1, most_out);
+    } else {
         set_channels(&p, one_in(3) ? 2 : 1, 16, 50);
+    }
     finish_and_check(&p);
 }
 

@@ -21,7 +21,7 @@ static conv_problem random_geometry(int64_t pixels, int axes) {
     if (one_in(3))
         p.dilation = random_list(axes, 1, axes == 3 ? 2 : 3);
     if (!one_in(4))
-        p.padding = random_list(one_in(2) ? axes : 2 * axes, 0, one_in(5) ? 4 : 2);
+        p.padding = random_padding(axes, one_in(5) ? 4 : 2);
     return p;
 }
 
@@ -45,7 +45,8 @@ static void general_problem(void) {
     conv_problem p = random_geometry(80, random_axes());
     p.algorithm = one_in(2) ? KILNN_CONV_AUTO : KILNN_CONV_DIRECT;
     int64_t groups = one_in(3) ? random_int(2, 20) : 1, most = one_in(4) ? 1 : 1 + 40 / groups;
-    check_conv_gradients(completed(&p, groups, random_int(1, most), random_int(1, most)));
+    const int64_t out = random_int(1, most);
+    check_conv_gradients(completed(&p, groups, random_int(1, most), out));
 }
 
 static void random_gradients(void) {
@@ -53,7 +54,8 @@ static void random_gradients(void) {
 }
 
 static void wide_problem(void) {
-    conv_problem p = random_geometry(one_in(2) ? 30 : 700, (int)random_int(1, 2));
+    const int axes = (int)random_int(1, 2);
+    conv_problem p = random_geometry(one_in(2) ? 30 : 700, axes);
     p.kernel = random_list(p.size.count, 1, 2);
     int64_t many = random_int(16, 200), few = random_int(1, 50);
     bool widens = one_in(2);
@@ -68,8 +70,9 @@ static void random_wide_channels(void) {
 static void narrow_problem(void) {
     conv_problem p = random_geometry(60, random_axes());
     p.size.values[p.size.count - 1] = random_int(12, one_in(8) ? 700 : 70);
-    check_weights_only(
-        completed(&p, one_in(2) ? 1 : random_int(2, 7), random_int(1, 4), random_int(1, 6)));
+    const int64_t out = random_int(1, 6);
+    const int64_t in = random_int(1, 4);
+    check_weights_only(completed(&p, one_in(2) ? 1 : random_int(2, 7), in, out));
 }
 
 static void random_narrow_groups(void) {
@@ -118,7 +121,9 @@ static void winograd_problem(void) {
     if (one_in(3))
         p.stride = random_list(axes, 1, axes == 1 ? 3 : 2);
     const int64_t most = is_large || axes == 3 ? 32 : 80;
-    check_weights_only(completed(&p, one_in(6) ? 2 : 1, random_int(12, 36), random_int(14, most)));
+    const int64_t out = random_int(14, most);
+    const int64_t in = random_int(12, 36);
+    check_weights_only(completed(&p, one_in(6) ? 2 : 1, in, out));
 }
 
 static void random_winograd(void) {
@@ -142,7 +147,9 @@ static double loss(const kilnn_conv_args *forward, const ref_array *inputs, cons
 // The loss is linear in each element, so a step of 1 gives the derivative.
 static void differences_problem(void) {
     conv_problem p = random_geometry(20, random_axes());
-    completed(&p, random_int(1, 2), random_int(1, 2), random_int(1, 3));
+    const int64_t out = random_int(1, 3);
+    const int64_t in = random_int(1, 2);
+    completed(&p, random_int(1, 2), in, out);
     p.bias = true;
     kilnn_conv_args forward = make_conv_for_gradients(&p);
     ref_conv_gradients all = expect_conv_gradients(&forward);

@@ -2,15 +2,7 @@
 #include "support/narrow_conv.h"
 #include "support/testing.h"
 
-static bool kernels_have(const char *suffix) {
-    kilnn_info info;
-    assert_ok(kilnn_get_info(&info));
-    return strstr(info.isa, suffix) != NULL;
-}
-
-static kilnn_status call_conv(const void *args) {
-    return kilnn_conv(args);
-}
+DEFINE_RUN(conv)
 
 static double wrapped(double sum) {
     return (int32_t)(uint32_t)(int64_t)sum;
@@ -33,9 +25,7 @@ static void check_exact(kilnn_conv_args args, const conv_problem *p) {
     if (p->packed)
         args.weights = packed_conv_weights(&args);
     note_conv(&args);
-    kilnn_plan *plan;
-    assert_ok(kilnn_conv_plan(&args, &plan));
-    run_every_way(plan, call_conv, &args, &args.dst, 1);
+    run_conv(&args, &args.dst, 1);
     assert_close(&args.dst, &expected);
 }
 
@@ -48,7 +38,7 @@ static void sums_of_bytes_are_exact(void) {
     for_each_seed(300, exact_byte_problem);
     assert_reached("direct_int8");
     assert_reached("depthwise");
-    if (kernels_have("_"))
+    if (isa_has("_"))
         assert_reached("grouped_int8");
 }
 
@@ -167,7 +157,7 @@ static void channels_first_problem(void) {
 
 static void pointwise_bf16_on_planes(void) {
     for_each_seed(40, channels_first_problem);
-    if (kernels_have("bf16"))
+    if (isa_has("bf16"))
         assert_reached("pointwise_bf16");
 }
 
@@ -209,7 +199,7 @@ static void narrow_group_problem(void) {
 static void narrow_groups_in_place(void) {
     for_each_seed(160, narrow_group_problem);
     assert_reached("depthwise");
-    if (kernels_have("bf16")) {
+    if (isa_has("bf16")) {
         assert_reached("grouped_bf16");
         assert_reached("rowwise_bf16");
         assert_reached("rowwise_int8");

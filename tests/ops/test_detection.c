@@ -38,9 +38,7 @@ static int64_t suppress(const kilnn_non_max_suppression_args *args, const double
     return kept;
 }
 
-static kilnn_status call_suppression(const void *args) {
-    return kilnn_non_max_suppression(args);
-}
+DEFINE_RUN(non_max_suppression)
 
 static void suppression_problem(void) {
     const int64_t images = random_int(1, 2), classes = random_int(1, 3),
@@ -75,9 +73,7 @@ static void suppression_problem(void) {
             }
         }
     }
-    kilnn_plan *plan;
-    assert_ok(kilnn_non_max_suppression_plan(&args, &plan));
-    run_every_way(plan, call_suppression, &args, (kilnn_tensor[]){args.selected, args.count}, 2);
+    run_non_max_suppression(&args, (kilnn_tensor[]){args.selected, args.count}, 2);
     assert_values(&args.count, (double)total);
     assert_close(&args.selected, &expected);
 }
@@ -133,16 +129,14 @@ static double pool_bin(const kilnn_roi_align_args *args, const double *plane, co
                                  : sum / (double)(samples[0] * samples[1]);
 }
 
-static kilnn_status call_roi_align(const void *args) {
-    return kilnn_roi_align(args);
-}
+DEFINE_RUN(roi_align)
 
 static kilnn_roi_align_args random_regions(int64_t regions) {
     const kilnn_list image = KILNN_LIST(2, one_in(3) ? random_int(60, 80) : random_int(1, 20),
                                         random_int(1, 9), random_int(1, 9));
+    const layout order = one_in(2) ? CHANNELS_LAST : ANY_INPUT;
     kilnn_roi_align_args args = {
-        .src = random_coded(one_in(2) ? KILNN_F32 : random_float_type(), image,
-                            one_in(2) ? CHANNELS_LAST : ANY_INPUT),
+        .src = random_coded(one_in(2) ? KILNN_F32 : random_float_type(), image, order),
         .regions = new_tensor(KILNN_F32, KILNN_LIST(regions, 4), ANY_OUTPUT),
         .images = new_tensor(one_in(2) ? KILNN_S32 : KILNN_S64, KILNN_LIST(regions), ANY_INPUT),
         .size = random_list(2, 1, 3),
@@ -175,9 +169,7 @@ static void roi_problem(void) {
     }
     // A sample's place is rounded to f32, at up to 32 pixels from the origin.
     set_errors(&expected, 1e-5);
-    kilnn_plan *plan;
-    assert_ok(kilnn_roi_align_plan(&args, &plan));
-    run_every_way(plan, call_roi_align, &args, &args.dst, 1);
+    run_roi_align(&args, &args.dst, 1);
     assert_close(&args.dst, &expected);
 }
 

@@ -13,12 +13,11 @@ DEFINE_RUN(prelu_backward)
 
 // Usually small; sometimes many tiles, with long and short axes anywhere.
 static kilnn_list random_shape(void) {
-    kilnn_list shape = random_list((int)random_int(0, 5), one_in(15) ? 0 : 1, 4);
+    kilnn_list shape = random_shape_of_rank(0, 5, 15, 4);
     const int64_t most = one_in(5) ? 40000 : 1500;
     for (int i = 0; i < 3 && shape.count; i++) {
         const int64_t room = most / (ref_count(shape) + 1) + 1;
-        shape.values[random_int(0, shape.count - 1)] *=
-            random_int(1, i < 2 && room > 40 ? 40 : room);
+        stretch_an_axis(&shape, random_int(1, i < 2 && room > 40 ? 40 : room));
     }
     note_list("shape", shape);
     return shape;
@@ -104,10 +103,10 @@ static void binary_problem(void) {
     const bool has_tail = one_in(3), is_mixed = !has_tail && one_in(2);
     kilnn_binary_args args = {.function = (kilnn_binary_function)random_int(
                                   KILNN_ADD, has_tail ? KILNN_SUBTRACT : KILNN_XOR)};
-    args.a = random_input(is_mixed ? random_type() : KILNN_F32,
-                          one_in(2) ? most : random_broadcastable(most));
-    args.b = random_input(is_mixed ? random_type() : KILNN_F32,
-                          one_in(3) ? most : random_broadcastable(most));
+    const kilnn_list a_shape = one_in(2) ? most : random_broadcastable(most);
+    args.a = random_input(is_mixed ? random_type() : KILNN_F32, a_shape);
+    const kilnn_list b_shape = one_in(3) ? most : random_broadcastable(most);
+    args.b = random_input(is_mixed ? random_type() : KILNN_F32, b_shape);
     kilnn_list shape;
     assert_ok(kilnn_binary_shape(&args, &shape));
     assert_list_equal(shape, ref_broadcast_shape(shape_of(&args.a), shape_of(&args.b)));
@@ -129,7 +128,8 @@ static void select_problem(void) {
     const kilnn_list most = random_shape();
     const kilnn_type type = random_type();
     kilnn_select_args args = {0};
-    args.condition = random_input(one_in(2) ? KILNN_BOOL : KILNN_S8, random_broadcastable(most));
+    const kilnn_list condition_shape = random_broadcastable(most);
+    args.condition = random_input(one_in(2) ? KILNN_BOOL : KILNN_S8, condition_shape);
     args.a = random_input(type, random_broadcastable(most));
     args.b = random_input(type, random_broadcastable(most));
     kilnn_list shape;

@@ -27,8 +27,7 @@ static kilnn_list start_problem(bool only_floats) {
     is_dense = one_in(2);
     kilnn_list shape = random_list((int)random_int(1, 4), 1, 5);
     for (int i = 0; i < 2; i++)
-        shape.values[random_int(0, shape.count - 1)] *=
-            random_int(1, i && one_in(5) ? 20000 / ref_count(shape) + 1 : 12);
+        stretch_an_axis(&shape, random_int(1, i && one_in(5) ? 20000 / ref_count(shape) + 1 : 12));
     return shape;
 }
 

@@ -22,13 +22,8 @@ static void assert_every_thread_keeps_denormals(void) {
     assert_int_equal(flushing, 0);
 }
 
-static kilnn_status call_conv(const void *args) {
-    return kilnn_conv(args);
-}
-
-static kilnn_status call_matmul(const void *args) {
-    return kilnn_matmul(args);
-}
+DEFINE_RUN(conv)
+DEFINE_RUN(matmul)
 
 // Flushed or not, no result may exceed `bound`.
 static void assert_tiny(const kilnn_tensor *dst, double bound) {
@@ -47,9 +42,7 @@ static void conv_treats_denormals_alike_on_every_thread(void) {
                                                          .src = CHANNELS_LAST,
                                                          .dst = CHANNELS_LAST});
         fill_uniform(kernel == 1 ? &args.src : &args.weights, -1e-39, 1e-39);
-        kilnn_plan *plan;
-        assert_ok(kilnn_conv_plan(&args, &plan));
-        run_every_way(plan, call_conv, &args, &args.dst, 1);
+        run_conv(&args, &args.dst, 1);
         assert_tiny(&args.dst, 64 * 9 * 1e-39);
         assert_every_thread_keeps_denormals();
     }
@@ -59,9 +52,7 @@ static void matmul_treats_denormals_alike_on_every_thread(void) {
     kilnn_matmul_args args = make_matmul(&(matmul_problem){.src_shape = KILNN_LIST(200, 100),
                                                            .weights_shape = KILNN_LIST(100, 200)});
     fill_uniform(&args.weights, -1e-39, 1e-39);
-    kilnn_plan *plan;
-    assert_ok(kilnn_matmul_plan(&args, &plan));
-    run_every_way(plan, call_matmul, &args, &args.dst, 1);
+    run_matmul(&args, &args.dst, 1);
     assert_tiny(&args.dst, 100 * 1e-39);
     assert_every_thread_keeps_denormals();
 }

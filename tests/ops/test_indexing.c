@@ -10,9 +10,9 @@ static kilnn_type index_type(void) {
 }
 
 static kilnn_list small_shape(int least_rank) {
-    kilnn_list shape = random_list((int)random_int(least_rank, 4), one_in(10) ? 0 : 1, 5);
+    kilnn_list shape = random_shape_of_rank(least_rank, 4, 10, 5);
     if (shape.count && one_in(3))
-        shape.values[random_int(0, shape.count - 1)] = random_int(30, one_in(4) ? 700 : 80);
+        resize_an_axis(&shape, 30, one_in(4) ? 700 : 80);
     return shape;
 }
 
@@ -109,8 +109,8 @@ static lookup start_lookup(void) {
                                                KILNN_MAXIMUM};
     const kilnn_type types[] = {KILNN_F32, KILNN_BF16, KILNN_S32, KILNN_S64};
     lookup l = {.combine = one_in(2) ? 0 : functions[random_int(0, 3)]};
-    l.src = small_numbers(l.combine ? types[random_int(0, 3)] : any_type(),
-                          random_list((int)random_int(1, 4), 1, 7), ANY_INPUT);
+    const kilnn_list shape = random_list((int)random_int(1, 4), 1, 7);
+    l.src = small_numbers(l.combine ? types[random_int(0, 3)] : any_type(), shape, ANY_INPUT);
     return l;
 }
 

@@ -3,19 +3,8 @@
 #include "support/factors.h"
 #include "support/testing.h"
 
-static kilnn_status call_forward(const void *args) {
-    return kilnn_linear(args);
-}
-
-static kilnn_status call_backward(const void *args) {
-    return kilnn_linear_backward(args);
-}
-
-static kilnn_list joined(kilnn_list first, kilnn_list second) {
-    for (int i = 0; i < second.count; i++)
-        first = ref_append(first, second.values[i]);
-    return first;
-}
+DEFINE_RUN(linear)
+DEFINE_RUN(linear_backward)
 
 static kilnn_list random_sizes(int count, int64_t most) {
     return random_list(count, one_in(12) ? 0 : 1, count == 1 ? most : count == 2 ? 9 : 5);
@@ -30,10 +19,10 @@ static kilnn_linear_args random_problem(int64_t repeating) {
     kilnn_list batch = random_sizes((int)random_int(0, 2), 60);
     kilnn_list in = random_sizes((int)random_int(1, 3), 200);
     kilnn_list out = random_sizes(1, one_in(3) ? 4 : 150);
-    kilnn_linear_args args = {.src = random_f32(joined(batch, in), layout_of(0, repeating), false),
-                              .weights =
-                                  random_f32(joined(out, in), layout_of(1, repeating), false),
-                              .dst = new_tensor(KILNN_F32, joined(batch, out), ANY_OUTPUT)};
+    kilnn_linear_args args = {
+        .src = random_f32(ref_join(batch, in), layout_of(0, repeating), false),
+        .weights = random_f32(ref_join(out, in), layout_of(1, repeating), false),
+        .dst = new_tensor(KILNN_F32, ref_join(batch, out), ANY_OUTPUT)};
     note_tensor("src", &args.src);
     note_tensor("weights", &args.weights);
     note_tensor("dst", &args.dst);
@@ -87,9 +76,7 @@ static void forward_problem(void) {
     kilnn_list shape;
     assert_ok(kilnn_linear_shape(&args, &shape));
     assert_list_equal(shape, expected.shape);
-    kilnn_plan *plan;
-    assert_ok(kilnn_linear_plan(&args, &plan));
-    run_every_way(plan, call_forward, &args, &args.dst, 1);
+    run_linear(&args, &args.dst, 1);
     assert_close(&args.dst, &expected);
 }
 
@@ -131,9 +118,7 @@ static void backward_problem(void) {
         args.weights = maybe_packed(&forward);
     if (wanted & 2)
         args.src = forward.src;
-    kilnn_plan *plan;
-    assert_ok(kilnn_linear_backward_plan(&args, &plan));
-    run_every_way(plan, call_backward, &args, outputs, count);
+    run_linear_backward(&args, outputs, count);
     for (int i = 0; i < count; i++)
         assert_close(&outputs[i], expected[i]);
 }

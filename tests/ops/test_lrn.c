@@ -4,13 +4,8 @@
 
 static const kilnn_lrn_window usual = {.size = 5, .alpha = 1, .beta = 0.75F, .k = 1};
 
-static kilnn_status call_forward(const void *args) {
-    return kilnn_lrn(args);
-}
-
-static kilnn_status call_backward(const void *args) {
-    return kilnn_lrn_backward(args);
-}
+DEFINE_RUN(lrn)
+DEFINE_RUN(lrn_backward)
 
 static kilnn_lrn_window random_window(int64_t largest) {
     kilnn_lrn_window w = {.size = random_int(1, largest),
@@ -44,34 +39,33 @@ static void check_both_directions(kilnn_lrn_window window, kilnn_list shape) {
     note_tensor("src", &args.src);
     note_tensor("dst", &args.dst);
     ref_array src = values_of(&args.src), dst_grad = values_of(&back.dst_grad);
-    kilnn_plan *plan;
-    assert_ok(kilnn_lrn_plan(&args, &plan));
-    run_every_way(plan, call_forward, &args, &args.dst, 1);
+    run_lrn(&args, &args.dst, 1);
     ref_array expected = ref_lrn(&window, &src);
     assert_close(&args.dst, &expected);
-    assert_ok(kilnn_lrn_backward_plan(&back, &plan));
-    run_every_way(plan, call_backward, &back, &back.src_grad, 1);
+    run_lrn_backward(&back, &back.src_grad, 1);
     expected = ref_lrn_backward(&window, &src, &dst_grad);
     assert_close(&back.src_grad, &expected);
 }
 
 static void small_problem(void) {
-    kilnn_list shape = random_list((int)random_int(2, 5), one_in(20) ? 0 : 1, 4);
-    shape.values[random_int(0, shape.count - 1)] = random_int(1, 40);
+    kilnn_list shape = random_shape_of_rank(2, 5, 20, 4);
+    resize_an_axis(&shape, 1, 40);
     check_both_directions(random_window(one_in(10) ? 100 : 7), shape);
 }
 
 static void tiled_problem(void) {
     kilnn_list shape = KILNN_LIST(random_int(1, 2), random_int(2, 9), random_int(2, 40), 20);
-    shape.values[random_int(1, 3)] = random_int(60, 150);
+    const int64_t axis = random_int(1, 3);
+    shape.values[axis] = random_int(60, 150);
     check_both_directions(random_window(5), shape);
 }
 
 // Tiles then cut the window's own axis, or have several windows' axes to sum in their frames.
 static void long_or_deep_problem(void) {
-    check_both_directions(random_window(4), one_in(2)   ? KILNN_LIST(1, random_int(9000, 20000))
-                                            : one_in(2) ? KILNN_LIST(1, 40, 3, random_int(300, 500))
-                                                        : KILNN_LIST(1, 2, 20, 21, 22));
+    const kilnn_list shape = one_in(2)   ? KILNN_LIST(1, random_int(9000, 20000))
+                             : one_in(2) ? KILNN_LIST(1, 40, 3, random_int(300, 500))
+                                         : KILNN_LIST(1, 2, 20, 21, 22);
+    check_both_directions(random_window(4), shape);
 }
 
 static void random_problems(void) {

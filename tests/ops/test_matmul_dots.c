@@ -30,13 +30,25 @@ static factor_shapes matrices(int64_t m, int64_t k, int64_t n) {
     return shapes_of(KILNN_LIST(m, k), KILNN_LIST(k, n));
 }
 
+// Whole eights, or one short of them.
+static int64_t random_terms(int64_t most_eights) {
+    const int64_t terms = 8 * random_int(1, most_eights);
+    return terms - one_in(3);
+}
+
 static factor_shapes random_shapes(void) {
-    kilnn_list size = random_list(3, one_in(30) ? 0 : 1, one_in(3) ? 100 : 24);
+    const int64_t largest = one_in(3) ? 100 : 24;
+    kilnn_list size = random_list(3, one_in(30) ? 0 : 1, largest);
     switch (random_int(0, 5)) {
-    case 0:
-        return matrices(random_int(1, 9), 8 * random_int(1, 40) - one_in(3), random_int(1, 200));
-    case 1:
-        return matrices(size.values[0], random_int(20, 400), random_int(1, 4));
+    case 0: {
+        const int64_t n = random_int(1, 200);
+        const int64_t k = random_terms(40);
+        return matrices(random_int(1, 9), k, n);
+    }
+    case 1: {
+        const int64_t n = random_int(1, 4);
+        return matrices(size.values[0], random_int(20, 400), n);
+    }
     case 2:
         return matrices(size.values[0], size.values[1], size.values[2]);
     case 3:
@@ -48,8 +60,8 @@ static factor_shapes random_shapes(void) {
     }
     const kilnn_list batch = random_list((int)random_int(1, 2), 1, 3);
     const int64_t m = size.values[0] % 15, k = size.values[1], n = size.values[2];
-    return shapes_of(one_in(6) ? KILNN_LIST(k) : batched(batch, m, k),
-                     one_in(6) ? KILNN_LIST(k) : batched(batch, k, n));
+    const kilnn_list weights = one_in(6) ? KILNN_LIST(k) : batched(batch, k, n);
+    return shapes_of(one_in(6) ? KILNN_LIST(k) : batched(batch, m, k), weights);
 }
 
 static kilnn_tensor maybe_packed(const factors *f, bool packs) {
@@ -73,9 +85,7 @@ static void check_real(factor_family family, factor_shapes shapes, bool packs) {
     check_matmul_args(&args, maybe_packed(&f, packs), false);
 }
 
-static kilnn_status call_matmul(const void *args) {
-    return kilnn_matmul(args);
-}
+DEFINE_RUN(matmul)
 
 static void check_sums(const factors *f, bool packs, bool has_tail) {
     kilnn_matmul_args args = {.src = f->src, .weights = f->weights};
@@ -98,14 +108,13 @@ static void check_sums(const factors *f, bool packs, bool has_tail) {
     note_tensor("src", &args.src);
     note_tensor("weights", &args.weights);
     note_tensor("dst", &args.dst);
-    kilnn_plan *plan;
-    assert_ok(kilnn_matmul_plan(&args, &plan));
-    run_every_way(plan, call_matmul, &args, &args.dst, 1);
+    run_matmul(&args, &args.dst, 1);
     assert_close(&args.dst, &expected);
 }
 
 static void float_problem(void) {
-    check_real(FLOAT_FACTORS, random_shapes(), one_in(3));
+    const bool packs = one_in(3);
+    check_real(FLOAT_FACTORS, random_shapes(), packs);
 }
 
 static void random_floats(void) {
@@ -115,7 +124,9 @@ static void random_floats(void) {
 }
 
 static void scaled_problem(void) {
-    check_real(one_in(5) ? S16_FACTORS : BYTE_FACTORS, random_shapes(), one_in(3));
+    const bool packs = one_in(3);
+    const factor_shapes shapes = random_shapes();
+    check_real(one_in(5) ? S16_FACTORS : BYTE_FACTORS, shapes, packs);
 }
 
 static void random_scaled_integers(void) {
@@ -126,7 +137,8 @@ static void random_scaled_integers(void) {
 static void exact_problem(void) {
     const factor_shapes shapes = random_shapes();
     const factors f = random_factors(one_in(3) ? S16_FACTORS : BYTE_FACTORS, &shapes, false);
-    check_sums(&f, one_in(3), one_in(3));
+    const bool has_tail = one_in(3);
+    check_sums(&f, one_in(3), has_tail);
 }
 
 static void integer_sums_are_exact(void) {
@@ -136,7 +148,8 @@ static void integer_sums_are_exact(void) {
 }
 
 static void quantised_problem(void) {
-    check_real(QUANTISED_WEIGHTS, random_shapes(), one_in(2));
+    const bool packs = one_in(2);
+    check_real(QUANTISED_WEIGHTS, random_shapes(), packs);
 }
 
 static void random_quantised_weights(void) {
@@ -168,7 +181,8 @@ static void large_problem(void) {
         return;
     }
     const factors f = random_factors(family, &shapes, false);
-    check_sums(&f, one_in(2), one_in(3));
+    const bool has_tail = one_in(3);
+    check_sums(&f, one_in(2), has_tail);
 }
 
 static void large_problems(void) {
@@ -236,8 +250,9 @@ static void check_a_row_alone(factors f) {
 }
 
 static void row_problem(void) {
-    const factor_shapes shapes = matrices(random_int(2, 40), 8 * random_int(1, 80) - one_in(3),
-                                          random_int(1, one_in(4) ? 4 : 150));
+    const int64_t n = random_int(1, one_in(4) ? 4 : 150);
+    const int64_t k = random_terms(80);
+    const factor_shapes shapes = matrices(random_int(2, 40), k, n);
     check_a_row_alone(one_in(6) ? bf16_and_bytes(&shapes) : random_packable(&shapes));
 }
 
@@ -267,7 +282,9 @@ static void a_bf16_sum_is_kept_in_f32(void) {
 }
 
 static void special_value_problem(void) {
-    const factor_shapes shapes = matrices(random_int(1, 20), random_int(1, 100), random_int(1, 9));
+    const int64_t n = random_int(1, 9);
+    const int64_t k = random_int(1, 100);
+    const factor_shapes shapes = matrices(random_int(1, 20), k, n);
     const factors f = random_factors(FLOAT_FACTORS, &shapes, false);
     const kilnn_matmul_args args = {
         .src = f.src,

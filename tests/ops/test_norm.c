@@ -118,8 +118,8 @@ static void many_rows_give_the_bits_of_each_alone(void) {
 }
 
 static void check_random(kilnn_list shape) {
-    norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_RMS), shape,
-                                 (norm_types)random_int(ALL_F32, ANY_FLOATS));
+    const norm_types types = (norm_types)random_int(ALL_F32, ANY_FLOATS);
+    norm_problem p = random_norm((kilnn_norm_kind)random_int(1, KILNN_NORM_RMS), shape, types);
     const bool takes_bytes = p.types == ANY_FLOATS && one_in(2);
     if (takes_bytes) {
         p.args.src = random_coded(random_float_or_byte_type(), shape, p.input);

@@ -70,17 +70,19 @@ static void check_random(kilnn_norm_kind kind, kilnn_list shape) {
 }
 
 static void small_problem(void) {
-    check_random(random_kind(), random_norm_shape(false));
+    const kilnn_list shape = random_norm_shape(false);
+    check_random(random_kind(), shape);
 }
 
 static void large_problem(void) {
-    check_random(random_kind(), random_norm_shape(true));
+    const kilnn_list shape = random_norm_shape(true);
+    check_random(random_kind(), shape);
 }
 
 static void rows_problem(void) {
-    check_random(one_in(2) ? KILNN_NORM_LAYER : KILNN_NORM_RMS,
-                 one_in(2) ? KILNN_LIST(random_int(1, 400), random_int(8, 40))
-                           : KILNN_LIST(random_int(1, 4), random_int(900, 2200)));
+    const kilnn_list shape = one_in(2) ? KILNN_LIST(random_int(1, 400), random_int(8, 40))
+                                       : KILNN_LIST(random_int(1, 4), random_int(900, 2200));
+    check_random(one_in(2) ? KILNN_NORM_LAYER : KILNN_NORM_RMS, shape);
 }
 
 static void random_problems(void) {
@@ -112,7 +114,8 @@ static void check_slope(const ref_norm *norm, const ref_array *weights, ref_arra
 }
 
 static void difference_problem(void) {
-    norm_problem p = random_norm(random_kind(), random_list((int)random_int(2, 4), 2, 4), ALL_F32);
+    const kilnn_list shape = random_list((int)random_int(2, 4), 2, 4);
+    norm_problem p = random_norm(random_kind(), shape, ALL_F32);
     ref_norm *norm = &p.reference;
     norm->constant_statistics = one_in(4);
     norm->epsilon = 0.1;

@@ -18,8 +18,10 @@ static conv_problem layer(int64_t in, int64_t out, int64_t side, int64_t kernel)
 
 static void direct_problem(void) {
     const int64_t kernel = random_int(1, 3), groups = random_int(1, 2);
-    conv_problem p = layer(groups * random_int(520, 600) / (kernel * kernel * groups) * groups,
-                           groups * random_int(64, 140), random_int(3, 7), kernel);
+    const int64_t size = random_int(3, 7);
+    const int64_t out = groups * random_int(64, 140);
+    conv_problem p = layer(groups * random_int(520, 600) / (kernel * kernel * groups) * groups, out,
+                           size, kernel);
     p.groups = groups;
     p.stride = random_list(2, 1, 2);
     p.algorithm = KILNN_CONV_DIRECT;
@@ -35,8 +37,9 @@ static void direct_convolutions(void) {
 
 // A NaN makes the direct method redo a tile, for which the whole panel must then be packed.
 static void winograd_problem(void) {
-    const conv_problem p =
-        layer(one_in(2) ? 128 : random_int(65, 130), random_int(64, 130), one_in(2) ? 7 : 13, 3);
+    const int64_t size = one_in(2) ? 7 : 13;
+    const int64_t out = random_int(64, 130);
+    const conv_problem p = layer(one_in(2) ? 128 : random_int(65, 130), out, size, 3);
     const kilnn_conv_args args = make_conv(&p);
     if (one_in(2))
         *f32_at(&args.src, KILNN_LIST(0, 64, 5, 2)) = NAN;
@@ -54,9 +57,7 @@ static void pointwise_convolutions(void) {
     p.integers = true;
     p.src = p.dst = p.weights = DENSE;
     check_conv(&p);
-    kilnn_info info;
-    assert_ok(kilnn_get_info(&info));
-    if (strncmp(info.isa, "avx", 3) == 0) // with narrower vectors another method is chosen
+    if (isa_has("avx")) // with narrower vectors another method is chosen
         assert_reached("pointwise");
 }
 

@@ -61,8 +61,7 @@ static void typed_problem(void) {
     const layout orders[] = {DENSE, CHANNELS_LAST, CHANNELS_LAST, ANY_INPUT};
     const layout input = orders[random_int(0, 3)], output = input == ANY_INPUT ? ANY_OUTPUT : input;
     const bool is_narrow = one_in(3);
-    const int64_t channels =
-        is_narrow ? random_int(1, 9) : random_int(1, one_in(4) ? 80 : 20) * (one_in(4) ? 1 : 4);
+    const int64_t channels = is_narrow ? random_int(1, 9) : random_narrow_channels();
     kilnn_pool_args args = any_pool(channels, random_int(1, is_narrow ? 70 : 9), input);
     args.src = random_narrow_image(shape_of(&args.src), input);
     if (is_float_type(args.src.type) && one_in(2))

@@ -69,9 +69,10 @@ static void add_parameters(twin *t, bool is_output, kilnn_list shape, bool varie
     for (int is_scale = 0; is_scale < 2; is_scale++) {
         if (one_in(2))
             continue;
+        const kilnn_list counts = varies ? random_group_counts(shape_of(&t->wide)) : shape;
         const twin p =
             new_twin(is_scale ? random_float_type() : zero_points[random_int(0, is_output ? 4 : 6)],
-                     varies ? random_group_counts(shape_of(&t->wide)) : shape, ANY_INPUT);
+                     counts, ANY_INPUT);
         // Equal scales would make it a copy, without the roundings.
         const double least = is_output ? 3.1 : 1.1;
         fill_twin(&p, is_scale ? least : -9, is_scale ? least + 1.8 : 9);
@@ -132,7 +133,7 @@ static kilnn_list random_shape(void) {
     const int rank = (int)random_int(0, 5);
     kilnn_list shape = random_list(rank, 1, largest[rank]);
     if (rank && one_in(5))
-        shape.values[random_int(0, rank - 1)] *= 1 + random_int(1, 50000 / ref_count(shape));
+        stretch_an_axis(&shape, 1 + random_int(1, 50000 / ref_count(shape)));
     return shape;
 }
 

@@ -3,9 +3,7 @@
 
 static const kilnn_type one_type_per_size[] = {KILNN_U8, KILNN_BF16, KILNN_F32, KILNN_S64};
 
-static kilnn_status call_reorder(const void *args) {
-    return kilnn_reorder(args);
-}
+DEFINE_RUN(reorder)
 
 static void check_copy(kilnn_tensor src, layout order) {
     kilnn_reorder_args args = {.src = src, .dst = new_tensor(src.type, shape_of(&src), order)};
@@ -14,9 +12,7 @@ static void check_copy(kilnn_tensor src, layout order) {
     kilnn_list shape;
     assert_ok(kilnn_reorder_shape(&args, &shape));
     assert_list_equal(shape, shape_of(&src));
-    kilnn_plan *plan;
-    assert_ok(kilnn_reorder_plan(&args, &plan));
-    run_every_way(plan, call_reorder, &args, &args.dst, 1);
+    run_reorder(&args, &args.dst, 1);
     assert_same_bits(&args.dst, &src);
 }
 

@@ -6,13 +6,8 @@
 
 #include <string.h>
 
-static kilnn_status call_forward(const void *args) {
-    return kilnn_resample(args);
-}
-
-static kilnn_status call_backward(const void *args) {
-    return kilnn_resample_backward(args);
-}
+DEFINE_RUN(resample)
+DEFINE_RUN(resample_backward)
 
 static void add_dst(kilnn_resample_args *args, layout order) {
     kilnn_list shape = shape_of(&args->src), given;
@@ -35,9 +30,7 @@ static void check_both_ways(const kilnn_resample_args *args, layout input, layou
     ref_array from = values_of(&args->src), expected = ref_resample(args, &from);
     allow_for_decoding(&expected, &args->src);
     expect_tail(&expected, &args->post, &args->dst);
-    kilnn_plan *plan;
-    assert_ok(kilnn_resample_plan(args, &plan));
-    run_every_way(plan, call_forward, args, &args->dst, 1);
+    run_resample(args, &args->dst, 1);
     assert_close(&args->dst, &expected);
 
     kilnn_resample_backward_args back = {
@@ -47,8 +40,7 @@ static void check_both_ways(const kilnn_resample_args *args, layout input, layou
     note_tensor("src_grad", &back.src_grad);
     from = values_of(&back.dst_grad);
     expected = ref_resample_backward(args, &from);
-    assert_ok(kilnn_resample_backward_plan(&back, &plan));
-    run_every_way(plan, call_backward, &back, &back.src_grad, 1);
+    run_resample_backward(&back, &back.src_grad, 1);
     assert_close(&back.src_grad, &expected);
 }
 
@@ -79,11 +71,12 @@ static void random_problem(void) {
         one_in(2) ? random_resampling(random_int(1, 9), 70, input)
                   : random_resampling(random_int(1, one_in(4) ? 270 : 36), 7, input);
     add_dst(&args, output);
-    if (one_in(3))
+    if (one_in(3)) {
         args.post = random_tail(&args.dst);
-    else if (one_in(3))
-        *f32_at(&args.src, ref_coordinates(shape_of(&args.src), random_int(0, INT32_MAX))) =
-            one_in(2) ? NAN : INFINITY;
+    } else if (one_in(3)) {
+        const kilnn_list at = ref_coordinates(shape_of(&args.src), random_int(0, INT32_MAX));
+        *f32_at(&args.src, at) = one_in(2) ? NAN : INFINITY;
+    }
     check_both_ways(&args, input, output);
 }
 
@@ -97,10 +90,10 @@ static void random_problems(void) {
 static void typed_problem(void) {
     const layout orders[] = {DENSE, CHANNELS_LAST, CHANNELS_LAST, ANY_INPUT};
     const layout input = orders[random_int(0, 3)], output = input == ANY_INPUT ? ANY_OUTPUT : input;
+    const bool is_wide = one_in(3);
+    const int64_t width = !is_wide ? 9 : one_in(8) ? 2000 : 70;
     kilnn_resample_args args =
-        one_in(3)
-            ? random_resampling(random_int(1, 9), one_in(8) ? 2000 : 70, input)
-            : random_resampling(random_int(1, one_in(4) ? 80 : 20) * (one_in(4) ? 1 : 4), 9, input);
+        random_resampling(is_wide ? random_int(1, 9) : random_narrow_channels(), width, input);
     args.src = random_narrow_image(shape_of(&args.src), input);
     add_dst(&args, output);
     if (one_in(5) && args.src.type != KILNN_S32)

@@ -2,13 +2,8 @@
 #include "support/rnn_problem.h"
 #include "support/testing.h"
 
-static kilnn_status call_forward(const void *args) {
-    return kilnn_rnn(args);
-}
-
-static kilnn_status call_backward(const void *args) {
-    return kilnn_rnn_backward(args);
-}
+DEFINE_RUN(rnn)
+DEFINE_RUN(rnn_backward)
 
 static kilnn_type output_type(const rnn_problem *p, bool may_be_bytes) {
     if (may_be_bytes && p->grid.scale != 0 && one_in(2))
@@ -58,9 +53,7 @@ static kilnn_tensor check_forward(const rnn_problem *p, const ref_rnn_results *e
     }
     assert_ok(kilnn_rnn_workspace_shape(&args, &shape));
     args.workspace = trains ? new_tensor(KILNN_F32, shape, DENSE) : (kilnn_tensor){0};
-    kilnn_plan *plan;
-    assert_ok(kilnn_rnn_plan(&args, &plan));
-    run_every_way(plan, call_forward, &args, outputs, count);
+    run_rnn(&args, outputs, count);
     for (int i = 0; i < REF_RNN_OUTPUTS; i++)
         if (fields[i]->rank)
             assert_near(p, fields[i], expected->outputs[i]);
@@ -98,9 +91,7 @@ static void check_backward(const rnn_problem *p, ref_rnn_results *expected,
                                     .initial_cell_grad = grads[REF_RNN_CELL],
                                     .weights_grad = rnn_weights_from(grads),
                                     .accumulates = accumulates};
-    kilnn_plan *plan;
-    assert_ok(kilnn_rnn_backward_plan(&args, &plan));
-    run_every_way(plan, call_backward, &args, outputs, count);
+    run_rnn_backward(&args, outputs, count);
     for (int i = 0; i < REF_RNN_INPUTS; i++)
         if (grads[i].rank)
             assert_near(p, &grads[i], expected->input_grads[i]);
@@ -124,8 +115,8 @@ static void check_floats(const rnn_problem *p) {
     check_backward(p, &expected, check_forward(p, &expected, true));
 }
 
-static void check_problem(kilnn_rnn_network network, rnn_sizes s) {
-    rnn_problem p = random_rnn(network, s);
+static void check_problem(int most_layers, rnn_sizes s) {
+    rnn_problem p = random_rnn(random_rnn_network(most_layers), s);
     const int64_t types = random_int(0, 2);
     if (types == 1)
         give_rnn_narrow_floats(&p);
@@ -136,9 +127,8 @@ static void check_problem(kilnn_rnn_network network, rnn_sizes s) {
 }
 
 static void small_problem(void) {
-    check_problem(random_rnn_network(3),
-                  (rnn_sizes){random_int(!one_in(8), 4), random_int(!one_in(8), 4),
-                              random_int(!one_in(8), 20), random_int(1, 20)});
+    check_problem(3, (rnn_sizes){random_int(!one_in(8), 4), random_int(!one_in(8), 4),
+                                 random_int(!one_in(8), 20), random_int(1, 20)});
 }
 
 static void random_small_problems(void) {
@@ -147,9 +137,8 @@ static void random_small_problems(void) {
 
 // Several panels of units, which threads share, and sums that are taken in chunks.
 static void wide_problem(void) {
-    check_problem(random_rnn_network(1),
-                  (rnn_sizes){random_int(1, 3), one_in(2) ? 1 : random_int(2, 5), random_int(1, 80),
-                              random_int(60, 170)});
+    check_problem(1, (rnn_sizes){random_int(1, 3), one_in(2) ? 1 : random_int(2, 5),
+                                 random_int(1, 80), random_int(60, 170)});
 }
 
 static void random_wide_problems(void) {
@@ -159,8 +148,7 @@ static void random_wide_problems(void) {
 // More rows than are taken at once, and more steps than have their gates made at once.
 static void tall_problem(void) {
     const int64_t batch = random_int(20, 220);
-    check_problem(random_rnn_network(1),
-                  (rnn_sizes){2300 / batch, batch, random_int(1, 4), random_int(1, 4)});
+    check_problem(1, (rnn_sizes){2300 / batch, batch, random_int(1, 4), random_int(1, 4)});
 }
 
 static void random_tall_problems(void) {
@@ -169,8 +157,8 @@ static void random_tall_problems(void) {
 
 // More terms than are taken at once, in every type.
 static void deep_problem(void) {
-    check_problem(random_rnn_network(1), (rnn_sizes){2, random_int(1, 3), random_int(2050, 2300),
-                                                     one_in(2) ? 16 : random_int(1, 20)});
+    check_problem(1, (rnn_sizes){2, random_int(1, 3), random_int(2050, 2300),
+                                 one_in(2) ? 16 : random_int(1, 20)});
 }
 
 static void random_deep_problems(void) {

@@ -5,9 +5,7 @@ static kilnn_status call(const void *args) {
     return kilnn_softmax(args);
 }
 
-static kilnn_status call_backward(const void *args) {
-    return kilnn_softmax_backward(args);
-}
+DEFINE_RUN(softmax_backward)
 
 static void check(const kilnn_softmax_args *args) {
     note("\n  softmax axis=%d log=%d zeros=%d", (int)args->axis.values[0], args->log,
@@ -94,9 +92,7 @@ static void backward_problem(void) {
     note_tensor("src_grad", &args.src_grad);
     ref_array dst = values_of(&args.dst), dst_grad = values_of(&args.dst_grad);
     ref_array expected = ref_softmax_backward(&args, &dst, &dst_grad);
-    kilnn_plan *plan;
-    assert_ok(kilnn_softmax_backward_plan(&args, &plan));
-    run_every_way(plan, call_backward, &args, &args.src_grad, 1);
+    run_softmax_backward(&args, &args.src_grad, 1);
     assert_close(&args.src_grad, &expected);
 }
 

@@ -1,5 +1,7 @@
 #include "reference/array.h"
 
+#include <math.h>
+
 #include "support/memory.h"
 
 int64_t ref_count(kilnn_list shape) {
@@ -59,4 +61,19 @@ kilnn_list ref_broadcast_shape(kilnn_list a, kilnn_list b) {
         if (longer.values[longer.count - back] == 1)
             longer.values[longer.count - back] = shorter.values[shorter.count - back];
     return longer;
+}
+
+kilnn_list ref_spatial(kilnn_list shape) {
+    return ref_axes(shape, 2, shape.count);
+}
+
+kilnn_list ref_join(kilnn_list first, kilnn_list second) {
+    for (int i = 0; i < second.count; i++)
+        first = ref_append(first, second.values[i]);
+    return first;
+}
+
+void ref_add_term(const ref_array *sums, int64_t index, double term) {
+    sums->values[index] += term;
+    sums->errors[index] += REF_SUM_ERROR * fabs(term);
 }

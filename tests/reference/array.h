@@ -17,11 +17,16 @@ typedef struct ref_array {
 int64_t ref_count(kilnn_list shape);
 // Zeros, which last until the problem ends.
 ref_array ref_zeros(kilnn_list shape);
+// Adds to a sum, and to the error that it may have.
+void ref_add_term(const ref_array *sums, int64_t index, double term);
 // Value i of the list, or `fallback` if it is empty.
 int64_t ref_value_or(kilnn_list list, int i, int64_t fallback);
 // The axes from `first` up to but not including `end`.
 kilnn_list ref_axes(kilnn_list shape, int first, int end);
+// Those after the batch and the channels.
+kilnn_list ref_spatial(kilnn_list shape);
 kilnn_list ref_append(kilnn_list list, int64_t value);
+kilnn_list ref_join(kilnn_list first, kilnn_list second);
 // The coordinates of the element that is `index` in row-major order.
 kilnn_list ref_coordinates(kilnn_list shape, int64_t index);
 // The index in an array of shape `from` that broadcasts to `index` in one of shape `to`.

@@ -12,17 +12,13 @@ typedef struct convolution {
     int64_t *sources; // for the output pixel at hand, each tap's input pixel, or -1
 } convolution;
 
-static kilnn_list spatial(kilnn_list shape) {
-    return ref_axes(shape, 2, shape.count);
-}
-
 static int64_t groups_of(const kilnn_conv_args *args) {
     return args->groups ? args->groups : 1;
 }
 
 static ref_window window_of(const kilnn_conv_args *args, kilnn_list src, kilnn_list weights,
                             int axis) {
-    return ref_window_of(axis, spatial(src), spatial(weights), args->stride, args->padding,
+    return ref_window_of(axis, ref_spatial(src), ref_spatial(weights), args->stride, args->padding,
                          args->dilation);
 }
 
@@ -81,14 +77,14 @@ static double sum_window(const convolution *c, int64_t image, int64_t out, doubl
 ref_array ref_conv(const kilnn_conv_args *args, const ref_array *src, const ref_array *weights,
                    const ref_array *bias) {
     ref_array dst = ref_zeros(ref_conv_shape(args, src->shape, weights->shape));
-    kilnn_list kernel = spatial(weights->shape), output = spatial(dst.shape);
+    kilnn_list kernel = ref_spatial(weights->shape), output = ref_spatial(dst.shape);
     int64_t channels = dst.shape.values[1], pixels = ref_count(output);
     convolution c = {.src = src,
                      .weights = weights,
                      .transposed = args->transposed,
                      .group_in = src->shape.values[1] / groups_of(args),
                      .group_out = channels / groups_of(args),
-                     .pixels = ref_count(spatial(src->shape)),
+                     .pixels = ref_count(ref_spatial(src->shape)),
                      .taps = ref_count(kernel)};
     c.sources = zeroed_memory((size_t)c.taps * sizeof *c.sources);
     ref_window windows[3] = {0};

@@ -11,15 +11,6 @@ typedef struct backward {
     ref_conv_gradients grads;
 } backward;
 
-static kilnn_list spatial(kilnn_list shape) {
-    return ref_axes(shape, 2, shape.count);
-}
-
-static void add_term(const ref_array *sums, int64_t index, double term) {
-    sums->values[index] += term;
-    sums->errors[index] += REF_SUM_ERROR * fabs(term);
-}
-
 // All the forward products that join one pixel of src, through one tap, to one pixel of dst.
 static void add_products(const backward *b, int64_t src_pixel, int64_t tap, int64_t dst_pixel) {
     const int64_t groups = b->args->groups ? b->args->groups : 1;
@@ -34,8 +25,8 @@ static void add_products(const backward *b, int64_t src_pixel, int64_t tap, int6
                                                  : out * group_in + i;
             int64_t x = (image * ins + first_in + i) * b->src_pixels + src_pixel;
             int64_t w = filter * b->taps + tap;
-            add_term(&b->grads.src, x, grad * b->weights->values[w]);
-            add_term(&b->grads.weights, w, grad * b->src->values[x]);
+            ref_add_term(&b->grads.src, x, grad * b->weights->values[w]);
+            ref_add_term(&b->grads.weights, w, grad * b->src->values[x]);
         }
     }
 }
@@ -55,16 +46,16 @@ static int64_t pixel_under(const ref_window *windows, kilnn_list at, kilnn_list 
 
 ref_conv_gradients ref_conv_backward(const kilnn_conv_args *args, const ref_array *src,
                                      const ref_array *weights, const ref_array *dst_grad) {
-    const kilnn_list kernel = spatial(weights->shape);
-    const kilnn_list fine = spatial(args->transposed ? dst_grad->shape : src->shape);
-    const kilnn_list coarse = spatial(args->transposed ? src->shape : dst_grad->shape);
+    const kilnn_list kernel = ref_spatial(weights->shape);
+    const kilnn_list fine = ref_spatial(args->transposed ? dst_grad->shape : src->shape);
+    const kilnn_list coarse = ref_spatial(args->transposed ? src->shape : dst_grad->shape);
     const int64_t outs = dst_grad->shape.values[1];
     backward b = {args,
                   src,
                   weights,
                   dst_grad,
-                  ref_count(spatial(src->shape)),
-                  ref_count(spatial(dst_grad->shape)),
+                  ref_count(ref_spatial(src->shape)),
+                  ref_count(ref_spatial(dst_grad->shape)),
                   ref_count(kernel),
                   {ref_zeros(src->shape), ref_zeros(weights->shape), ref_zeros(KILNN_LIST(outs))}};
     ref_window windows[3] = {0};
@@ -81,6 +72,6 @@ ref_conv_gradients ref_conv_backward(const kilnn_conv_args *args, const ref_arra
         }
     }
     for (int64_t i = 0; i < dst_grad->count; i++)
-        add_term(&b.grads.bias, i / b.dst_pixels % outs, dst_grad->values[i]);
+        ref_add_term(&b.grads.bias, i / b.dst_pixels % outs, dst_grad->values[i]);
     return b.grads;
 }

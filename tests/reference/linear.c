@@ -2,11 +2,6 @@
 
 #include <math.h>
 
-static void add_term(const ref_array *sums, int64_t index, double term) {
-    sums->values[index] += term;
-    sums->errors[index] += REF_SUM_ERROR * fabs(term);
-}
-
 static int64_t terms_of(const ref_array *weights) {
     return ref_count(ref_axes(weights->shape, 1, weights->shape.count));
 }
@@ -18,9 +13,9 @@ ref_array ref_linear(const ref_array *src, const ref_array *weights, const ref_a
     for (int64_t at = 0; at < dst.count; at++) {
         const double *x = src->values + at / out * in, *w = weights->values + at % out * in;
         for (int64_t i = 0; i < in; i++)
-            add_term(&dst, at, x[i] * w[i]);
+            ref_add_term(&dst, at, x[i] * w[i]);
         if (bias)
-            add_term(&dst, at, bias->values[at % out]);
+            ref_add_term(&dst, at, bias->values[at % out]);
     }
     return dst;
 }
@@ -34,10 +29,10 @@ ref_linear_grads ref_linear_backward(const ref_array *src, const ref_array *weig
         const int64_t x = at / out * in, w = at % out * in;
         const double grad = dst_grad->values[at];
         for (int64_t i = 0; i < in; i++) {
-            add_term(&grads.src, x + i, grad * weights->values[w + i]);
-            add_term(&grads.weights, w + i, grad * src->values[x + i]);
+            ref_add_term(&grads.src, x + i, grad * weights->values[w + i]);
+            ref_add_term(&grads.weights, w + i, grad * src->values[x + i]);
         }
-        add_term(&grads.bias, at % out, grad);
+        ref_add_term(&grads.bias, at % out, grad);
     }
     return grads;
 }

@@ -8,7 +8,7 @@ static bool is_layer(const ref_norm *norm) {
     return norm->kind == KILNN_NORM_LAYER || norm->kind == KILNN_NORM_RMS;
 }
 
-kilnn_list ref_norm_statistics_shape(const ref_norm *norm, kilnn_list src) {
+static kilnn_list statistics_shape(const ref_norm *norm, kilnn_list src) {
     if (is_layer(norm))
         return ref_axes(src, 0, src.count - norm->inner_axes);
     if (norm->kind == KILNN_NORM_BATCH)
@@ -37,7 +37,7 @@ static int64_t statistic_of(const ref_norm *norm, int64_t i) {
 }
 
 void ref_norm_statistics(ref_norm *norm) {
-    norm->mean = ref_zeros(ref_norm_statistics_shape(norm, norm->src.shape));
+    norm->mean = ref_zeros(statistics_shape(norm, norm->src.shape));
     norm->variance = ref_zeros(norm->mean.shape);
     double *mean = norm->mean.values, *variance = norm->variance.values;
     for (int64_t i = 0; i < norm->src.count && norm->kind != KILNN_NORM_RMS; i++)
@@ -76,11 +76,6 @@ ref_array ref_norm_forward(const ref_norm *norm) {
     return dst;
 }
 
-static void add_term(ref_array *sums, int64_t index, double term) {
-    sums->values[index] += term;
-    sums->errors[index] += REF_SUM_ERROR * fabs(term);
-}
-
 ref_norm_gradients ref_norm_backward(const ref_norm *norm, const ref_array *dst_grad) {
     ref_norm_gradients grads = {ref_zeros(norm->src.shape), ref_zeros(norm->scale.shape),
                                 ref_zeros(norm->scale.shape)};
@@ -90,13 +85,13 @@ ref_norm_gradients ref_norm_backward(const ref_norm *norm, const ref_array *dst_
         int64_t s = statistic_of(norm, i), c = scale_of(norm, i);
         units.values[i] = (norm->src.values[i] - norm->mean.values[s]) * inverse.values[s];
         double grad = dst_grad->values[i];
-        add_term(&grads.shift, c, grad);
-        add_term(&grads.scale, c, grad * units.values[i]);
+        ref_add_term(&grads.shift, c, grad);
+        ref_add_term(&grads.scale, c, grad * units.values[i]);
         grad *= norm->scale.values[c];
-        add_term(&grads.src, i, grad * inverse.values[s]);
+        ref_add_term(&grads.src, i, grad * inverse.values[s]);
         grad *= inverse.values[s] / (double)values_per_statistic(norm);
-        add_term(&through_mean, s, norm->kind == KILNN_NORM_RMS ? 0 : grad);
-        add_term(&through_variance, s, grad * units.values[i]);
+        ref_add_term(&through_mean, s, norm->kind == KILNN_NORM_RMS ? 0 : grad);
+        ref_add_term(&through_variance, s, grad * units.values[i]);
     }
     for (int64_t i = 0; i < units.count && !norm->constant_statistics; i++) {
         int64_t s = statistic_of(norm, i);

@@ -16,7 +16,6 @@ typedef struct ref_norm_gradients {
     ref_array src, scale, shift;
 } ref_norm_gradients;
 
-kilnn_list ref_norm_statistics_shape(const ref_norm *norm, kilnn_list src);
 kilnn_list ref_norm_scale_shape(const ref_norm *norm, kilnn_list src);
 // Sets the mean and the variance from src.
 void ref_norm_statistics(ref_norm *norm);

@@ -80,11 +80,6 @@ static int64_t place_of_maximum(const double *plane, const footprint *f) {
     return best;
 }
 
-static void add_term(ref_array *sums, int64_t i, double term) {
-    sums->values[i] += term;
-    sums->errors[i] += REF_SUM_ERROR * fabs(term);
-}
-
 typedef struct results {
     ref_array dst, indices, src_grad;
 } results;
@@ -98,13 +93,13 @@ static void pool_window(kilnn_pool_kind kind, const ref_array *src, int64_t firs
         r->dst.values[at] = best < 0 ? -INFINITY : plane[best];
         r->indices.values[at] = (double)best;
         if (gradient && best >= 0)
-            add_term(&r->src_grad, first + best, gradient->values[at]);
+            ref_add_term(&r->src_grad, first + best, gradient->values[at]);
         return;
     }
     for (int64_t i = 0; i < f->real; i++) {
-        add_term(&r->dst, at, plane[f->pixels[i]] / f->divisor);
+        ref_add_term(&r->dst, at, plane[f->pixels[i]] / f->divisor);
         if (gradient)
-            add_term(&r->src_grad, first + f->pixels[i], gradient->values[at] / f->divisor);
+            ref_add_term(&r->src_grad, first + f->pixels[i], gradient->values[at] / f->divisor);
     }
 }
 

@@ -82,9 +82,10 @@ kilnn_tensor new_coded(kilnn_type type, kilnn_list shape, layout order, double r
     if (type != KILNN_S8 && type != KILNN_U8)
         return tensor;
     tensor.scale = one_value(KILNN_F32, range / 127 * random_real(0.8, 1.2));
-    if (!one_in(3))
-        tensor.zero_point = one_value(one_in(2) ? KILNN_S32 : type,
-                                      (double)random_int(-20, 20) + (type == KILNN_U8 ? 128 : 0));
+    if (!one_in(3)) {
+        const double point = (double)random_int(-20, 20) + (type == KILNN_U8 ? 128 : 0);
+        tensor.zero_point = one_value(one_in(2) ? KILNN_S32 : type, point);
+    }
     return tensor;
 }
 

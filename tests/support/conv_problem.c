@@ -4,13 +4,6 @@
 #include "reference/window.h"
 #include "support/testing.h"
 
-static kilnn_list with_spatial(int64_t first, int64_t second, kilnn_list spatial) {
-    kilnn_list shape = KILNN_LIST(first, second);
-    for (int axis = 0; axis < spatial.count; axis++)
-        shape = ref_append(shape, spatial.values[axis]);
-    return shape;
-}
-
 kilnn_conv_args make_conv(const conv_problem *p) {
     kilnn_conv_args args = {.stride = p->stride,
                             .padding = p->padding,
@@ -20,9 +13,9 @@ kilnn_conv_args make_conv(const conv_problem *p) {
                             .output_padding = p->output_padding,
                             .algorithm = p->algorithm};
     int64_t groups = p->groups ? p->groups : 1;
-    kilnn_list src = with_spatial(p->batch, p->in, p->size);
-    kilnn_list weights = p->transposed ? with_spatial(p->in, p->out / groups, p->kernel)
-                                       : with_spatial(p->out, p->in / groups, p->kernel);
+    kilnn_list src = ref_join(KILNN_LIST(p->batch, p->in), p->size);
+    kilnn_list weights = p->transposed ? ref_join(KILNN_LIST(p->in, p->out / groups), p->kernel)
+                                       : ref_join(KILNN_LIST(p->out, p->in / groups), p->kernel);
     args.src = random_f32(src, p->src, p->integers);
     args.weights = random_f32(weights, p->weights, p->integers);
     if (p->bias)
@@ -93,9 +86,7 @@ void check_conv(const conv_problem *problem) {
 }
 
 void assert_reached_large_tile(const char *name) {
-    kilnn_info info;
-    assert_ok(kilnn_get_info(&info));
-    assert_reached(strcmp(info.isa, "portable") == 0 ? "winograd" : name);
+    assert_reached(isa_has("portable") ? "winograd" : name);
 }
 
 static ref_window window_of(const conv_problem *p, int axis) {

@@ -40,6 +40,12 @@ bool cpu_lacks_requested_isa(void) {
     return requested && kilnn_get_info(&info) == KILNN_OK && strcmp(info.isa, requested) != 0;
 }
 
+bool isa_has(const char *part) {
+    kilnn_info info;
+    assert_int_equal(kilnn_get_info(&info), KILNN_OK);
+    return strstr(info.isa, part) != NULL;
+}
+
 void fail_test(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

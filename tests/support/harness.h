@@ -31,6 +31,8 @@ typedef struct test_case {
 void start_test(void **state);
 int finish_test(void **state);
 bool cpu_lacks_requested_isa(void);
+// Whether the name of the instruction set in use holds this text.
+bool isa_has(const char *part);
 
 _Noreturn void fail_test(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -39,7 +39,8 @@ static void set_strides(kilnn_tensor *tensor, layout order) {
     for (int i = tensor->rank - 1; i >= 0; i--) {
         int64_t axis = axes.values[i], size = tensor->shape[axis];
         if (irregular && size == 1) {
-            tensor->strides[axis] = random_int(-3, 3) * (one_in(2) ? 1 : INT64_C(1) << 40);
+            const int64_t stride = random_int(-3, 3);
+            tensor->strides[axis] = stride * (one_in(2) ? 1 : INT64_C(1) << 40);
         } else if (order == ZERO_STRIDES && one_in(3)) {
             tensor->strides[axis] = 0;
         } else {

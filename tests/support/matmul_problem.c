@@ -33,9 +33,7 @@ ref_array expect_matmul(const kilnn_matmul_args *args) {
     return ref_matmul(&src, &weights, &bias);
 }
 
-static kilnn_status call_matmul(const void *args) {
-    return kilnn_matmul(args);
-}
+DEFINE_RUN(matmul)
 
 void check_matmul_args(const kilnn_matmul_args *args, kilnn_tensor weights, bool exact) {
     kilnn_matmul_args given = *args;
@@ -53,9 +51,7 @@ void check_matmul_args(const kilnn_matmul_args *args, kilnn_tensor weights, bool
     kilnn_list shape;
     assert_ok(kilnn_matmul_shape(&given, &shape));
     assert_list_equal(shape, expected.shape);
-    kilnn_plan *plan;
-    assert_ok(kilnn_matmul_plan(&given, &plan));
-    run_every_way(plan, call_matmul, &given, &given.dst, 1);
+    run_matmul(&given, &given.dst, 1);
     assert_close(&given.dst, &expected);
 }
 

@@ -5,8 +5,8 @@
 
 kilnn_list random_norm_shape(bool is_large) {
     if (!is_large) {
-        kilnn_list shape = random_list((int)random_int(2, 5), one_in(15) ? 0 : 1, 5);
-        shape.values[random_int(0, shape.count - 1)] = random_int(1, 90);
+        kilnn_list shape = random_shape_of_rank(2, 5, 15, 5);
+        resize_an_axis(&shape, 1, 90);
         return shape;
     }
     const kilnn_list shapes[] = {KILNN_LIST(2, 3, 100, 110), KILNN_LIST(70, 1100),

@@ -19,6 +19,11 @@ kilnn_tensor random_narrow_image(kilnn_list shape, layout order) {
     return image;
 }
 
+int64_t random_narrow_channels(void) {
+    const int64_t count = random_int(1, one_in(4) ? 80 : 20);
+    return one_in(4) ? count : 4 * count;
+}
+
 kilnn_type gradient_type(const kilnn_tensor *tensor) {
     return is_float_type(tensor->type) ? tensor->type : random_float_type();
 }
@@ -73,9 +78,7 @@ void check_pool(const kilnn_pool_args *args) {
     }
 }
 
-static kilnn_status call_backward(const void *args) {
-    return kilnn_pool_backward(args);
-}
+DEFINE_RUN(pool_backward)
 
 kilnn_pool_backward_args pool_backward_of(const kilnn_pool_args *f, layout from, layout to) {
     return (kilnn_pool_backward_args){
@@ -109,9 +112,7 @@ void check_pool_and_gradient(kilnn_pool_args *args, layout input, layout output)
     note_tensor("src_grad", &back.src_grad);
     ref_array src = values_of(&args->src), gradient = values_of(&back.dst_grad);
     ref_array expected = ref_pool_backward(args, &src, &gradient);
-    kilnn_plan *plan;
-    assert_ok(kilnn_pool_backward_plan(&back, &plan));
-    run_every_way(plan, call_backward, &back, &back.src_grad, 1);
+    run_pool_backward(&back, &back.src_grad, 1);
     assert_close(&back.src_grad, &expected);
 }
 
@@ -122,7 +123,7 @@ kilnn_pool_args random_pool(int64_t channels, int64_t width, layout order) {
     if (!one_in(4))
         args.stride = random_list(axes, 1, 3);
     if (!one_in(3))
-        args.padding = random_list(one_in(2) ? axes : 2 * axes, 0, one_in(4) ? 3 : 1);
+        args.padding = random_padding(axes, one_in(4) ? 3 : 1);
     if (one_in(4))
         args.dilation = random_list(axes, 1, 3);
     args.round_up = one_in(3);

@@ -22,6 +22,8 @@ void check_pool_and_gradient(kilnn_pool_args *args, layout input, layout output)
 // coding.
 kilnn_tensor random_narrow_image(kilnn_list shape, layout order);
 kilnn_tensor random_dst_for(const kilnn_tensor *src, kilnn_list shape, layout order);
+// Mostly a multiple of 4, which fills words.
+int64_t random_narrow_channels(void);
 
 kilnn_type gradient_type(const kilnn_tensor *tensor);
 // An element times its scale is rounded to f32.

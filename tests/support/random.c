@@ -33,6 +33,24 @@ kilnn_list random_list(int count, int64_t low, int64_t high) {
     return list;
 }
 
+kilnn_list random_shape_of_rank(int least, int most, int rarity_of_zeros, int64_t largest) {
+    const int64_t smallest = one_in(rarity_of_zeros) ? 0 : 1;
+    return random_list((int)random_int(least, most), smallest, largest);
+}
+
+void resize_an_axis(kilnn_list *shape, int64_t low, int64_t high) {
+    const int64_t axis = random_int(0, shape->count - 1);
+    shape->values[axis] = random_int(low, high);
+}
+
+void stretch_an_axis(kilnn_list *shape, int64_t factor) {
+    shape->values[random_int(0, shape->count - 1)] *= factor;
+}
+
+kilnn_list random_padding(int axes, int64_t most) {
+    return random_list(one_in(2) ? axes : 2 * axes, 0, most);
+}
+
 kilnn_list random_permutation(int count) {
     kilnn_list list = {.count = count};
     for (int i = 0; i < count; i++) {

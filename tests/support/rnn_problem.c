@@ -95,12 +95,6 @@ static void change_type(kilnn_tensor *tensor, kilnn_type type) {
         replace(tensor, new_tensor(type, shape_of(tensor), one_in(2) ? DENSE : ANY_OUTPUT));
 }
 
-static bool has_bf16_products(void) {
-    kilnn_info info;
-    assert_ok(kilnn_get_info(&info));
-    return strstr(info.isa, "bf16") != NULL;
-}
-
 void give_rnn_narrow_floats(rnn_problem *p) {
     const kilnn_type all = one_in(2) ? KILNN_BF16 : KILNN_NO_TYPE;
     p->is_narrow = true;
@@ -110,7 +104,7 @@ void give_rnn_narrow_floats(rnn_problem *p) {
         if (is_matrix(i) && type == KILNN_BF16 && p->network.cell == KILNN_RNN_RELU)
             type = KILNN_F16;
         change_type(&p->inputs[i], type);
-        if (is_matrix(i) && p->inputs[i].type == KILNN_BF16 && has_bf16_products())
+        if (is_matrix(i) && p->inputs[i].type == KILNN_BF16 && isa_has("bf16"))
             p->error = 0x1p-6;
     }
     for (int i = 0; i < REF_RNN_OUTPUTS; i++)
@@ -121,8 +115,8 @@ void quantize_rnn_matrix(kilnn_tensor *matrix) {
     const double most = 1.5 / sqrt((double)matrix->shape[1] + 1);
     const kilnn_list by_row = KILNN_LIST(matrix->shape[0], 1);
     kilnn_tensor bytes = new_tensor(KILNN_S8, shape_of(matrix), ANY_OUTPUT);
-    bytes.scale =
-        kept(new_tensor(random_float_type(), one_in(2) ? by_row : KILNN_EMPTY_LIST, ANY_INPUT));
+    const kilnn_list scales = one_in(2) ? by_row : KILNN_EMPTY_LIST;
+    bytes.scale = kept(new_tensor(random_float_type(), scales, ANY_INPUT));
     fill_uniform(bytes.scale, most / 160, most / 100);
     replace(matrix, bytes);
 }
@@ -142,8 +136,9 @@ void give_rnn_bytes(rnn_problem *p) {
     p->is_narrow = true;
     p->grid = (ref_rnn_grid){(float)(random_real(0.7, 2) / 127), middle, middle - 128};
     const bool has_fraction = one_in(2);
-    p->grid.zero_point +=
-        (double)random_int(-20, 20) + (has_fraction ? (double)random_int(1, 7) / 16 : 0);
+    p->grid.zero_point += (double)random_int(-20, 20);
+    if (has_fraction)
+        p->grid.zero_point += (double)random_int(1, 7) / 16;
     for (int i = REF_RNN_ATTENTION; i < REF_RNN_INPUTS; i++) {
         if (is_matrix(i) && p->inputs[i].rank)
             quantize_rnn_matrix(&p->inputs[i]);
