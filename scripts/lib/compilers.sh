@@ -8,8 +8,9 @@ with_newest() {
     [[ -x $prefix/bin/$2 ]] || quietly micromamba create --yes --prefix "$prefix" \
         --override-channels --channel conda-forge "${@:4}" cmocka protobuf-c
     "$prefix/bin/$2" --version | head -n 1
-    build_and_test "$1" -DCMAKE_C_COMPILER="$prefix/bin/$2" -DCMAKE_CXX_COMPILER="$prefix/bin/$3" \
-        -DCMAKE_PREFIX_PATH="$prefix"
+    # conda-forge's protobuf-c has no archive, so there it is one more dependency.
+    skipped='^package[.]dependencies$' build_and_test "$1" -DCMAKE_PREFIX_PATH="$prefix" \
+        -DCMAKE_C_COMPILER="$prefix/bin/$2" -DCMAKE_CXX_COMPILER="$prefix/bin/$3"
 }
 
 stage_newest_gcc() { with_newest newest_gcc gcc g++ gcc gxx; }
