@@ -15,10 +15,17 @@
 
 static char notes[8192];
 static char methods[1024]; // each name follows a space and precedes a comma
+static struct {
+    const test_case *test;
+    uint64_t seed; // 0 outside for_each_seed
+    int loops, results;
+} current;
 
 void start_test(void **state) {
     const test_case *test = *state;
     methods[0] = 0;
+    current.test = test;
+    current.seed = current.loops = 0;
     random_seed(0);
     assert_int_equal(kilnn_set_thread_pool(usual_pool()), KILNN_OK);
     test->body();
@@ -113,10 +120,24 @@ void for_each_seed(int count, void (*problem)(void)) {
     uint64_t seeds = only ? 1 : (uint64_t)fmax(count * scale(), fmin(count, FEWEST_SEEDS));
     for (uint64_t seed = first; seed < first + seeds; seed++) {
         random_seed(seed);
+        current.seed = seed;
+        current.results = 0;
         note(" KILNN_TEST_SEED=%" PRIu64, seed);
         problem();
         end_problem();
     }
+    current.seed = 0;
+    current.loops++;
+}
+
+const char *next_result_name(void) {
+    static char name[256];
+    if (!current.seed)
+        return NULL;
+    (void)snprintf(name, sizeof name, "%s:%s:loop%d:seed%" PRIu64 ":result%d",
+                   strrchr(current.test->file, '/') + 1, current.test->name, current.loops,
+                   current.seed, current.results++);
+    return name;
 }
 
 bool sweep_includes_next(void) {

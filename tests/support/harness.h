@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// cmocka 2 deprecates names for which cmocka 1 has no others.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #include <cmocka.h>
 #include <kilnn/kilnn.h>
 
@@ -15,13 +17,14 @@
 
 typedef struct test_case {
     void (*body)(void);
+    const char *file, *name;
 } test_case;
 
 // An entry of the array that main gives to RUN_TESTS.
 #define TEST(body)                                           \
     {                                                        \
 #body, start_test, NULL, finish_test, &(test_case) { \
-            body                                             \
+            body, __FILE__, #body                            \
         }                                                    \
     }
 #define RUN_TESTS(tests) cmocka_run_group_tests(tests, NULL, NULL)
@@ -46,6 +49,8 @@ void end_problem(void);
 
 // Runs `problem` on about `count` seeds; see KILNN_TEST_SCALE and KILNN_TEST_SEED.
 void for_each_seed(int count, void (*problem)(void));
+// Within for_each_seed, a name that the problem's next result has in every build; otherwise null.
+const char *next_result_name(void);
 // True for all the problems of a sweep, or for a random share if KILNN_TEST_SCALE is below 1.
 bool sweep_includes_next(void);
 

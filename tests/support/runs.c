@@ -2,6 +2,7 @@
 
 #include "support/asserts.h"
 #include "support/compare.h"
+#include "support/digest.h"
 #include "support/failures.h"
 #include "support/harness.h"
 #include "support/memory.h"
@@ -69,6 +70,7 @@ void run_every_way(kilnn_plan *plan, kilnn_status (*call)(const void *args), con
     outputs_state before = save_all(outputs, output_count);
     run_with_scratch(plan, 1, NULL);
     outputs_state after = save_all(outputs, output_count);
+    record_digest(outputs, output_count);
     for (int i = 0; i < output_count; i++)
         assert_gaps_untouched(&outputs[i]);
 

@@ -1,0 +1,10 @@
+// Digests of random problems' results, which scripts/test compares between builds.
+#ifndef TESTS_SUPPORT_DIGEST_H
+#define TESTS_SUPPORT_DIGEST_H
+
+#include <kilnn/kilnn.h>
+
+// Appends a line to the file that KILNN_TEST_DIGESTS names, if it is set. All NaNs count as one.
+void record_digest(const kilnn_tensor *outputs, int count);
+
+#endif
