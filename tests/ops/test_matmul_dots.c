@@ -195,6 +195,7 @@ static factors random_packable(const factor_shapes *shapes) {
 }
 
 static void round_trip_problem(void) {
+    keep_near();
     factor_shapes shapes = random_shapes();
     shapes.weights_order = ANY_OUTPUT;
     const factors f = random_packable(&shapes);

@@ -13,6 +13,8 @@ static bool is_4_bit(kilnn_type type) {
 }
 
 static twin new_twin(kilnn_type type, kilnn_list shape, layout order) {
+    if (is_4_bit(type))
+        keep_near();
     twin t = {.wide = new_tensor(!is_4_bit(type)    ? type
                                  : type == KILNN_S4 ? KILNN_S8
                                                     : KILNN_U8,
@@ -112,7 +114,7 @@ static void check(const twin *src, const twin *dst) {
         expected.values[to.index] = expected_number(&from, &to, args.dst.type);
     const kilnn_tensor bytes =
         kilnn_dense(dst->memory.start, KILNN_U8, KILNN_LIST((int64_t)dst->memory.bytes));
-    const snapshot wanted = take_snapshot(&bytes);
+    const snapshot wanted = take_snapshot(is_4_bit(args.dst.type) ? &bytes : &args.dst);
     kilnn_tensor numbers = dst->wide;
     numbers.scale = numbers.zero_point = NULL;
     kilnn_plan *plan;

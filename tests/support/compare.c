@@ -7,6 +7,7 @@
 
 #include "support/asserts.h"
 #include "support/codings.h"
+#include "support/far.h"
 #include "support/harness.h"
 #include "support/memory.h"
 
@@ -64,13 +65,21 @@ void assert_same_bits(const kilnn_tensor *actual, const kilnn_tensor *expected) 
         }
 }
 
-void assert_gaps_untouched(const kilnn_tensor *tensor) {
+static void check_gaps_of_island(const kilnn_tensor *tensor) {
     snapshot saved = take_snapshot(tensor);
     unsigned char *copy = saved.copy;
     for (cursor c = first_of(tensor); c.index < c.count; advance(&c))
         memset(copy + (c.element - saved.memory.start), POISON, (size_t)c.bytes);
     if (!is_poison(copy, saved.memory.bytes))
         fail_test("a gap between the output's elements was written");
+}
+
+void assert_gaps_untouched(const kilnn_tensor *tensor) {
+    const kilnn_tensor islands = islands_of(tensor);
+    for (cursor c = first_of(&islands); c.index < c.count; advance(&c)) {
+        const kilnn_tensor island = island_at(tensor, c.element);
+        check_gaps_of_island(&island);
+    }
 }
 
 void set_errors(ref_array *expected, double error) {
@@ -86,16 +95,31 @@ double largest_magnitude(const ref_array *array) {
     return largest;
 }
 
+static span island_of(const snapshot *saved, const cursor *first) {
+    return (span){saved->memory.start + (first->element - (unsigned char *)saved->islands.data),
+                  saved->memory.bytes};
+}
+
+static unsigned char *copy_of(const snapshot *saved, const cursor *first) {
+    return saved->copy + (size_t)first->index * saved->memory.bytes;
+}
+
 snapshot take_snapshot(const kilnn_tensor *tensor) {
-    span memory = span_of(tensor);
-    return (snapshot){memory, memcpy(zeroed_memory(memory.bytes), memory.start, memory.bytes)};
+    const kilnn_tensor island = island_at(tensor, tensor->data);
+    snapshot saved = {span_of(&island), islands_of(tensor), NULL};
+    saved.copy = zeroed_memory((size_t)ref_count(shape_of(&saved.islands)) * saved.memory.bytes);
+    for (cursor c = first_of(&saved.islands); c.index < c.count; advance(&c))
+        memcpy(copy_of(&saved, &c), island_of(&saved, &c).start, saved.memory.bytes);
+    return saved;
 }
 
 void restore(const snapshot *saved) {
-    memcpy(saved->memory.start, saved->copy, saved->memory.bytes);
+    for (cursor c = first_of(&saved->islands); c.index < c.count; advance(&c))
+        memcpy(island_of(saved, &c).start, copy_of(saved, &c), saved->memory.bytes);
 }
 
 void assert_matches(const snapshot *saved, const char *cause) {
-    if (memcmp(saved->memory.start, saved->copy, saved->memory.bytes) != 0)
-        fail_test("%s changed the output's bits", cause);
+    for (cursor c = first_of(&saved->islands); c.index < c.count; advance(&c))
+        if (memcmp(island_of(saved, &c).start, copy_of(saved, &c), saved->memory.bytes) != 0)
+            fail_test("%s changed the output's bits", cause);
 }

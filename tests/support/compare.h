@@ -4,10 +4,11 @@
 
 #include "support/tensors.h"
 
-// A copy of a tensor's whole span, gaps included.
+// A copy of a tensor's whole span, gaps included; or of each of its islands, if it is far.
 typedef struct snapshot {
-    span memory;
-    void *copy;
+    span memory; // of the first island
+    kilnn_tensor islands;
+    unsigned char *copy;
 } snapshot;
 
 // Each element is what some value within its error would be stored as. NaNs and infinities must

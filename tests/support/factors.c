@@ -10,7 +10,9 @@ kilnn_tensor as_nibbles(const kilnn_tensor *bytes) {
         return nibbles;
     const int64_t below = (unsigned char *)bytes->data - all.start, skipped = below % 2;
     const size_t size = (all.bytes + (size_t)skipped + 1) / 2;
-    unsigned char *memory = guarded_memory(size);
+    const kilnn_tensor islands = islands_of(bytes);
+    const bool is_far = ref_count(shape_of(&islands)) > 1;
+    unsigned char *memory = is_far ? sparse_memory(size) : guarded_memory(size);
     for (cursor c = first_of(bytes); c.index < c.count; advance(&c)) {
         const int64_t at = c.element - all.start + skipped, shift = at % 2 * 4;
         memory[at / 2] =

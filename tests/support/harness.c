@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "pools/pool.h"
+#include "support/far.h"
 #include "support/memory.h"
 #include "support/random.h"
 
@@ -28,6 +29,7 @@ void start_test(void **state) {
     current.seed = current.loops = 0;
     random_seed(0);
     assert_int_equal(kilnn_set_thread_pool(usual_pool()), KILNN_OK);
+    allow_far(false);
     test->body();
     end_problem();
 }
@@ -123,7 +125,9 @@ void for_each_seed(int count, void (*problem)(void)) {
         current.seed = seed;
         current.results = 0;
         note(" KILNN_TEST_SEED=%" PRIu64, seed);
+        allow_far(true);
         problem();
+        allow_far(false);
         end_problem();
     }
     current.seed = 0;

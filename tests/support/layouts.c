@@ -3,6 +3,7 @@
 
 #include "support/asserts.h"
 #include "support/failures.h"
+#include "support/far.h"
 #include "support/memory.h"
 #include "support/random.h"
 #include "support/tensors.h"
@@ -29,7 +30,7 @@ static kilnn_list axis_order(int rank, layout order) {
     return axes;
 }
 
-static void set_strides(kilnn_tensor *tensor, layout order) {
+void set_strides(kilnn_tensor *tensor, layout order) {
     bool irregular = order >= GAPS;
     bool gaps = order == GAPS || order == GAPS_AND_NEGATIVE_STRIDES;
     bool negative = order == NEGATIVE_STRIDES || order == GAPS_AND_NEGATIVE_STRIDES;
@@ -52,8 +53,7 @@ static void set_strides(kilnn_tensor *tensor, layout order) {
     }
 }
 
-// The bytes that the tensor reaches below its data pointer, and from it on.
-static void measure(const kilnn_tensor *tensor, int64_t *below, int64_t *above) {
+void measure_reach(const kilnn_tensor *tensor, int64_t *below, int64_t *above) {
     int64_t bytes = kilnn_type_bits(tensor->type) / 8;
     *below = 0;
     *above = bytes;
@@ -71,17 +71,21 @@ span span_of(const kilnn_tensor *tensor) {
     if (!ref_count(shape_of(tensor)))
         return (span){&nothing, 0};
     int64_t below, above;
-    measure(tensor, &below, &above);
+    measure_reach(tensor, &below, &above);
     return (span){(unsigned char *)tensor->data - below, (size_t)(below + above)};
 }
 
 kilnn_tensor new_tensor(kilnn_type type, kilnn_list shape, layout order) {
     kilnn_tensor tensor = {.type = type, .rank = shape.count};
     memcpy(tensor.shape, shape.values, sizeof tensor.shape);
-    set_strides(&tensor, choose(order));
+    const layout chosen = choose(order);
+    set_strides(&tensor, chosen);
+    // Tests may count on a DENSE tensor's strides.
+    if (order != DENSE && make_far_at_random(&tensor, chosen))
+        return tensor;
     if (ref_count(shape)) {
         int64_t below, above;
-        measure(&tensor, &below, &above);
+        measure_reach(&tensor, &below, &above);
         tensor.data = (unsigned char *)guarded_memory((size_t)(below + above)) + below;
     }
     return tensor;

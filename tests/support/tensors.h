@@ -43,6 +43,10 @@ float *f32_at(const kilnn_tensor *tensor, kilnn_list at);
 kilnn_list shape_of(const kilnn_tensor *tensor);
 kilnn_list strides_of(const kilnn_tensor *tensor);
 span span_of(const kilnn_tensor *tensor);
+// The bytes that the tensor reaches below its data pointer, and from it on.
+void measure_reach(const kilnn_tensor *tensor, int64_t *below, int64_t *above);
+// `order` is not one of the random choices.
+void set_strides(kilnn_tensor *tensor, layout order);
 
 // Elements and gaps hold POISON. An empty tensor's data is null.
 kilnn_tensor new_tensor(kilnn_type type, kilnn_list shape, layout order);

@@ -10,6 +10,7 @@
 #include "support/asserts.h"
 #include "support/codings.h"
 #include "support/compare.h"
+#include "support/far.h"
 #include "support/harness.h"
 #include "support/memory.h"
 #include "support/random.h"
