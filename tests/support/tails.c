@@ -4,6 +4,7 @@
 #include "support/codings.h"
 #include "support/harness.h"
 #include "support/memory.h"
+#include "support/pool_problem.h"
 #include "support/random.h"
 #include "support/tensors.h"
 
@@ -52,6 +53,7 @@ static void expect_step(ref_array *expected, const kilnn_post_step *step, const 
              step->operand->data == dst->data ? " with dst" : "");
         note_tensor("  operand", step->operand);
         ref_array operand = values_of(step->operand);
+        allow_for_decoding(&operand, step->operand);
         ref_binary(expected, (kilnn_binary_function)step->function, &operand);
     } else {
         note("\n  then accumulate %g", step->alpha);

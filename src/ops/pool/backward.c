@@ -62,6 +62,8 @@ kilnn_status kilnn_pool_backward_plan(const kilnn_pool_backward_args *args, kiln
         problem.indices = &args->indices;
     } else if (kn_pool_is_global(&windows) && is_one_short_row(&args->src_grad)) {
         return plan_as_one_row(args, plan);
+    } else if (args->kernel.count) {
+        kn_fold_windows(&problem, &windows.geometry);
     }
     return kn_taps_plan(&problem, plan);
 }

@@ -3,6 +3,7 @@
 
 enum {
     LARGE_WINDOW = 1024,
+    EXACT_WINDOW = 32768, // up to which an average of bytes is rounded exactly
     MANY_CHANNELS = 256,  // which threads can share instead
     SMALL_IMAGE = 1 << 19 // elements
 };
@@ -24,12 +25,14 @@ static bool suits_pixels(const kilnn_pool_args *args) {
             kn_volume(src->rank - 1, src->shape + 1) <= SMALL_IMAGE);
 }
 
-// A reduction can share one large window between threads.
+// A reduction can share one large window between threads, and converts it a piece at a time.
 static bool suits_reduction(const kilnn_pool_args *args, const kn_pool_windows *windows) {
+    const int64_t window = kn_volume(args->src.rank - 2, args->src.shape + 2);
+    const bool are_floats = is_plain_float(&args->src) && is_plain_float(&args->dst);
+    const bool are_bytes = kn_is_in(args->src.type, KN_BYTES) && kn_is_in(args->dst.type, KN_BYTES);
     return kn_pool_is_global(windows) && !args->divisor && !args->post.count &&
-           !kn_is_given(&args->indices) && is_plain_float(&args->src) &&
-           is_plain_float(&args->dst) && !suits_pixels(args) &&
-           kn_volume(args->src.rank - 2, args->src.shape + 2) >= LARGE_WINDOW;
+           !kn_is_given(&args->indices) && !suits_pixels(args) &&
+           (are_floats ? window >= LARGE_WINDOW : are_bytes && window > EXACT_WINDOW);
 }
 
 kilnn_status kilnn_pool_shape(const kilnn_pool_args *args, kilnn_list *shape) {
@@ -60,6 +63,8 @@ kilnn_status kilnn_pool_plan(const kilnn_pool_args *args, kilnn_plan **plan) {
         KN_TRY(kn_check_pool_indices(&windows, &args->indices));
         problem.kind = KN_TAP_ARGMAX;
         problem.indices = &args->indices;
+    } else if (args->kernel.count) {
+        kn_fold_windows(&problem, &windows.geometry);
     }
     return kn_taps_plan(&problem, plan);
 }

@@ -13,8 +13,8 @@ typedef struct reducing_plan {
 } reducing_plan;
 
 static void run_reduction(const kn_run *run) {
-    kn_reduction_run(&((const reducing_plan *)run->plan)->reduction, run, run->data[DST],
-                     run->data[SRC]);
+    kn_reduction_run_coded(&((const reducing_plan *)run->plan)->reduction, run,
+                           kn_coded_operand(run, DST), kn_coded_operand(run, SRC));
 }
 
 kilnn_status kn_pool_reduction_plan(const kilnn_pool_args *args, kilnn_plan **result) {

@@ -65,13 +65,12 @@ static void task(const kn_task_range *range, const void *context) {
         kn_tiling_box(&work->tiling, item, &box);
         b.planes = box.size[KN_BATCH];
         b.channels = has_adjacent_channels(plan) ? box.size[KN_CHANNEL] : 1;
-        for (int axis = 0; axis < KN_TAP_AXES; axis++) {
-            b.start[axis] = box.start[KN_DEPTH + axis];
-            b.size[axis] = box.size[KN_DEPTH + axis];
-        }
+        const int64_t moved =
+            kn_place_block(plan, &box, &b) * kn_type_bytes(work->codings->src.type);
         for (int64_t c = 0; c < box.size[KN_CHANNEL];
              c += b.channels, box.start[KN_CHANNEL] += b.channels) {
-            b.src_bytes = place(run, KN_TAP_FROM, plan->source.strides, &box, &b.src_strides);
+            b.src_bytes =
+                place(run, KN_TAP_FROM, plan->source.strides, &box, &b.src_strides) + moved;
             b.dst_bytes = place(run, KN_TAP_TO, plan->values.strides, &box, &b.dst_strides);
             if (b.index_bytes)
                 b.indices =
@@ -105,7 +104,7 @@ bool kn_try_narrow_kernel(const kn_run *run, const kn_tap_codings *codings) {
     const int64_t granule =
         channels % CHANNEL_GRANULE % plan->narrow.line.granule ? channels : CHANNEL_GRANULE;
     for (int a = 0; a < KN_IMAGE_AXES; a++)
-        kn_tiling_add(&work.tiling, plan->sizes[a], a == KN_CHANNEL ? granule : 1);
+        kn_tile_unfolded(&work.tiling, plan, a, a == KN_CHANNEL ? granule : 1);
     kn_tiling_balance(&work.tiling, 1, run->threads);
     kn_parallel(run, kn_tiling_count(&work.tiling), task, &work);
     return true;

@@ -67,7 +67,8 @@ static int64_t inputs_per_output(const kn_tap_plan *plan) {
 
 // Any `count` adjacent outputs lie within two of the runs that start at its multiples.
 static int64_t longest_span(const kn_tap_plan *plan, int axis, int64_t count) {
-    const int runs = axis == KN_TAP_WIDTH || count == 1 ? 1 : 2;
+    const bool is_aligned = axis == KN_TAP_WIDTH && !plan->folds[axis].repeats;
+    const int runs = is_aligned || count == 1 ? 1 : 2;
     int64_t longest = 0;
     for (int64_t first = 0; first < plan->sizes[KN_DEPTH + axis]; first += count) {
         const kn_tap_span span = kn_span_read(plan, axis, first, runs * count);
@@ -179,13 +180,13 @@ static void cut_up(kn_tap_plan *plan, int64_t channels) {
         strip = kn_min(strip, kn_ceil_div(sizes[KN_WIDTH], 2));
     const int64_t multiple = is_converted && plan->method != KN_ALONG_OUTPUTS ? 1 : 16;
     plan->strip = kn_min(kn_round_up(kn_max(strip, 1), multiple), sizes[KN_WIDTH]);
-    plan->strips = kn_ceil_div(sizes[KN_WIDTH], plan->strip);
+    plan->strips = kn_ceil_div(kn_unfolded_size(plan, KN_WIDTH), plan->strip);
 
     kn_tiling_add(&plan->tiling, sizes[KN_BATCH], 1);
     if (!plan->is_interleaved)
         kn_tiling_add(&plan->tiling, sizes[KN_CHANNEL], granule);
     for (int a = KN_DEPTH; a <= KN_HEIGHT; a++)
-        kn_tiling_add(&plan->tiling, sizes[a], takes_whole_images(plan) ? sizes[a] : 1);
+        kn_tile_unfolded(&plan->tiling, plan, a, takes_whole_images(plan) ? sizes[a] : 1);
     if (plan->is_interleaved)
         kn_tiling_add(&plan->tiling, sizes[KN_CHANNEL], granule);
     if (takes_whole_images(plan))
@@ -238,7 +239,7 @@ static void choose_kernel(kn_tap_plan *plan, int64_t channels) {
 
 static double cycles_of(const kn_tap_plan *plan, int64_t channels) {
     const int64_t lanes = kn_tap_picks()->lanes;
-    const double outputs = (double)kn_volume(KN_IMAGE_AXES, plan->sizes);
+    const double outputs = (double)kn_element_count(kn_plan_tensor(&plan->base, KN_TAP_TO));
     const double per_vector = 3 + 1.5 * (double)kn_volume(KN_TAP_AXES, plan->most_taps);
     if (plan->method != KN_ALONG_CHANNELS)
         return outputs / (double)lanes * per_vector;
@@ -273,7 +274,12 @@ static void describe(kn_tap_plan *plan, const kn_tap_problem *problem) {
         plan->sizes[a] = axis < 0 ? 1 : problem->to->shape[axis];
         plan->source.sizes[a] = axis < 0 ? 1 : problem->from->shape[axis];
     }
-    plan->input_width = problem->from->shape[problem->from->rank - 1];
+    for (int axis = 0; axis < KN_TAP_AXES; axis++) {
+        const kn_fold fold = plan->folds[axis] = problem->folds[axis];
+        plan->sizes[KN_DEPTH + axis] -= fold.repeats * fold.written;
+        plan->source.sizes[KN_DEPTH + axis] -= fold.repeats * fold.read;
+    }
+    plan->input_width = plan->source.sizes[KN_WIDTH];
     kn_image_strides(g, problem->from, plan->src_strides);
     kn_image_strides(g, problem->to, plan->values.strides);
     if (problem->indices) {

@@ -65,6 +65,7 @@ typedef struct kn_tap_plan {
     kn_tap_block block; // what all blocks share
     int64_t most_taps[KN_TAP_AXES];
     int tensor_axes[KN_IMAGE_AXES];
+    kn_fold folds[KN_TAP_AXES];   // the sizes below leave their repeats out
     int64_t sizes[KN_IMAGE_AXES]; // of the output
     int64_t input_width, src_strides[KN_IMAGE_AXES];
     kn_tap_target values, indices;
@@ -98,6 +99,14 @@ void kn_fill_tap_tables(kn_tap_plan *plan, const kn_tap_problem *problem);
 
 // What a kernel may read for `count` outputs from `first` on, along one of the block's axes.
 kn_tap_span kn_span_read(const kn_tap_plan *plan, int axis, int64_t first, int64_t count);
+
+// Along one of the output's image axes.
+int64_t kn_unfolded_size(const kn_tap_plan *plan, int axis);
+// Adds that axis, in tiles that its table has room for.
+void kn_tile_unfolded(kn_tiling *tiling, const kn_tap_plan *plan, int axis, int64_t granule);
+// Sets the block's start and size for a box of the output. Returns how far the source moves, in
+// elements.
+int64_t kn_place_block(const kn_tap_plan *plan, const kn_box *box, kn_tap_block *block);
 
 void kn_reserve_picks(kn_tap_plan *plan);
 // For the block's strip.

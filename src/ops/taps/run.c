@@ -22,6 +22,8 @@ typedef struct tile {
     const kn_tap_plan *plan;
     const kn_task_range *range;
     const kn_tap_codings *codings;
+    const kn_tap_block *block;
+    int64_t moved;          // the source, by folds
     kn_tap_span width_span; // of the strip
     int64_t span_strides[KN_IMAGE_AXES];
     kn_box box;                     // by image axis
@@ -33,7 +35,8 @@ static void find_tile(tile *t, const kn_tiling *tiling, int64_t strip, int64_t i
     kn_box cut;
     kn_tiling_box(tiling, index, &cut);
     t->box.start[KN_WIDTH] = strip * plan->strip;
-    t->box.size[KN_WIDTH] = kn_min(plan->strip, plan->sizes[KN_WIDTH] - strip * plan->strip);
+    t->box.size[KN_WIDTH] =
+        kn_min(plan->strip, kn_unfolded_size(plan, KN_WIDTH) - strip * plan->strip);
     int64_t volume = 1;
     for (int i = KN_IMAGE_AXES - 1, next = tiling->rank; i >= 0; i--) {
         int a = orders[plan->is_interleaved][i];
@@ -53,10 +56,9 @@ static view read_view(const tile *t, int slot, const int64_t *strides, int64_t b
     if (!data)
         return (view){(char *)nothing, nothing};
     const int64_t *start = t->box.start;
-    return (view){
-        data +
-            (start[KN_BATCH] * strides[KN_BATCH] + start[KN_CHANNEL] * strides[KN_CHANNEL]) * bytes,
-        strides};
+    const int64_t plane =
+        start[KN_BATCH] * strides[KN_BATCH] + start[KN_CHANNEL] * strides[KN_CHANNEL];
+    return (view){data + (plane + t->moved) * bytes, strides};
 }
 
 static void copy_source(const tile *t, const int64_t *sizes, int64_t offset, view to) {
@@ -87,7 +89,7 @@ static view converted_spans(tile *t) {
         if (a == KN_WIDTH)
             span = t->width_span;
         else if (a != KN_BATCH && a != KN_CHANNEL)
-            span = kn_span_read(plan, a - KN_DEPTH, t->box.start[a], t->box.size[a]);
+            span = kn_span_read(plan, a - KN_DEPTH, t->block->start[a - KN_DEPTH], t->box.size[a]);
         source_offset += span.start * plan->source.strides[a];
         skipped += span.start * volume;
         t->span_strides[a] = volume;
@@ -188,21 +190,18 @@ static void task(const kn_task_range *range, const void *context) {
     const kn_tiling *tiling = &work->tiling;
     const kn_tap_plan *plan = (const kn_tap_plan *)range->run->plan;
     const int64_t tiles = kn_tiling_count(tiling);
-    tile t = {.plan = plan, .range = range, .codings = &work->codings};
     kn_tap_block block = plan->block;
+    tile t = {.plan = plan, .range = range, .codings = &work->codings, .block = &block};
     block.rows = (kn_tap_row *)(range->scratch + plan->rows_at);
     for (int64_t item = range->begin; item < range->end; item++) {
         find_tile(&t, tiling, item / tiles, item % tiles);
         block.planes = t.box.size[plan->is_interleaved ? KN_BATCH : KN_CHANNEL];
         block.channels = plan->is_interleaved ? t.box.size[KN_CHANNEL] : 1;
-        for (int axis = 0; axis < KN_TAP_AXES; axis++) {
-            block.start[axis] = t.box.start[KN_DEPTH + axis];
-            block.size[axis] = t.box.size[KN_DEPTH + axis];
-        }
+        t.moved = kn_place_block(plan, &t.box, &block);
         const bool starts_strip = item == range->begin || item % tiles == 0;
         if (starts_strip && plan->source.copy == KN_CONVERTED_SPANS)
             t.width_span =
-                kn_span_read(plan, KN_TAP_WIDTH, t.box.start[KN_WIDTH], t.box.size[KN_WIDTH]);
+                kn_span_read(plan, KN_TAP_WIDTH, block.start[KN_TAP_WIDTH], t.box.size[KN_WIDTH]);
         if (starts_strip && plan->method == KN_ALONG_OUTPUTS)
             block.vectors = kn_list_picks(plan, &block, range->scratch);
         compute(&t, &block);

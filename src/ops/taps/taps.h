@@ -18,6 +18,13 @@ typedef struct kn_reading {
     float weights[2]; // if the problem is weighted, when there are at most two taps
 } kn_reading;
 
+// Away from the ends of an axis, sliding windows repeat themselves. The tables leave most repeats
+// out, and a tile that lies past `head` takes earlier entries, on a source that is moved along.
+typedef struct kn_fold {
+    int64_t head, repeats;
+    int64_t written, read; // positions of one repeat
+} kn_fold;
+
 typedef struct kn_tap_problem {
     const char *operation;
     kn_tap_kind kind; // KN_TAP_SUM stands for all sums
@@ -31,7 +38,12 @@ typedef struct kn_tap_problem {
     // All are checked: src and dst, or dst_grad and src_grad. The last two may be null.
     const kilnn_tensor *from, *to, *indices;
     const kilnn_post *post;
+    kn_fold folds[KN_TAP_AXES];
 } kn_tap_problem;
+
+// For sliding windows without indices. Shortens the long axes of the problem's geometry, which is
+// also what its rule reads.
+void kn_fold_windows(kn_tap_problem *problem, kn_geometry *geometry);
 
 kilnn_status kn_taps_plan(const kn_tap_problem *problem, kilnn_plan **result);
 
