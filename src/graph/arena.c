@@ -1,6 +1,7 @@
 #include "graph/arena.h"
 
 #include "base/overlap.h"
+#include "graph/gaps.h"
 #include "graph/parts.h"
 #include "graph/rewrite.h"
 
@@ -8,8 +9,7 @@
 
 // A stretch of the arena, which a value and its views share.
 typedef struct buffer {
-    struct buffer *next; // of the live ones, by offset
-    int64_t offset, bytes;
+    int64_t offset, bytes; // no bytes, once it is freed
     int reads_left;
 } buffer;
 
@@ -24,7 +24,7 @@ typedef struct arena {
     place *places;
     kn_part *parts;
     int64_t *offsets;
-    buffer *live;
+    kn_gaps gaps;
     int64_t bytes;
 } arena;
 
@@ -34,14 +34,10 @@ static void occupy(arena *a, kilnn_value value, buffer *b) {
         b->reads_left += kn_value_of(a->graph, value)->holds;
 }
 
-// The first gap that fits was mostly freed a moment ago, and is still in cache.
 static void allocate(arena *a, kilnn_value value) {
-    buffer *b = &a->places[value].own, **link = &a->live;
+    buffer *b = &a->places[value].own;
     b->bytes = kn_round_up(kn_extent_of(kn_tensor_of(a->graph, value)).high, KN_CACHE_LINE);
-    for (; *link && (*link)->offset - b->offset < b->bytes; link = &(*link)->next)
-        b->offset = (*link)->offset + (*link)->bytes;
-    b->next = *link;
-    *link = b;
+    b->offset = kn_take_gap(&a->gaps, b->bytes);
     a->bytes = kn_max(a->bytes, b->offset + b->bytes);
     a->offsets[value] = a->places[value].offset = a->places[value].start = b->offset;
     occupy(a, value, b);
@@ -50,11 +46,8 @@ static void allocate(arena *a, kilnn_value value) {
 static void free_if_read(arena *a, buffer *b) {
     if (!b || b->reads_left > 0)
         return;
-    for (buffer **link = &a->live; *link; link = &(*link)->next)
-        if (*link == b) {
-            *link = b->next;
-            return;
-        }
+    kn_leave_gap(&a->gaps, b->offset, b->bytes);
+    b->bytes = 0;
 }
 
 // Whether the value has only strides of the whole, so that a run can tell their elements apart.
@@ -203,6 +196,7 @@ static void lay_out_source(kilnn_graph *graph, const kn_node *conv) {
 // Outputs and what postponed nodes read are never counted off, so they last to the end.
 static kilnn_status place_all(arena *a) {
     kilnn_graph *graph = a->graph;
+    a->gaps.list[0] = (kn_gap){0, INT64_MAX};
     for (int i = 0; i < graph->value_count; i++)
         a->offsets[i] = KN_NOT_PLACED;
     KN_TRY(kn_find_parts(graph, a->parts));
@@ -220,12 +214,14 @@ static kilnn_status place_all(arena *a) {
 
 kilnn_status kn_place_values(kilnn_graph *graph, int64_t *offsets, int64_t *arena_bytes) {
     const size_t count = (size_t)graph->value_count;
-    arena a = {graph, calloc(count, sizeof(place)), calloc(count, sizeof(kn_part)), offsets, NULL,
-               0};
-    const kilnn_status status =
-        a.places && a.parts ? place_all(&a) : KN_NO_MEMORY("session", "out of memory");
+    arena a = {graph,   calloc(count, sizeof(place)),           calloc(count, sizeof(kn_part)),
+               offsets, {calloc(count + 1, sizeof(kn_gap)), 1}, 0};
+    const kilnn_status status = a.places && a.parts && a.gaps.list
+                                    ? place_all(&a)
+                                    : KN_NO_MEMORY("session", "out of memory");
     free(a.places);
     free(a.parts);
+    free(a.gaps.list);
     *arena_bytes = a.bytes;
     return status;
 }

@@ -110,6 +110,7 @@ typedef struct kn_terminals {
     int count, capacity;
     kilnn_signature *signatures;
     kilnn_value *values;
+    int *by_name; // a hash table of 2 * capacity places, counted from 1; not in a session's graph
 } kn_terminals;
 
 struct kilnn_graph {
@@ -181,6 +182,11 @@ void kn_hold_reads(kilnn_graph *graph, const kn_node *node, int change);
 bool kn_reads_only_constants(const kilnn_graph *graph, const kn_node *node);
 // Computes a node that reads only constants, and makes its outputs constants.
 kilnn_status kn_evaluate(kilnn_graph *graph, const kn_node *node);
+
+// terminals.c
+
+// Its place, or -1.
+int kn_find_terminal(const kn_terminals *terminals, const char *name);
 
 // expand.c
 

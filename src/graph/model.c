@@ -109,15 +109,12 @@ static kilnn_status check_feed(const kilnn_signature *wanted, const kilnn_tensor
     return KILNN_OK;
 }
 
-// The search starts at the feed's own place.
+// A feed without a name keeps its own place.
 static kilnn_status find_input(const kn_terminals *inputs, const char *name, int *place) {
-    for (int i = 0; i < inputs->count; i++) {
-        const int at = (*place + i) % inputs->count;
-        if (name ? strcmp(name, inputs->signatures[at].name) == 0 : at == *place) {
-            *place = at;
-            return KILNN_OK;
-        }
-    }
+    if (name)
+        *place = kn_find_terminal(inputs, name);
+    if (*place >= 0 && *place < inputs->count)
+        return KILNN_OK;
     kn_text names = {""};
     for (int i = 0; i < inputs->count; i++)
         append(&names, i ? ", " : "", inputs->signatures[i].name);

@@ -34,7 +34,8 @@ static kilnn_status trace(kilnn_graph *graph, const kilnn_graph *model,
     kilnn_value *values =
         kn_graph_allocate(graph, NULL, (size_t)(input_count + output_count) * sizeof *values);
     KN_TRY(kilnn_graph_status(graph));
-    graph->inputs = (kn_terminals){input_count, input_count, model->inputs.signatures, values};
+    graph->inputs =
+        (kn_terminals){input_count, input_count, model->inputs.signatures, values, NULL};
     for (int i = 0; i < input_count; i++) {
         const kilnn_list shape = kn_shape_of(&inputs[i]);
         values[i] = kn_new_value(graph);
@@ -50,7 +51,8 @@ static kilnn_status trace(kilnn_graph *graph, const kilnn_graph *model,
         kn_value_of(graph, outputs[i])->holds++;
     }
     graph->label = "";
-    graph->outputs = (kn_terminals){output_count, output_count, model->outputs.signatures, outputs};
+    graph->outputs =
+        (kn_terminals){output_count, output_count, model->outputs.signatures, outputs, NULL};
     kn_recognise_patterns(graph);
     kn_prune(graph);
     kn_fuse_tails(graph);

@@ -79,10 +79,11 @@ bool kn_replace(kilnn_graph *graph, kn_node *node, kilnn_value value) {
 
 void kn_set_input(kilnn_graph *graph, kn_node *node, int input, kn_port port) {
     kn_port old = node->inputs[input];
-    kn_hold_reads(graph, node, -1);
+    const kn_node before = {.input_count = 1, .inputs = &old};
     node->inputs[input] = port;
-    kn_hold_reads(graph, node, 1);
-    drop_behind(graph, &(kn_node){.input_count = 1, .inputs = &old}, 16);
+    kn_hold_reads(graph, &(kn_node){.input_count = 1, .inputs = &port}, 1);
+    kn_hold_reads(graph, &before, -1);
+    drop_behind(graph, &before, 16);
 }
 
 bool kn_is_plain(const kn_node *node) {

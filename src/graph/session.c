@@ -129,8 +129,19 @@ kilnn_status kilnn_session_prepare(kilnn_session *session, const kilnn_feed *fee
     return fit(session);
 }
 
+static bool lies_in_arena(const kilnn_session *s, const kilnn_tensor *tensor) {
+    return (uintptr_t)tensor->data - (uintptr_t)s->arena.memory < s->arena.bytes;
+}
+
+static bool has_outputs_elsewhere(const kilnn_session *s) {
+    for (int i = 0; s->has_results && i < s->model->graph->outputs.count; i++)
+        if (!lies_in_arena(s, kilnn_session_output(s, i)))
+            return true;
+    return false;
+}
+
 static bool is_an_output(const kilnn_session *s, const kilnn_tensor *input) {
-    for (int i = 0; s->has_results && i < s->model->graph->outputs.count; i++) {
+    for (int i = 0; i < s->model->graph->outputs.count; i++) {
         const kilnn_tensor *output = kilnn_session_output(s, i);
         if ((uintptr_t)input->data - (uintptr_t)output->data < (uintptr_t)kn_extent_of(output).high)
             return true;
@@ -141,8 +152,6 @@ static bool is_an_output(const kilnn_session *s, const kilnn_tensor *input) {
 // The last run's outputs are about to be overwritten or freed.
 static kilnn_status save_input(kilnn_session *s, int i) {
     kilnn_tensor *input = &s->inputs[i];
-    if (!is_an_output(s, input))
-        return KILNN_OK;
     kilnn_reorder_args copy = {*input, kilnn_dense(NULL, input->type, kn_shape_of(input))};
     copy.dst.data = s->saved_inputs[i] = kn_allocate_tensor((size_t)kn_extent_of(&copy.dst).high);
     if (!copy.dst.data)
@@ -204,8 +213,10 @@ static kilnn_status run_postponed(kilnn_session *s, double run_start) {
 
 static kilnn_status run(kilnn_session *s) {
     const double start = kn_seconds();
+    const bool must_search = has_outputs_elsewhere(s);
     for (int i = 0; i < input_count(s); i++)
-        KN_TRY(save_input(s, i));
+        if (lies_in_arena(s, &s->inputs[i]) || (must_search && is_an_output(s, &s->inputs[i])))
+            KN_TRY(save_input(s, i));
     KN_TRY(fit(s));
     KN_TRY(run_planned(s, start));
     return s->program.layer_count > s->program.planned_count ? run_postponed(s, start) : KILNN_OK;

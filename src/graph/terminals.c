@@ -1,4 +1,5 @@
 // A graph's inputs and outputs.
+#include "base/hash.h"
 #include "graph/operations.h"
 
 #include <string.h>
@@ -6,6 +7,19 @@
 enum {
     MOST_TERMINALS = 16384
 };
+
+// The name's entry, or the empty one where it belongs.
+static int *entry_of(const kn_terminals *terminals, const char *name) {
+    for (uint64_t hash = kn_hash_text(name);; hash++) {
+        int *entry = &terminals->by_name[hash & (2 * (uint64_t)terminals->capacity - 1)];
+        if (!*entry || strcmp(terminals->signatures[*entry - 1].name, name) == 0)
+            return entry;
+    }
+}
+
+int kn_find_terminal(const kn_terminals *terminals, const char *name) {
+    return terminals->count ? *entry_of(terminals, name) - 1 : -1;
+}
 
 static kilnn_status check_signature(const kn_terminals *terminals, const char *role,
                                     const kilnn_signature *signature) {
@@ -15,9 +29,8 @@ static kilnn_status check_signature(const kn_terminals *terminals, const char *r
         return KN_INVALID("graph", "an %s has no name", role);
     if (terminals->count == MOST_TERMINALS)
         return KN_INVALID("graph", "it has more than the limit of %d %ss", MOST_TERMINALS, role);
-    for (int i = 0; i < terminals->count; i++)
-        if (strcmp(terminals->signatures[i].name, name) == 0)
-            return KN_INVALID("graph", "two %ss are named \"%.200s\"", role, name);
+    if (kn_find_terminal(terminals, name) >= 0)
+        return KN_INVALID("graph", "two %ss are named \"%.200s\"", role, name);
     if (signature->type != KILNN_NO_TYPE && !kilnn_type_bits(signature->type))
         return KN_INVALID("graph", "%s \"%.200s\" has the unknown type %d", role, name,
                           (int)signature->type);
@@ -35,13 +48,16 @@ static bool make_room(kilnn_graph *graph, kn_terminals *terminals) {
     const size_t count = (size_t)terminals->count, capacity = count ? 2 * count : 4;
     kilnn_signature *signatures = kn_graph_allocate(graph, NULL, capacity * sizeof *signatures);
     kilnn_value *values = kn_graph_allocate(graph, NULL, capacity * sizeof *values);
-    if (!signatures || !values)
+    int *by_name = kn_graph_allocate(graph, NULL, 2 * capacity * sizeof *by_name);
+    if (!signatures || !values || !by_name)
         return false;
     if (count) {
         memcpy(signatures, terminals->signatures, count * sizeof *signatures);
         memcpy(values, terminals->values, count * sizeof *values);
     }
-    *terminals = (kn_terminals){(int)count, (int)capacity, signatures, values};
+    *terminals = (kn_terminals){(int)count, (int)capacity, signatures, values, by_name};
+    for (int i = 0; i < terminals->count; i++)
+        *entry_of(terminals, signatures[i].name) = i + 1;
     return true;
 }
 
@@ -63,6 +79,7 @@ static kilnn_value append(kilnn_graph *graph, kn_terminals *terminals,
         return KILNN_NO_VALUE;
     terminals->signatures[terminals->count] = copy;
     terminals->values[terminals->count++] = value;
+    *entry_of(terminals, copy.name) = terminals->count;
     return value;
 }
 

@@ -42,6 +42,8 @@ static inline bool kn_is_standard_domain(const char *domain) {
 // load.c
 kilnn_status kn_parse_body(const Kn__Node *node, ProtobufCBinaryData bytes, Kn__Graph **body);
 
+// census.c: refuses a model with too many nodes, before it is parsed.
+kilnn_status kn_check_census(const void *bytes, size_t size);
 // survey.c: finds each node's operator and parses the bodies. Names all that is unsupported.
 kilnn_status kn_survey(kn_onnx_file *file);
 void kn_onnx_graph_free(kn_onnx_graph *graph);

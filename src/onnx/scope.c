@@ -1,14 +1,13 @@
 #include "onnx/scope.h"
 
+#include "base/hash.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 // The name's entry, or the empty one where it belongs.
 static kn_name *slot_of(const kn_scope *scope, const char *text) {
-    uint64_t hash = UINT64_C(14695981039346656037); // FNV-1a
-    for (const char *c = text; *c; c++)
-        hash = (hash ^ (uint8_t)*c) * UINT64_C(1099511628211);
-    for (hash ^= hash >> 32;; hash++) {
+    for (uint64_t hash = kn_hash_text(text);; hash++) {
         kn_name *name = &scope->names[hash & (scope->name_room - 1)];
         if (!name->text || strcmp(name->text, text) == 0)
             return name;
