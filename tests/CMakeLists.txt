@@ -72,6 +72,11 @@ if(KILNN_INSTALL AND NOT CMAKE_CROSSCOMPILING AND NOT KILNN_SANITIZE)
   add_subdirectory(package)
 endif()
 add_subdirectory(fuzz)
+# These map terabytes and set resource limits, for which emulators and TSan have no room.
+if(NOT WIN32 AND NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR
+   AND NOT KILNN_SANITIZE STREQUAL THREAD)
+  add_subdirectory(large)
+endif()
 if(KILNN_EXAMPLES)
   add_subdirectory(examples)
 endif()
