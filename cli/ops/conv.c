@@ -13,6 +13,7 @@ const struct key conv_keys[] = {
     {"g", KEY_NUMBER, "1", 1, NULL},
     ACTIVATION_KEY,
     DST_KEY,
+    DENORMAL_KEY,
     QUANT_KEY,
     {0},
 };

@@ -11,6 +11,7 @@ static const struct key keys[] = {
     {"n", KEY_NUMBER, NULL, 1, NULL},
     ACTIVATION_KEY,
     DST_KEY,
+    DENORMAL_KEY,
     QUANT_KEY,
     WTYPE_KEY,
     GROUP_KEY,

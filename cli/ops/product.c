@@ -3,6 +3,7 @@
 #include "types.h"
 
 #include <math.h>
+#include <string.h>
 
 static const struct operand *add_parameter(struct job *job, const char *name, kilnn_type type,
                                            kilnn_list shape, double centre, double spread) {
@@ -43,7 +44,17 @@ static void set_dst_type(struct job *job, kilnn_type fallback) {
     job_edit(job, "dst")->type = type ? type : fallback;
 }
 
+static bool set_denormals(struct job *job, bool has_integers) {
+    if (problem_has(job->problem, "denormal", ""))
+        return true;
+    job_edit(job, problem_has(job->problem, "denormal", "src") ? "src" : "weights")->spread =
+        1e-39F;
+    return !has_integers || fail("denormal needs a float type, and no wtype");
+}
+
 bool set_product_types(struct job *job, kilnn_list channels) {
+    if (!set_denormals(job, problem_has(job->problem, "type", "int8")))
+        return false;
     const struct problem *problem = job->problem;
     const bool is_int8 = problem_has(problem, "type", "int8");
     set_dst_type(job, is_int8 ? KILNN_F32 : problem_type(problem, "type"));
@@ -100,7 +111,7 @@ static bool compress_weights(struct job *job, kilnn_list shape, int depth_axis) 
 
 bool set_matrix_types(struct job *job, kilnn_list channels, int depth_axis) {
     if (!problem_has(job->problem, "wtype", ""))
-        return compress_weights(job, channels, depth_axis);
+        return set_denormals(job, true) && compress_weights(job, channels, depth_axis);
     return problem_number(job->problem, "group") == 0 ? set_product_types(job, channels)
                                                       : fail("group needs wtype");
 }
@@ -108,8 +119,10 @@ bool set_matrix_types(struct job *job, kilnn_list channels, int depth_axis) {
 bool check_no_product_types(const struct problem *problem) {
     for (int i = 0; i < problem->setting_count; i++) {
         const struct setting *setting = &problem->settings[i];
-        if (refines_type(setting->key->name) && (setting->word[0] || setting->numbers.count))
-            return fail("%s is for dir=fwd only", setting->key->name);
+        const char *name = setting->key->name;
+        if ((refines_type(name) || strcmp(name, "denormal") == 0) &&
+            (setting->word[0] || setting->numbers.count))
+            return fail("%s is for dir=fwd only", name);
     }
     return true;
 }

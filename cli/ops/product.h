@@ -6,6 +6,8 @@
 
 #define DST_KEY \
     { "dst", KEY_WORD, "", 0, "f32|bf16|f16|s8|u8|s32" }
+#define DENORMAL_KEY \
+    { "denormal", KEY_WORD, "", 0, "src|weights" }
 #define QUANT_KEY \
     { "quant", KEY_WORD, "", 0, "none|scales|zero_points" }
 #define WTYPE_KEY \

@@ -25,6 +25,11 @@ run 0 bench --time 0 --peer self --peer-with type=f32 --peer-with alg=direct \
 has out 'peer kilnn type=f32 alg=direct$'
 has out '^geometric mean of 1: [0-9.]+x; '
 
+run 0 bench --time 0 'conv ic=4 oc=4 in=5x5 denormal=src' 'linear in=8 oc=3 denormal=weights'
+refuses 'denormal needs a float type' bench 'matmul m=1 k=8 n=1 denormal=src type=int8'
+refuses 'denormal needs a float type' bench 'matmul m=1 k=8 n=1 denormal=src wtype=s4'
+refuses 'denormal is for dir=fwd' bench 'conv ic=4 oc=4 in=5x5 denormal=src dir=bwd_d'
+
 refuses 'quant needs type=int8' bench 'matmul m=1 k=8 n=1 quant=scales'
 refuses 'wtype .*needs type=f32' bench 'matmul m=1 k=8 n=1 wtype=s4 type=int8'
 refuses 'group needs wtype' bench 'matmul m=1 k=8 n=1 group=4'
