@@ -3,7 +3,7 @@
 
 add_library(failing_heap SHARED heap.c)
 target_include_directories(failing_heap PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
-set(wrapped malloc calloc realloc posix_memalign free mmap munmap)
+set(wrapped malloc calloc realloc posix_memalign free mmap mmap64 munmap)
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 
 # Without its blocks, each of a graph's small requests goes to the allocator, and can fail.

@@ -53,6 +53,9 @@ void *__wrap_mmap(void *place, size_t bytes, int protection, int flags, int file
     return memory;
 }
 
+// Its name with _FILE_OFFSET_BITS=64.
+__typeof__(__wrap_mmap) __wrap_mmap64 __attribute__((alias("__wrap_mmap")));
+
 int __wrap_munmap(void *memory, size_t bytes) {
     wrapped_heap.blocks--;
     return munmap(memory, bytes);

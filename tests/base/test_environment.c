@@ -6,9 +6,13 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #endif
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 
 #include "support/child.h"
 #include "support/conv_problem.h"
+#include "support/graphs.h"
 #include "support/testing.h"
 
 static const conv_problem small = {
@@ -63,6 +67,31 @@ static void sleeping_threads_are_not_woken_for_little(void) {
     assert_mentions(run_in_child(run_a_middling_job), "threads=2");
     setenv("OMP_WAIT_POLICY", "PASSIVE", 1);
     assert_mentions(run_in_child(run_a_middling_job), "threads=1");
+}
+
+static void run_inside_a_parallel_region(void) {
+    const kilnn_conv_args args = make_conv(&(conv_problem){
+        .batch = 1, .in = 64, .out = 64, .size = {2, {32, 32}}, .kernel = {2, {1, 1}}});
+    const kilnn_feed feed = {"x", random_f32(KILNN_LIST(4, 8, 64, 64), DENSE, false)};
+    runner r = new_runner(small_network());
+    kilnn_status status[2] = {KILNN_UNSUPPORTED, KILNN_UNSUPPORTED};
+    assert_ok(kilnn_set_threads(2));
+#ifdef _OPENMP
+    omp_set_max_active_levels(2);
+#pragma omp parallel for num_threads(2)
+#endif
+    for (int i = 0; i < 2; i++)
+        status[i] = i ? kilnn_conv(&args) : kilnn_session_run(r.session, &feed, 1);
+    assert_ok(status[0]);
+    assert_ok(status[1]);
+}
+
+static void calls_inside_a_parallel_region_stay_on_their_threads(void) {
+    setenv("KILNN_VERBOSE", "1", 1);
+    setenv("OMP_WAIT_POLICY", "active", 1);
+    const char *log = run_in_child(run_inside_a_parallel_region);
+    assert_mentions(log, "run conv", "run pool", "threads=1");
+    assert_null(strstr(log, "threads=2"));
 }
 
 // The refusal of too little scratch space tells the count, without starting the threads.
@@ -181,6 +210,7 @@ int main(void) {
     struct CMUnitTest tests[] = {
         TEST(the_log_has_a_line_for_each_plan_and_run),
         TEST(sleeping_threads_are_not_woken_for_little),
+        TEST(calls_inside_a_parallel_region_stay_on_their_threads),
         TEST(a_huge_job_wakes_every_thread),
         TEST(an_unknown_instruction_set_is_an_error),
         TEST(the_best_kernels_under_the_cap_are_chosen),

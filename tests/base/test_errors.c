@@ -100,9 +100,12 @@ static void pool_and_reorder_operands(void) {
         REFUSES(pool, a.kind = (kilnn_pool_kind)0, "kind");
         REFUSES(pool, a.kernel = KILNN_EMPTY_LIST, "kernel");
         REFUSES(pool, a.kernel = KILNN_LIST(1, 0), "kernel", "0");
-        REFUSES(pool, a.stride = KILNN_LIST(1), "stride", "1 value", "2 axes");
-        REFUSES(pool, a.padding = KILNN_LIST(0, 0, 0), "padding", "3 values", "2 axes");
-        REFUSES(pool, a.dilation = KILNN_LIST(1), "dilation", "1 value", "2 axes");
+        for (int count = 1; count <= 3; count += 2) {
+            const char *given = count == 1 ? "1 value" : "3 values";
+            REFUSES(pool, a.stride = random_list(count, 1, 1), "stride", given, "2 axes");
+            REFUSES(pool, a.padding = random_list(count, 0, 0), "padding", given, "2 axes");
+            REFUSES(pool, a.dilation = random_list(count, 1, 1), "dilation", given, "2 axes");
+        }
         REFUSES(pool, a.kernel = KILNN_LIST(2, 2), "dst", "16");
         REFUSES(pool, a.src = a.dst, "overlap");
     }

@@ -135,6 +135,20 @@ static void random_small_problems(void) {
     for_each_seed(330, small_problem);
 }
 
+static void stacked_lstm_problem(void) {
+    rnn_problem p =
+        random_rnn((kilnn_rnn_network){KILNN_LSTM, .layers = 2}, (rnn_sizes){4, 3, 5, 7});
+    for (int layer = 0; layer < 2; layer++)
+        for (int bias = 2; bias <= 3; bias++)
+            p.inputs[REF_RNN_WEIGHTS + layer * REF_RNN_FIELDS + bias] =
+                random_f32(KILNN_LIST(4 * 7), DENSE, false);
+    check_floats(&p);
+}
+
+static void a_stacked_lstm_has_both_biases_and_other_hidden_and_input_sizes(void) {
+    for_each_seed(4, stacked_lstm_problem);
+}
+
 // Several panels of units, which threads share, and sums that are taken in chunks.
 static void wide_problem(void) {
     check_problem(1, (rnn_sizes){random_int(1, 3), one_in(2) ? 1 : random_int(2, 5),
@@ -198,6 +212,7 @@ static void the_reference_matches_finite_differences(void) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(random_small_problems),
+        TEST(a_stacked_lstm_has_both_biases_and_other_hidden_and_input_sizes),
         TEST(random_wide_problems),
         TEST(random_tall_problems),
         TEST(random_deep_problems),

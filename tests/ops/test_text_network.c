@@ -103,15 +103,17 @@ static kilnn_tensor run_network(const network *net, bool is_1d, layout order) {
     return maximum.dst;
 }
 
-static kilnn_model *network_as_model(const network *net) {
+static kilnn_model *network_as_model(const network *net, bool is_1d) {
     kilnn_graph *g = new_graph();
-    kilnn_value x = any_input(g, "x", KILNN_F32, 4);
+    kilnn_value x = any_input(g, "x", KILNN_F32, is_1d ? 3 : 4);
     const kilnn_value lengths = any_input(g, "lengths", KILNN_S64, 1);
     x = kilnn_graph_sequence_mask(g, x, lengths, &(kilnn_sequence_mask_args){.axis = -1});
     for (const layer *l = net->layers; l < net->layers + COUNT_OF(net->layers); l++) {
-        x = kilnn_graph_conv(g, x, kilnn_graph_constant(g, &l->weights),
+        const kilnn_tensor weights = is_1d ? without_height(l->weights) : l->weights;
+        const kilnn_list padding = is_1d ? KILNN_LIST(l->padding) : KILNN_LIST(0, l->padding);
+        x = kilnn_graph_conv(g, x, kilnn_graph_constant(g, &weights),
                              kilnn_graph_constant(g, &l->bias),
-                             &(kilnn_conv_args){.padding = KILNN_LIST(0, l->padding)});
+                             &(kilnn_conv_args){.padding = padding});
         x = kilnn_graph_unary(g, KILNN_RELU, x, 0, 0);
     }
     x = kilnn_graph_reshape(g, x, KILNN_LIST(KILNN_SAME_SIZE, KILNN_SAME_SIZE, -1));
@@ -134,10 +136,12 @@ static void steps_past_a_length_do_not_reach_the_result(void) {
         kilnn_tensor result = run_network(&net, form % 2, form < 2 ? DENSE : CHANNELS_LAST);
         assert_close(&result, &expected);
     }
-    runner r = new_runner(network_as_model(&net));
     const kilnn_tensor lengths = kilnn_dense(net.lengths, KILNN_S64, KILNN_LIST(BATCH));
-    assert_close(RUN(&r, net.input, lengths), &expected);
-    end_runner(&r);
+    for (int is_1d = 0; is_1d < 2; is_1d++) {
+        runner r = new_runner(network_as_model(&net, is_1d));
+        assert_close(RUN(&r, is_1d ? without_height(net.input) : net.input, lengths), &expected);
+        end_runner(&r);
+    }
 }
 
 int main(void) {

@@ -1,5 +1,6 @@
 """Random arrays in every layout, and float64 PyTorch as the reference."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -68,6 +69,14 @@ def assert_same(actual, expected):
 def assert_gradients(actual, result, grad, inputs, dtype=np.float32):
     for ours, theirs in zip(actual, torch.autograd.grad(result, inputs, double(grad)), strict=True):
         assert_close(ours, theirs, dtype)
+
+
+def lstm_of(layers, dtype):
+    """PyTorch's, with each layer's (w_ih, w_hh, b_ih, b_hh)."""
+    network = torch.nn.LSTM(layers[0][0].shape[1], layers[0][1].shape[1], len(layers), dtype=dtype)
+    for parameter, values in zip(network.parameters(), itertools.chain(*layers), strict=True):
+        parameter.data.copy_(torch.from_numpy(values))
+    return network
 
 
 def run_python(source, **environment):

@@ -32,21 +32,6 @@ def check(function, *arrays):
                 assert_same(actual, np.asarray(wanted))
 
 
-@pytest.mark.parametrize("rank", [2, 1])
-def test_the_masked_text_network(rank):
-    layers = [(random(16, 10, 1, 2), random(16), 1), (random(32, 16, 1, 4), random(32), 2)]
-
-    def network(x, lengths):
-        y = k.sequence_mask(x if rank == 2 else x[:, :, 0], lengths, axis=-1)
-        for w, bias, padding in layers:
-            w, padding = (w, (0, padding)) if rank == 2 else (w[:, :, 0], padding)
-            y = k.conv(y, w, bias, padding=padding, activation="relu")
-        y = k.sequence_mask(y.reshape(2, 32, -1).swapaxes(1, 2), lengths + 1, value=-1e7)
-        return k.max(y, axis=1)
-
-    check(network, random(2, 10, 1, 20), np.array([20, 0]))
-
-
 W, C, M = random(4, 4, 3, 3), np.abs(random(4)) + 1, random(5, 6)
 Q = (M * 30).astype(np.int8)
 PLACES = [[[[6, 0]]]]

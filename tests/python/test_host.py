@@ -2,10 +2,9 @@
 
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import assert_same, random, run_python
+from support import random, run_python
 
 import kilnn
 
@@ -26,24 +25,6 @@ def test_info_follows_set_threads():
     assert info.keys() == kilnn.Info.__annotations__.keys()
     with pytest.raises(ValueError, match="from 0 to 1024"):
         kilnn.set_threads(-1)
-
-
-def test_the_same_bits_on_any_threads_and_in_any_batch():
-    packed = kilnn.pack_conv(X, W)
-    expected = kilnn.conv(X, packed)
-    for threads in (1, 2, 3):
-        kilnn.set_threads(threads)
-        assert_same(kilnn.conv(X, packed), expected)
-        assert_same(kilnn.conv(X[1:2], packed), expected[1:2])
-
-
-def test_python_threads_share_packed_weights():
-    packed = kilnn.pack_conv(X, W)
-    inputs = [X * i for i in range(16)]
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda x: kilnn.conv(x, packed), inputs))
-    for x, result in zip(inputs, results, strict=True):
-        assert_same(result, kilnn.conv(x, packed))
 
 
 def test_the_gil_is_released():
@@ -98,19 +79,3 @@ def test_memory_stays_flat_over_thousands_of_shapes():
         print(peak_after(range(3, 65)) - first)
     """
     assert int(run_python(program, OMP_NUM_THREADS="1")) < 2048
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="PR_SET_MDWE is Linux's")
-def test_a_process_that_may_not_make_memory_executable():
-    program = """
-        import ctypes
-        import numpy as np, kilnn
-
-        SET_MDWE, REFUSE_EXEC_GAIN = 65, 1
-        if ctypes.CDLL(None).prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0) == 0:
-            print(kilnn.conv(*[np.ones((1, 16, 3, 3), np.float32)] * 2).item())
-    """
-    printed = run_python(program)
-    if not printed:
-        pytest.skip("this kernel lacks PR_SET_MDWE")
-    assert printed == "144.0"

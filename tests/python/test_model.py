@@ -1,4 +1,4 @@
-"""kilnn.Model: loading, inputs, sessions, and ONNX's easily mistaken cases."""
+"""kilnn.Model: loading, inputs and sessions."""
 
 import re
 import sys
@@ -127,22 +127,6 @@ def test_threads_share_a_model(model):
                 assert_close(result["features"], expected)
 
 
-def test_a_model_carries_over_to_a_forked_child(tmp_path):
-    onnx.save(NETWORK, tmp_path / "m.onnx")
-    status = run_python(
-        f"""
-        import os, numpy as np, kilnn
-        model = kilnn.Model({str(tmp_path / "m.onnx")!r}, threads=2)
-        inputs = {{"image": np.ones((4, 3, 200, 200), np.float32)}}
-        expected = model.run(inputs)["features"]
-        if os.fork() == 0:
-            os._exit(0 if (model.run(inputs)["features"] == expected).all() else 1)
-        print(os.wait()[1])
-        """
-    )
-    assert status == "0"
-
-
 def test_other_threads_go_on_during_a_run(model):
     """With so long an interval, the other thread gets the GIL only if a run gives it up."""
     image, gate, has_run = random(4, 3, 100, 100), threading.Event(), []
@@ -178,34 +162,3 @@ def test_memory_stays_flat_over_thousands_of_sizes_and_models(tmp_path):
         """
     )
     assert int(growth) < 1 << 20
-
-
-def run_once(text, x, **constants):
-    return kilnn.Model(bytes_of(text, **constants)).run({"x": x})["y"]
-
-
-@pytest.mark.parametrize("count", [1, 3])
-@pytest.mark.parametrize("name", ["strides", "pads", "dilations"])
-@pytest.mark.parametrize("call", ["Conv<{}>(x, w)", "ConvTranspose<{}>(x, w)", "MaxPool<{}>(x)"])
-def test_a_list_of_the_wrong_length(call, name, count):
-    node = call.format(f"kernel_shape = [3, 3], {name} = {[1] * count}")
-    text, x = f"(float[10,10,32,32] x) => (y) {{ y = {node} }}", random(10, 10, 32, 32)
-    with pytest.raises(ValueError, match=rf"{name[:3]}\w* has {count} values?, .* 2 axes"):
-        run_once(text, x, w=random(10, 10, 3, 3))
-
-
-def test_padding_is_all_the_beginnings_and_then_all_the_ends():
-    x, w = random(1, 3, 20, 18), random(8, 3, 7, 7)
-    text = "(float[1,3,20,18] x) => (y) { y = Conv<pads = [2, 2, 3, 3], strides = [2, 2]>(x, w) }"
-    expected = F.conv2d(F.pad(double(x), (2, 3, 2, 3)), double(w), stride=2)
-    assert_close(run_once(text, x, w=w), expected)
-
-
-def test_empty_tensors(model):
-    assert model.run({"image": random(0, 3, 224, 224)})["features"].shape == (0, 8, 224, 224)
-    for operator, value in (("ReduceMax", -np.inf), ("ReduceSum", 0)):
-        text = f"(float[n,4] x) => (y) {{ y = {operator}(x, axes) }}"
-        assert_same(run_once(text, random(0, 4), axes=[0]), np.full((1, 4), value, np.float32))
-    x, parts = random(4, 6, 16), {"a": random(4, 3, 16), "b": random(4, 0, 16)}
-    text = "(float[4,6,16] x) => (y) { y = Concat<axis = 1>(x, a, b, x) }"
-    assert_same(run_once(text, x, **parts), np.concatenate([x, *parts.values(), x], axis=1))

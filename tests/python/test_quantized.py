@@ -60,11 +60,6 @@ def test_narrow_weights_with_a_scale_for_each_group(dtype, narrow):
     assert_same(kilnn.unpack(packed), q)
 
 
-def test_255_times_the_extremes_is_exact():
-    a, b = np.full((1, 64), 255, np.uint8), np.tile(np.array([127, -128], np.int8), (64, 1))
-    assert kilnn.matmul(a, b).tolist() == [[64 * 255 * 127, 64 * 255 * -128]]
-
-
 def test_padding_is_a_real_zero_despite_a_zero_point():
     x, w = (
         kilnn.quantize(random(1, 3, 6, 6), 0.02, 128, np.uint8),

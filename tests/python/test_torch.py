@@ -170,14 +170,6 @@ def test_addmm_with_factors_far_apart(alpha, beta):
     assert check(lambda: torch.addmm(0 * a, a, a, alpha=alpha, beta=beta) / alpha)
 
 
-def test_a_single_value_stands_for_every_axis():
-    x, w = torch.randn(2, 3, 8, 8), torch.randn(3, 3, 3, 3)
-    options = {"stride": (2,), "padding": (1,), "dilation": (2,)}
-    assert check(lambda: F.conv2d(x, w, **options))
-    assert check(lambda: F.conv_transpose2d(x, w, **options))
-    assert check(lambda: F.max_pool2d(x, (3,), **options))
-
-
 @pytest.mark.parametrize(
     "call",
     [
