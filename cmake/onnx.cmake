@@ -6,7 +6,7 @@ find_library(KILNN_PROTOBUF_C_LIBRARY NAMES libprotobuf-c.a protobuf-c)
 if(NOT KILNN_PROTOC_C OR NOT KILNN_PROTOBUF_C_INCLUDE_DIR OR NOT KILNN_PROTOBUF_C_LIBRARY)
   message(FATAL_ERROR "The ONNX loader needs protobuf-c and its compiler, protoc-c. Install them "
     "(Debian: libprotobuf-c-dev protobuf-c-compiler), or leave the loader out with -DKILNN_ONNX=OFF "
-    "(pip: -C cmake.define.KILNN_ONNX=OFF).")
+    "(pip: --config-settings cmake.define.KILNN_ONNX=OFF).")
 endif()
 list(APPEND dependencies ${KILNN_PROTOBUF_C_LIBRARY}
   $<$<PLATFORM_ID:Linux>:-Wl,--exclude-libs,libprotobuf-c.a>)

@@ -89,9 +89,9 @@ install_python_environment() {
     python=$builds/pytorch/bin/python
 }
 
-# configure NAME CMAKE_OPTION...
+# configure NAME CMAKE_OPTION...: a folder that was configured by hand keeps its generator.
 configure() {
-    quietly cmake -S "$root" -B "$builds/$1" -G Ninja "${@:2}"
+    CMAKE_GENERATOR=Ninja quietly cmake -S "$root" -B "$builds/$1" "${@:2}"
 }
 
 # read_arguments USAGE KNOWN_STAGES ARGUMENT...: sets the arrays `stages` and `cmake_options`.
