@@ -13,6 +13,7 @@ static const char usage[] =
     "       kilnn bench [options] SUITE_FILE... | 'PROBLEM' [key=value ...]\n"
     "       kilnn bench [options] --random N [--seed S] [key=value ...]\n"
     "       kilnn run [options] MODEL.onnx [[NAME=]INPUT.npy ...]\n"
+    "       kilnn --version\n"
     "\n"
     "info shows the CPU, the chosen kernels, the threads and the measured peak.\n"
     "bench checks and times problems such as 'conv ic=64 oc=64 in=56x56 k=3 p=1 act=relu'.\n"
@@ -78,8 +79,18 @@ static int run_onnx(int argc, char **argv) {
     return status;
 }
 
+static int show_version(void) {
+    kilnn_info info;
+    if (!start_library(0, &info))
+        return EXIT_BAD_INPUT;
+    printf("kilnn %s\n", info.version);
+    return EXIT_SUCCESS;
+}
+
 static int run_command(int argc, char **argv) {
     const char *command = argv[0];
+    if (strcmp(command, "--version") == 0)
+        return show_version();
     if (strcmp(command, "run") == 0)
         return run_onnx(argc, argv);
     bool is_info = strcmp(command, "info") == 0;
