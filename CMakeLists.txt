@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.21)
 
+# For Windows, project() fills in Debug.
+set(given_build_type "${CMAKE_BUILD_TYPE}$ENV{CMAKE_BUILD_TYPE}")
+
 file(STRINGS include/kilnn/runtime.h version_lines REGEX "^#define KILNN_VERSION_")
 string(REGEX MATCHALL "[0-9]+" version_parts "${version_lines}")
 project(kilnn DESCRIPTION "Deep-learning primitives for CPUs" LANGUAGES C)
@@ -14,7 +17,9 @@ if(KILNN_PROTOC_C AND NOT CMAKE_CROSSCOMPILING)
   set(can_generate ON)
 endif()
 option(KILNN_ONNX "Load ONNX models (needs protobuf-c and its compiler)" ${can_generate})
-option(KILNN_PROGRAMS "Build the kilnn command" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+# Microsoft's C library has no getopt_long.
+cmake_dependent_option(KILNN_PROGRAMS "Build the kilnn command" ${PROJECT_IS_TOP_LEVEL} "NOT MSVC" OFF)
 option(KILNN_INSTALL "Add kilnn's files to `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 option(KILNN_EXAMPLES "Build the examples (needs stb, cJSON, zlib and oneTBB)" OFF)
 option(KILNN_PYTHON "Build the Python package (needs Python 3.11 and NumPy)" OFF)
@@ -30,7 +35,7 @@ if(KILNN_DNNL_ROOT AND NOT EXISTS ${KILNN_DNNL_ROOT}/include/oneapi/dnnl/dnnl.h)
   message(FATAL_ERROR "KILNN_DNNL_ROOT: ${KILNN_DNNL_ROOT} has no include/oneapi/dnnl/dnnl.h")
 endif()
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(PROJECT_IS_TOP_LEVEL AND NOT given_build_type AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 

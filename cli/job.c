@@ -14,14 +14,14 @@ enum {
 static const double max_bytes = 4.0 * 1024 * 1024 * 1024;
 static const double max_flops = 1e13;
 
-// Sits in the first ALIGNMENT bytes of each block.
+// Sits at the start of each block, before the aligned bytes.
 struct allocation {
     struct allocation *next;
 };
 
 void *job_allocate(struct job *job, size_t bytes) {
-    size_t total = (bytes / ALIGNMENT + 2) * ALIGNMENT;
-    struct allocation *block = total > bytes ? aligned_alloc(ALIGNMENT, total) : NULL;
+    size_t total = (bytes / ALIGNMENT + 3) * ALIGNMENT;
+    struct allocation *block = total > bytes ? malloc(total) : NULL;
     if (!block) {
         fail("out of memory for %zu bytes", bytes);
         return NULL;
@@ -29,7 +29,7 @@ void *job_allocate(struct job *job, size_t bytes) {
     memset(block, 0, total);
     block->next = job->allocations;
     job->allocations = block;
-    return (char *)block + ALIGNMENT;
+    return (char *)block + ALIGNMENT + -(uintptr_t)block % ALIGNMENT;
 }
 
 bool job_allocate_tensor(struct job *job, kilnn_tensor *tensor) {

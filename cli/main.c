@@ -1,6 +1,7 @@
 // The kilnn command. docs/command.md is its manual.
 #include "bench.h"
 #include "run/run.h"
+#include "system.h"
 #include "text.h"
 
 #include <inttypes.h>
@@ -115,6 +116,7 @@ static int run_command(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    prepare_streams();
     if (argc < 2) {
         fputs(usage, stderr);
         return EXIT_BAD_INPUT;

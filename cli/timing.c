@@ -1,7 +1,6 @@
 #include "timing.h"
 
 #include <math.h>
-#include <time.h>
 
 enum {
     ROUNDS = 6,
@@ -12,12 +11,6 @@ enum {
 static const double batch_seconds = 20e-6;
 // A call this long gains nothing from a warm cache, or from being repeated past its share.
 static const double slow_seconds = 0.2;
-
-double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static bool time_batch(struct contender *contender) {
     int calls = (int)fmax(1, fmin(MAX_BATCH, ceil(batch_seconds / contender->best)));

@@ -2,10 +2,11 @@
 #ifndef CLI_TIMING_H
 #define CLI_TIMING_H
 
+#include "system.h"
+
 #include <stdbool.h>
 
 // Seconds on a steady clock.
-double now(void);
 
 struct contender {
     bool (*run)(void *state);

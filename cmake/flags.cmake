@@ -27,10 +27,15 @@ foreach(flags CMAKE_C_FLAGS CMAKE_C_FLAGS_${build_type} CMAKE_SHARED_LINKER_FLAG
   string(REPLACE "-Ofast" "-O3" ${flags} "${${flags}}")
   string(REGEX REPLACE "-ffast-math|-funsafe-math-optimizations|-mdaz-ftz" "" ${flags} "${${flags}}")
 endforeach()
-add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wvla)
-# The same flags may come in CC, or from a parent project.
-add_link_options(-fno-fast-math -fno-unsafe-math-optimizations)
-add_compile_definitions(_POSIX_C_SOURCE=200809L _DEFAULT_SOURCE _DARWIN_C_SOURCE)
+if(MSVC) # clang-cl, where -Wall means every warning there is
+  add_compile_options(/clang:-fno-fast-math /clang:-ffp-contract=off /clang:-fno-math-errno /W4)
+else()
+  add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno -Wall -Wextra)
+  # The same flags may come in CC, or from a parent project.
+  add_link_options(-fno-fast-math -fno-unsafe-math-optimizations)
+endif()
+add_compile_options(-Wshadow -Wvla)
+include(${CMAKE_CURRENT_LIST_DIR}/systems.cmake)
 
 if(KILNN_WERROR)
   add_compile_options(-Werror)

@@ -11,10 +11,10 @@ file(GLOB dot_sources CONFIGURE_DEPENDS kernels/*_int8.c kernels/*_bf16.c)
 list(FILTER kernel_sources EXCLUDE REGEX "_bf16[.]c$")
 
 find_package(Threads REQUIRED)
-set(dependencies m Threads::Threads)
+set(dependencies ${math_library} Threads::Threads)
 add_library(kilnn_core OBJECT ${core_sources})
 # -O3 makes the loops around the kernels a third larger, and no faster.
-set(compact "$<${is_release}:-O2;-ftree-vectorize>")
+set(compact "$<${is_release}:-O2;$<$<NOT:$<BOOL:${MSVC}>>:-ftree-vectorize>>")
 target_compile_options(kilnn_core PRIVATE "${compact}")
 # The same goes for these kernels, which unroll what they need themselves.
 file(GLOB compact_kernels CONFIGURE_DEPENDS kernels/depthwise_*.c kernels/slide*.c kernels/tap_*.c kernels/norm*.c
@@ -31,7 +31,11 @@ set_source_files_properties(kernels/gemm.c kernels/gemm_int8.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fno-ipa-cp-clone>")
 set(objects $<TARGET_OBJECTS:kilnn_core>)
 if(KILNN_OPENMP)
-  find_package(OpenMP REQUIRED COMPONENTS C)
+  find_package(OpenMP COMPONENTS C)
+  if(NOT OpenMP_C_FOUND)
+    message(FATAL_ERROR "The compiler's OpenMP runtime is missing. Install it (for clang, libomp; on "
+      "macOS also give its prefix as -DOpenMP_ROOT), or build without threads: -DKILNN_OPENMP=OFF.")
+  endif()
   target_link_libraries(kilnn_core PRIVATE OpenMP::OpenMP_C)
   list(APPEND dependencies OpenMP::OpenMP_C)
 endif()
@@ -100,6 +104,12 @@ foreach(library kilnn kilnn_static)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME kilnn LINKER_LANGUAGE C)
 endforeach()
+if(WIN32)
+  kilnn_export_public_functions(kilnn)
+endif()
+if(MSVC) # kilnn.lib is the DLL's import library
+  set_target_properties(kilnn_static PROPERTIES OUTPUT_NAME kilnn_static)
+endif()
 # Before 1.0 a minor release may add fields to the argument structs.
 set_target_properties(kilnn PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -1,5 +1,6 @@
 // Naming and writing a run's files.
 #include "run/run.h"
+#include "system.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -22,7 +23,9 @@ char *path_in_folder(const char *folder, const char *name, int index) {
     }
     const size_t bytes = strlen(folder) + sizeof stem + SUFFIX_BYTES;
     char *path = malloc(bytes);
-    if (path && *name && strcmp(stem, name) == 0)
+    if (path && is_device_name(stem))
+        snprintf(path, bytes, "%s/_%s+%d.npy", folder, stem, index);
+    else if (path && *name && strcmp(stem, name) == 0)
         snprintf(path, bytes, "%s/%s.npy", folder, stem);
     else if (path)
         snprintf(path, bytes, "%s/%s+%d.npy", folder, stem, index);
@@ -31,31 +34,26 @@ char *path_in_folder(const char *folder, const char *name, int index) {
 
 // A file, or for one that does not yet exist, its folder and its name there.
 struct identity {
-    uint64_t device, node;
+    struct node node;
     const char *name, *path;
     int place; // among the files that are read, and then those that are written
 };
 
 // Returns false for what may be written twice, such as a terminal, or cannot be written at all.
 static bool identify(const char *path, bool may_be_new, struct identity *identity) {
-    struct stat facts;
-    const char *name = "";
-    if (stat(path, &facts) != 0) {
-        char *copy = may_be_new ? strdup(path) : NULL;
-        const bool has_folder = copy && stat(dirname(copy), &facts) == 0;
-        free(copy);
-        if (!has_folder)
-            return false;
-        name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    }
-    *identity = (struct identity){facts.st_dev, facts.st_ino, name, path, 0};
-    return S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode);
+    *identity = (struct identity){.name = "", .path = path};
+    if (access(path, F_OK) == 0)
+        return find_node(path, &identity->node);
+    char *copy = may_be_new ? strdup(path) : NULL;
+    const bool has_folder = copy && find_node(dirname(copy), &identity->node);
+    free(copy);
+    identity->name = last_part(path);
+    return has_folder;
 }
 
 static int compare_files(const struct identity *a, const struct identity *b) {
-    if (a->device != b->device)
-        return a->device < b->device ? -1 : 1;
-    return a->node != b->node ? (a->node < b->node ? -1 : 1) : strcmp(a->name, b->name);
+    const int order = memcmp(&a->node, &b->node, sizeof a->node);
+    return order ? order : compare_names(a->name, b->name);
 }
 
 static int by_file_and_place(const void *first, const void *second) {
@@ -101,16 +99,14 @@ bool check_replaceable(const char *path, char first_byte, const char *kind) {
 bool begin_draft(const char *path, struct draft *draft) {
     struct stat facts;
     const bool exists = stat(path, &facts) == 0, is_in_place = exists && !S_ISREG(facts.st_mode);
-    *draft = (struct draft){.path = exists && !is_in_place ? realpath(path, NULL) : strdup(path)};
+    *draft = (struct draft){.path = exists && !is_in_place ? real_path(path) : strdup(path)};
     const size_t bytes = draft->path ? strlen(draft->path) + SUFFIX_BYTES : 0;
     if (is_in_place && bytes) {
         draft->file = fopen(path, "wb");
     } else if (bytes && (!exists || access(path, W_OK) == 0) &&
                (draft->temporary = malloc(bytes))) {
         snprintf(draft->temporary, bytes, "%s.%ld.partial", draft->path, (long)getpid());
-        draft->file = fopen(draft->temporary, "wbx");
-        if (draft->file && exists)
-            fchmod(fileno(draft->file), facts.st_mode & 0777);
+        draft->file = create_file(draft->temporary, exists ? &facts : NULL);
     }
     if (draft->file)
         return true;
@@ -124,7 +120,7 @@ bool end_draft(struct draft *draft, bool is_whole) {
     const bool has_failed = ferror(draft->file) != 0;
     const bool is_closed = fclose(draft->file) == 0 && !has_failed;
     const bool is_written =
-        is_whole && is_closed && (!draft->temporary || rename(draft->temporary, draft->path) == 0);
+        is_whole && is_closed && (!draft->temporary || replace_file(draft->temporary, draft->path));
     if (!is_written)
         fail("cannot write %s: %s", draft->path, is_whole ? strerror(errno) : failure());
     if (!is_written && draft->temporary)

@@ -139,7 +139,7 @@ static bool has_bytes(FILE *file, size_t bytes) {
     struct stat facts;
     if (fstat(fileno(file), &facts) != 0 || !S_ISREG(facts.st_mode))
         return true;
-    const size_t found = (size_t)(facts.st_size - ftell(file));
+    const size_t found = (size_t)(facts.st_size - ftello(file));
     return found >= bytes || fail("it is truncated: its data has %zu of %zu bytes", found, bytes);
 }
 

@@ -3,6 +3,7 @@
 #include "elements.h"
 
 #include "bench.h"
+#include "system.h"
 #include "text.h"
 #include "timing.h"
 
@@ -10,7 +11,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 struct run {
     const struct run_options *options;
@@ -60,7 +60,7 @@ static bool name_files(struct run *run) {
 
 static bool check_files(const struct run *run) {
     const struct run_options *options = run->options;
-    if (options->folder && mkdir(options->folder, 0777) != 0 && errno != EEXIST)
+    if (options->folder && !make_folder(options->folder) && errno != EEXIST)
         return fail("cannot make %s: %s", options->folder, strerror(errno));
     if (!check_distinct(run->written, run->output_count + 1, run->read, run->input_count + 1))
         return false;

@@ -1,7 +1,9 @@
 // New arrays, and those that the caller wants filled.
 #include "binding.h"
 
+#ifdef __linux__
 #include <sys/mman.h>
+#endif
 
 // NumPy aligns to 16 bytes. From this size on, aligned vectors are worth a second object.
 enum {

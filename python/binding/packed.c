@@ -3,7 +3,9 @@
 
 typedef struct packed {
     PyObject ob_base;
-    kilnn_tensor weights, scale, zero_point; // each owns its data
+    kilnn_tensor weights, scale, zero_point;
+    void *blocks[3]; // that hold their data
+    int block_count;
     size_t bytes;
 } packed;
 
@@ -18,9 +20,10 @@ static bool copy_into(packed *self, kilnn_tensor *form, const kilnn_tensor *plai
     size_t bytes;
     if (!kp_check(kilnn_tensor_bytes(form, &bytes)))
         return false;
-    form->data = aligned_alloc(KP_ALIGNMENT, (bytes / KP_ALIGNMENT + 1) * KP_ALIGNMENT);
-    if (!form->data)
+    char *block = self->blocks[self->block_count++] = malloc(bytes + KP_ALIGNMENT);
+    if (!block)
         return PyErr_NoMemory() != NULL;
+    form->data = block + -(uintptr_t)block % KP_ALIGNMENT;
     self->bytes += bytes;
     kilnn_reorder_args copy = {*plain, *form};
     copy.dst.scale = copy.src.scale;
@@ -43,7 +46,6 @@ PyObject *kp_pack(const kilnn_tensor *plain, const kilnn_tensor *described) {
     if (!self)
         return NULL;
     self->weights = *described;
-    self->weights.data = NULL;
     if (!copy_into(self, &self->weights, plain) ||
         !copy_parameter(self, &self->scale, &self->weights.scale) ||
         !copy_parameter(self, &self->zero_point, &self->weights.zero_point))
@@ -53,9 +55,8 @@ PyObject *kp_pack(const kilnn_tensor *plain, const kilnn_tensor *described) {
 
 static void destroy(PyObject *object) {
     packed *self = (packed *)object;
-    free(self->weights.data);
-    free(self->scale.data);
-    free(self->zero_point.data);
+    for (int i = 0; i < self->block_count; i++)
+        free(self->blocks[i]);
     PyObject_Free(object);
     Py_DECREF(packed_type);
 }

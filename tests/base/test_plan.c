@@ -139,6 +139,8 @@ static void calls_from_inside_a_parallel_region(void) {
 }
 
 static void a_forked_child_finishes(void) {
+    if (!CHILDREN_ARE_FORKED)
+        skip();
     assert_ok(kilnn_set_threads(3));
     make_plan();
     run_in_child(run_again);

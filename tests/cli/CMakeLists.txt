@@ -5,7 +5,10 @@ add_executable(kilnn_faulty $<TARGET_OBJECTS:kilnn_cli> faults.c)
 target_link_libraries(kilnn_faulty PRIVATE kilnn::kilnn m ${CMAKE_DL_LIBS})
 target_link_options(kilnn_faulty PRIVATE LINKER:--wrap=kilnn_matmul_plan)
 
+list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
 set(environment
+  EMULATOR=${emulator}
+  WINDOWS=${WIN32}
   KILNN=$<TARGET_FILE:kilnn_cli>
   KILNN_FAULTY=$<TARGET_FILE:kilnn_faulty>
   SUITES=${CMAKE_CURRENT_SOURCE_DIR}/../../bench/suites
@@ -17,7 +20,9 @@ foreach(script ${scripts})
   cmake_path(GET script STEM name)
   string(REGEX REPLACE "^test_" "cli." name ${name})
   # A sanitizer loads the system's libstdc++, which may be too old for the peer.
-  if(CMAKE_CROSSCOMPILING OR (KILNN_SANITIZE AND KILNN_DNNL_ROOT AND name STREQUAL cli.peer))
+  if(KILNN_SANITIZE AND KILNN_DNNL_ROOT AND name STREQUAL cli.peer)
+    continue()
+  elseif(name STREQUAL cli.files AND NOT KILNN_ONNX)
     continue()
   endif()
   add_test(NAME ${name} COMMAND sh ${script})

@@ -17,7 +17,7 @@ run() {
     expected=$1
     shift
     status=0
-    "$KILNN" "$@" >out 2>err || status=$?
+    ${EMULATOR:-} "$KILNN" "$@" >out 2>err || status=$?
     [ "$status" = "$expected" ] || die "kilnn $*: status $status, expected $expected"
 }
 

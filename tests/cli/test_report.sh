@@ -17,6 +17,7 @@ awk -F, -v total="$total" '
     NR > 1 { right += near($6 * ($7 + $8), 48); sum += $4 * $6 / 1000 }
     END { exit !(right == 2 && near(sum, total)) }' out || die "the figures disagree"
 
+[ -z "$WINDOWS" ] || exit 0 # where no file's name may hold a quote
 echo 'reorder dims=1x2x3' >'=1+"a",b'
 run 0 bench --csv --time 0 '=1+"a",b'
 has out "^\"'=1\\+\"\"a\"\",b\",1,\"reorder dims=1x2x3\",1,"

@@ -2,10 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "support/harness.h"
+#include "support/pages.h"
 #include "support/random.h"
 
 typedef struct block {
@@ -28,16 +27,15 @@ static block *new_block(size_t heap_bytes) {
 
 // Whole pages, between two inaccessible ones. `bytes` is rounded up.
 static unsigned char *map_pages(block *b, size_t *bytes) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t page = page_bytes();
     *bytes = (*bytes + page - 1) / page * page;
-    void *mapping = mmap(NULL, *bytes + 2 * page, PROT_NONE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping == MAP_FAILED)
+    void *mapping = reserve_pages(*bytes + 2 * page);
+    if (!mapping)
         fail_test("cannot map %zu bytes", *bytes);
     b->mapping = mapping;
     b->mapping_bytes = *bytes + 2 * page;
     if (*bytes > 0) // qemu refuses an empty range
-        assert_int_equal(mprotect(b->mapping + page, *bytes, PROT_READ | PROT_WRITE), 0);
+        assert_true(open_pages(b->mapping + page, *bytes));
     return b->mapping + page;
 }
 
@@ -85,7 +83,7 @@ void release_memory_since(const void *mark) {
         block *b = blocks;
         blocks = b->next;
         if (b->mapping)
-            munmap(b->mapping, b->mapping_bytes);
+            release_pages(b->mapping, b->mapping_bytes);
         free(b);
     }
 }
