@@ -134,35 +134,58 @@ typedef struct vec_angle {
 
 #define VEC_LARGEST_ANGLE 0x1p20F
 
-// Beyond that size the reduction needs hundreds of bits of pi, which the C library has.
-static __attribute__((noinline, cold, unused)) void vec_mend_large_angles(vec x, vec_angle *angle) {
+// An angle as the nearest number of quarter turns, added to 0x1.8p23, and the radians left over.
+typedef struct vec_turns {
+    vec quarters, rest;
+} vec_turns;
+
+// Beyond that size the reduction needs hundreds of bits of 2 / pi, which not every C library has.
+// A float times 24 of them is exact in a double, and its whole turns are dropped at once.
+static __attribute__((noinline, cold, unused)) void vec_reduce_large_angles(vec x,
+                                                                            vec_turns *turns) {
+    static const double parts[] = {0xa2f983p-24,  0x6e4e44p-48,  0x1529fcp-72,
+                                   0x2757d1p-96,  0xf534ddp-120, 0xc0db62p-144,
+                                   0x95993cp-168, 0x439041p-192, 0xfe5163p-216};
     for (int i = 0; i < VEC_LANES; i++) {
-        if (fabsf(x[i]) > VEC_LARGEST_ANGLE) {
-            angle->sine[i] = sinf(x[i]);
-            angle->cosine[i] = cosf(x[i]);
+        if (!(fabsf(x[i]) > VEC_LARGEST_ANGLE) || isinf(x[i]))
+            continue;
+        double quarters = 0, rest = 0;
+        KN_NO_UNROLL
+        for (int j = 0; j < KN_COUNT_OF(parts); j++) {
+            const double term = x[i] * parts[j];
+            rest += term - 4 * trunc(term / 4);
+            const double whole = floor(rest + 0.5);
+            quarters += whole, rest -= whole;
         }
+        turns->quarters[i] = (float)quarters + 0x1.8p23F;
+        turns->rest[i] = (float)(rest * M_PI_2);
     }
+}
+
+KN_INLINE vec_turns vec_reduce_angle(vec x) {
+    vec rounded = vec_fma(x, vec_splat((float)M_2_PI), vec_splat(0x1.8p23F));
+    wide_vec quarters = VEC_WIDEN(rounded - 0x1.8p23F);
+    // The first part of pi / 2 has 33 bits, so that its multiples are exact.
+    vec r = VEC_NARROW(VEC_WIDEN(x) - quarters * 0x1.921fb544p0 - quarters * 6.077100506506192e-11);
+    if (vec_sum(vec_truth(vec_lt(vec_splat(VEC_LARGEST_ANGLE), vec_abs(x)))) == 0)
+        return (vec_turns){rounded, r};
+    vec_turns mended = {rounded, r};
+    vec_reduce_large_angles(x, &mended);
+    return mended;
 }
 
 KN_INLINE vec_angle vec_sine_and_cosine(vec x) {
     static const float sine_series[] = {-1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880};
     static const float cosine_series[] = {1,           -0.5F,        1.0F / 24,
                                           -1.0F / 720, 1.0F / 40320, -1.0F / 3628800};
-    vec rounded = vec_fma(x, vec_splat((float)M_2_PI), vec_splat(0x1.8p23F));
-    wide_vec quarters = VEC_WIDEN(rounded - 0x1.8p23F);
-    // The first part of pi / 2 has 33 bits, so that its multiples are exact.
-    vec r = VEC_NARROW(VEC_WIDEN(x) - quarters * 0x1.921fb544p0 - quarters * 6.077100506506192e-11);
+    const vec_turns turns = vec_reduce_angle(x);
+    const vec r = turns.rest;
     vec z = r * r, sine = vec_fma(VEC_POLYNOMIAL(z, sine_series) * z, r, r);
     vec cosine = VEC_POLYNOMIAL(z, cosine_series);
-    ivec quadrant = (ivec)rounded & 3;
+    ivec quadrant = (ivec)turns.quarters & 3;
     vec_mask is_even = vec_eq(vec_from_ints(quadrant & 1), vec_zero());
-    vec_angle angle = {vec_flip_sign(vec_select(is_even, sine, cosine), (vec)(1 - quadrant)),
+    return (vec_angle){vec_flip_sign(vec_select(is_even, sine, cosine), (vec)(1 - quadrant)),
                        vec_flip_sign(vec_select(is_even, cosine, -sine), (vec)(1 - quadrant))};
-    if (vec_sum(vec_truth(vec_lt(vec_splat(VEC_LARGEST_ANGLE), vec_abs(x)))) == 0)
-        return angle;
-    vec_angle mended = angle;
-    vec_mend_large_angles(x, &mended);
-    return mended;
 }
 
 KN_INLINE vec vec_tan(vec x) {

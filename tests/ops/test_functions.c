@@ -4,13 +4,15 @@
 
 #include <float.h>
 
+#define NEAR_AXIS 0x1.f37c8ap95F // within 2e-9 of a multiple of pi / 2
+
 static const float special[] = {
     0,           -0.0F,         1,           -1,       2,           -2,         3,
     -3,          0.5F,          -0.5F,       1.5F,     -2.5F,       0.1F,       NAN,
     INFINITY,    -INFINITY,     FLT_MAX,     -FLT_MAX, FLT_MIN,     -FLT_MIN,   0x1p-149F,
     -0x1p-149F,  1e30F,         -1e30F,      88.7F,    88.8F,       -87.4F,     -103.9F,
     0x1p20F,     8388607.5F,    -8388609.0F, 0x1p24F,  0.99999994F, 1.0000001F, 0.49999997F,
-    (float)M_PI, (float)M_PI_2, 252.89821F,  89.4F,    -89.5F};
+    (float)M_PI, (float)M_PI_2, 252.89821F,  89.4F,    -89.5F,      NEAR_AXIS};
 
 enum {
     SPECIAL = COUNT_OF(special),

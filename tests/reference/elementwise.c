@@ -3,6 +3,19 @@
 #include <float.h>
 #include <math.h>
 
+#ifdef __MINGW32__ // whose sin and cos are the x87's, with too few bits of pi for large angles
+static double sine(double x) {
+    return 2 * tan(x / 2) / (1 + pow(tan(x / 2), 2));
+}
+
+static double cosine(double x) {
+    return x == 0 ? 1 : sine(x) / tan(x);
+}
+#else
+#define sine sin
+#define cosine cos
+#endif
+
 static double clamp(double x, double low, double high) {
     return fmin(fmax(x, low), high);
 }
@@ -78,9 +91,9 @@ double ref_unary_value(ref_function f, double x) {
     case KILNN_ERF:
         return erf(x);
     case KILNN_SIN:
-        return sin(x);
+        return sine(x);
     case KILNN_COS:
-        return cos(x);
+        return cosine(x);
     case KILNN_TAN:
         return tan(x);
     case KILNN_ASIN:
@@ -185,11 +198,11 @@ double ref_unary_slope(ref_function f, double x) {
     case KILNN_ERF:
         return 2 / sqrt(M_PI) * exp(-x * x);
     case KILNN_SIN:
-        return cos(x);
+        return cosine(x);
     case KILNN_COS:
-        return -sin(x);
+        return -sine(x);
     case KILNN_TAN:
-        return pow(cos(x), -2);
+        return pow(cosine(x), -2);
     case KILNN_ASIN:
         return 1 / sqrt(1 - x * x);
     case KILNN_ACOS:
