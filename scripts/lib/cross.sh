@@ -73,18 +73,18 @@ folder_of_dll() { dirname "$(x86_64-w64-mingw32-gcc -print-file-name="$1")"; }
 
 # Wine keeps its files in the build folder. It fetches neither Mono nor Gecko, makes no menus, starts
 # no debugger, and looks for no printers or disks.
-stage_windows() (
+stage_windows() {
     is_x86_64_host || return 0
     install_packages gcc-mingw-w64-x86-64 wine wine64
+    local -x WINEPREFIX=$builds/windows.wine WINEDEBUG=-all LC_ALL=C.UTF-8 DISPLAY='' WINEPATH
+    local -x WINEDLLOVERRIDES="mscoree,mshtml,winemenubuilder.exe,winedbg.exe,winspool.drv="
+    local -x DBUS_SYSTEM_BUS_ADDRESS=disabled:
     WINEPATH="$(folder_of_dll libgomp-1.dll);$(folder_of_dll libwinpthread-1.dll)"
     WINEPATH+=";$builds/windows.libraries/bin"
-    export WINEPATH WINEPREFIX=$builds/windows.wine WINEDEBUG=-all LC_ALL=C.UTF-8 DISPLAY=
-    export WINEDLLOVERRIDES="mscoree,mshtml,winemenubuilder.exe,winedbg.exe,winspool.drv="
-    export DBUS_SYSTEM_BUS_ADDRESS=disabled:
     # One server for all the tests: each would otherwise start its own, and wait for it to end.
     mkdir -p "$WINEPREFIX"
     wineserver --persistent
-    trap 'wineserver --kill' EXIT
+    trap 'WINEPREFIX=$builds/windows.wine wineserver --kill' EXIT
     wine wineboot &>"$builds/windows.log" || die "Wine did not start: see $builds/windows.log"
     cross_build_and_test windows windows-wine.cmake
-)
+}
