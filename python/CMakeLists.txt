@@ -6,7 +6,8 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/kilnn)
 file(GLOB sources CONFIGURE_DEPENDS binding/*.c)
 add_library(kilnn_python MODULE ${sources})
 target_compile_definitions(kilnn_python PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(kilnn_python PRIVATE kilnn_static Python3::Module Python3::NumPy)
+# NumPy comes first: Debian links its own NumPy 1's headers into Python's folder.
+target_link_libraries(kilnn_python PRIVATE kilnn_static Python3::NumPy Python3::Module)
 # The library's symbols stay inside, where another copy of it cannot take their place.
 target_link_options(kilnn_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 set(suffix .abi3.so)
