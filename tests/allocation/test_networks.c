@@ -30,6 +30,18 @@ static void large_weights_go_into_a_slab(void) {
     fail_in_network(large_layer, NULL, &x, 1, NULL);
 }
 
+// The product takes 2 MiB.
+static kilnn_value wide_ramp(kilnn_graph *g, kilnn_value x) {
+    const kilnn_value ramp =
+        kilnn_graph_arange(g, KILNN_F32, 1024, (kilnn_scalar){0}, (kilnn_scalar){.real = 1});
+    return kilnn_graph_reduce(g, TIMES(x, ramp), &(kilnn_reduce_args){.kind = KILNN_REDUCE_MAX});
+}
+
+static void a_large_arena_goes_into_huge_pages(void) {
+    const kilnn_tensor x = random_f32(KILNN_LIST(512, 1), DENSE, false);
+    fail_in_network(wide_ramp, NULL, &x, 1, NULL);
+}
+
 static kilnn_value bottleneck(kilnn_graph *g, kilnn_value x) {
     const kilnn_conv_args depthwise = {.groups = 24, .padding = KILNN_LIST(1, 1)};
     x = APPLY(KILNN_RELU, kilnn_graph_conv(g, x, WEIGHTS(24, 5, 1, 1), 0, NULL));
@@ -179,6 +191,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_session_fits_itself_to_larger_inputs),
         TEST(large_weights_go_into_a_slab),
+        TEST(a_large_arena_goes_into_huge_pages),
         TEST(a_chain_runs_in_strips),
         TEST(recurrent_weights_are_packed),
         TEST(a_node_has_many_inputs),

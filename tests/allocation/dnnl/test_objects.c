@@ -9,7 +9,7 @@ static const dnnl_dims_t sizes = {4, 6}, halves = {2, 3}, steps = {1, 4};
 
 static void descriptors_memories_and_streams(void) {
     FOR_EACH_FAILURE (f) {
-        dnnl_memory_desc_t md[8];
+        dnnl_memory_desc_t md[10];
         dnnl_memory_t owner, scalar;
         dnnl_stream_t stream;
         uint8_t blob[1024];
@@ -26,6 +26,8 @@ static void descriptors_memories_and_streams(void) {
         OURS_RETRIED(OURS(memory_desc_create_with_blob)(md + 6, blob));
         assert_true(OURS(memory_desc_equal)(md[0], md[6]));
         OURS_RETRIED(OURS(memory_desc_create_host_scalar)(md + 7, dnnl_f32));
+        OURS_RETRIED(OURS(memory_desc_create_with_tag)(md + 8, 0, NULL, dnnl_f32, dnnl_a));
+        OURS_RETRIED(OURS(memory_desc_create_with_strides)(md + 9, 0, NULL, dnnl_f32, NULL));
         OURS_RETRIED(OURS(memory_create)(&owner, md[0], ours.engine, DNNL_MEMORY_ALLOCATE));
         OURS_RETRIED(OURS(memory_create_host_scalar)(&scalar, md[7], &(float){2}));
         OURS_RETRIED(OURS(stream_create)(&stream, ours.engine, dnnl_stream_default_flags));
