@@ -58,12 +58,15 @@ bool set_product_types(struct job *job, kilnn_list channels) {
     const struct problem *problem = job->problem;
     const bool is_int8 = problem_has(problem, "type", "int8");
     set_dst_type(job, is_int8 ? KILNN_F32 : problem_type(problem, "type"));
-    // Without scales nearly every byte of dst would saturate.
+    // Without scales nearly every byte of dst would saturate, and f16 would overflow.
+    const kilnn_type dst = job_operand(job, "dst")->type;
     const bool has_scales = problem_has(problem, "quant", "")
-                                ? is_int8 && is_byte(job_operand(job, "dst")->type)
+                                ? is_int8 && (is_byte(dst) || dst == KILNN_F16)
                                 : !problem_has(problem, "quant", "none");
     if (!is_int8)
         return !has_scales || fail("quant needs type=int8");
+    if (!has_scales && dst == KILNN_F16)
+        return fail("dst=f16 needs scales, since the sums of bytes overflow it");
     job_edit(job, "weights")->type = KILNN_S8;
     if (has_scales)
         quantise(job, channels);
@@ -82,7 +85,7 @@ void quantise_rnn(struct job *job) {
         add_parameter(job, "src.zero_point", KILNN_S32, one, 128, 0);
     state->type = weights->type = KILNN_S8;
     state->scale = weights->scale =
-        add_parameter(job, "weights.scale", KILNN_F32, one, weights->spread / 128, 0);
+        add_parameter(job, "weights.scale", KILNN_F32, one, state->spread / 128, 0);
     dst->tolerance += 2 * step; // every state is rounded
 }
 

@@ -4,6 +4,8 @@
 #include "product.h"
 #include "rnn_naive.h"
 
+#include <math.h>
+
 static const struct key keys[] = {
     {"t", KEY_NUMBER, NULL, 1, NULL},
     {"n", KEY_NUMBER, "1", 1, NULL},
@@ -60,9 +62,10 @@ static bool describe(struct job *job) {
     const kilnn_list bias = KILNN_LIST(rnn.cell == KILNN_GRU ? rows + rnn.units : rows);
     job->flops = 2 * (double)rnn.steps * (double)rnn.batch * (double)rows * terms;
     job_add(job, "src", ROLE_INPUT, src);
-    // Weights any larger would make rounding errors grow from step to step.
     job_add_weights(job, "src_weights", KILNN_LIST(rows, rnn.inputs), 2 * terms);
-    job_add_weights(job, "state_weights", KILNN_LIST(rows, rnn.units), 2 * terms);
+    // Weights any larger would make rounding errors grow from step to step.
+    job_add_weights(job, "state_weights", KILNN_LIST(rows, rnn.units),
+                    fmax(2 * terms, 16 * (double)rnn.units));
     job_add(job, "bias", ROLE_INPUT, bias);
     job_add(job, "dst", ROLE_OUTPUT, dst);
     if (!problem_has(job->problem, "dir", "fwd"))

@@ -1,4 +1,5 @@
 // The reader of .npy files. What it accepts must come back the same after being written.
+#include "elements.h"
 #include "files.h"
 #include "run/run.h"
 
