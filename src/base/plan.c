@@ -109,6 +109,10 @@ kilnn_status kn_plan_finish(kilnn_plan *plan, kilnn_plan **result) {
     while (plan->parameter_count && plan->operand_count < plan->first_parameter)
         kn_plan_add(plan, "", &(kilnn_tensor){0}, KN_INPUT);
     plan->operand_count += plan->parameter_count;
+    plan->is_empty = kn_plan_is_empty(plan);
+    // It never runs, however long its other axes are.
+    if (plan->is_empty)
+        plan->shared_bytes = plan->thread_bytes = 0;
     kilnn_status status = check_plan(plan);
     if (status != KILNN_OK) {
         kilnn_plan_destroy(plan);
@@ -117,7 +121,6 @@ kilnn_status kn_plan_finish(kilnn_plan *plan, kilnn_plan **result) {
     double threads = plan->cycles / CYCLES_PER_THREAD;
     plan->useful_threads =
         threads < KILNN_MAX_THREADS ? (int)kn_max((int64_t)threads, 1) : KILNN_MAX_THREADS;
-    plan->is_empty = kn_plan_is_empty(plan);
     if (kn_process.verbose)
         kn_log(plan, 0, plan->started);
     *result = plan;

@@ -33,7 +33,8 @@ static bool is_stage(const kilnn_graph *graph, const kn_node *node) {
     const kn_value *weights = kn_value_of(graph, kn_input(node, 1));
     const int64_t *shape = weights->tensor.shape;
     const kilnn_list padding = kn_padding_by_end(conv);
-    if (!weights->is_constant || weights->tensor.rank != 4 || conv->transposed)
+    const bool pads_to_same = padding.values[0] < 0;
+    if (!weights->is_constant || weights->tensor.rank != 4 || conv->transposed || pads_to_same)
         return false;
     // Of such a layer only the inner strips would take the 3x3 kernel, which has other bits.
     const int64_t most_padding = kn_max(padding.values[0], padding.values[2]);

@@ -17,7 +17,8 @@ static const kilnn_tensor *mixing_weights(const kilnn_graph *graph, const kn_nod
 
 // Each window's weights must add up to 1, or the bias would change.
 static bool shrinks_by_averaging(const kilnn_pool_args *pool) {
-    for (int i = 0; i < pool->padding.count; i++)
+    // The lists have not been checked yet.
+    for (int i = 0; i < kn_min(pool->padding.count, KILNN_MAX_RANK); i++)
         if (pool->padding.values[i] != 0)
             return false;
     const kilnn_list *stride = pool->stride.count ? &pool->stride : &pool->kernel;

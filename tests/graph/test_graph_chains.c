@@ -120,6 +120,14 @@ static void strips_equal_separate_calls(void) {
     }
 }
 
+static void same_padding_is_kept_whole(void) {
+    block b = same_size_block();
+    b.depthwise.padding = KILNN_LIST(KILNN_SAME_UPPER);
+    runner r = runner_on(&b, &(kilnn_session_options){.threads = 1});
+    check(&b, &r, large_shape(&b, 1), "");
+    end_runner(&r);
+}
+
 static void only_large_inputs_run_in_strips(void) {
     const block b = same_size_block();
     runner r = runner_on(&b, &(kilnn_session_options){.threads = 1});
@@ -195,6 +203,7 @@ int main(void) {
         TEST(only_large_inputs_run_in_strips),
         TEST(threads_take_a_strip_each_of_a_small_input),
         TEST(an_uneven_layer_is_kept_whole),
+        TEST(same_padding_is_kept_whole),
         TEST(a_value_with_another_reader_is_kept_whole),
         TEST(a_window_over_one_channel_is_kept_whole),
         TEST(strips_that_write_channels_first_have_the_same_bits),

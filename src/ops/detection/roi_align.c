@@ -70,10 +70,13 @@ static void add_pixel(side *s, int64_t offset, float weight, bool merges) {
     s->pixels[s->count++] = (kn_weighted){offset, weight};
 }
 
-// `axis` is 0 for the height.
+// `axis` is 0 for the height, here and below.
+static int64_t image_size(const kilnn_tensor *src, int axis) {
+    return kn_element_count(src) ? src->shape[2 + axis] : 0;
+}
 static void list_side(side *s, const roi_plan *plan, const float *corners, int axis, int64_t bin) {
     const kilnn_tensor *src = kn_plan_tensor(&plan->base, SRC);
-    const int64_t size = src->shape[2 + axis], stride = src->strides[2 + axis];
+    const int64_t size = image_size(src, axis), stride = src->strides[2 + axis];
     const float start = corners[1 - axis], given = corners[3 - axis] - start;
     const float length = (plan->half_pixel ? given : fmaxf(given, 1)) /
                          (float)kn_plan_tensor(&plan->base, DST)->shape[2 + axis];
@@ -138,8 +141,9 @@ static void roi_task(const kn_task_range *range, const void *context) {
         const int64_t region = item / dst->shape[2], y = item % dst->shape[2];
         const int64_t index =
             kn_load_integer(run->data[IMAGES], images->type, region * images->strides[0]);
-        const kn_coded image =
-            kn_coded_at(kn_coded_operand(run, SRC), run->data[SRC] ? index * src->strides[0] : 0);
+        kn_coded image = kn_coded_operand(run, SRC);
+        if (image.data)
+            image = kn_coded_at(image, index * src->strides[0]);
         read_region(run, region, corners);
         list_side(&sides[0], plan, corners, 0, y);
         for (int64_t x = 0; x < width; x++) {
@@ -205,9 +209,10 @@ kilnn_status kilnn_roi_align_plan(const kilnn_roi_align_args *args, kilnn_plan *
     made->takes_maximum = args->takes_maximum;
     // By default, samples are more than half a pixel apart.
     for (int axis = 0; axis < 2; axis++)
-        made->lists_at[axis] = kn_reserve(
-            &base->thread_bytes, args->samples ? args->samples : 2 * args->src.shape[2 + axis] + 10,
-            2 * sizeof(kn_weighted));
+        made->lists_at[axis] =
+            kn_reserve(&base->thread_bytes,
+                       args->samples ? args->samples : 2 * image_size(&args->src, axis) + 10,
+                       2 * sizeof(kn_weighted));
     made->results_at =
         kn_reserve(&base->thread_bytes, shape.values[1] * shape.values[3], sizeof(float));
     base->cycles = (double)kn_element_count(&args->dst);

@@ -17,6 +17,13 @@ void kn_list_by_channel(kn_coded dst, kn_coded values, const kilnn_tensor *weigh
                         const kilnn_tensor *parameter, const kn_channels *channels) {
     kn_nest nest;
     kn_nest_clear(&nest);
+    // Empty weights may have an empty parameter. Their sums are 0 whatever is listed.
+    if (parameter && kn_element_count(parameter) == 0) {
+        float zero = 0;
+        kn_nest_add(&nest, (kn_loop){channels->counts[0] * channels->counts[1], {1, 0}});
+        kn_recode_nest(dst, kn_plain(&zero, KILNN_F32), &nest);
+        return;
+    }
     int64_t step = 1;
     for (int i = 1; i >= 0; step *= channels->counts[i--]) {
         const int axis = channels->axes[i];

@@ -97,6 +97,14 @@ int64_t kn_tiling_largest(const kn_tiling *tiling, int64_t *sizes) {
     return volume;
 }
 
+// With billions of parts kn_split would overflow, so there the longer ones simply come first.
+static int64_t part_start(const struct kn_tiled_axis *axis, int64_t part) {
+    const int64_t total = axis->granules, parts = axis->parts;
+    return axis->granule * (parts <= INT32_MAX
+                                ? kn_split(total, parts, part)
+                                : total / parts * part + kn_min(part, total % parts));
+}
+
 void kn_tiling_box(const kn_tiling *tiling, int64_t index, kn_box *box) {
     for (int i = tiling->rank - 1; i >= 0; i--) {
         const struct kn_tiled_axis *axis = &tiling->axes[i];
@@ -104,8 +112,8 @@ void kn_tiling_box(const kn_tiling *tiling, int64_t index, kn_box *box) {
         if (axis->parts > 1) {
             int64_t part = index % axis->parts;
             index /= axis->parts;
-            start = kn_split(axis->granules, axis->parts, part) * axis->granule;
-            end = kn_min(end, kn_split(axis->granules, axis->parts, part + 1) * axis->granule);
+            start = part_start(axis, part);
+            end = kn_min(end, part_start(axis, part + 1));
         }
         box->start[i] = start;
         box->size[i] = end - start;

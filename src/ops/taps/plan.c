@@ -290,6 +290,8 @@ static void describe(kn_tap_plan *plan, const kn_tap_problem *problem) {
 
 kilnn_status kn_taps_plan(const kn_tap_problem *problem, kilnn_plan **result) {
     const bool is_backward = problem->is_backward, is_empty = kn_element_count(problem->to) == 0;
+    if (!is_empty)
+        KN_TRY(kn_check_tap_tables(problem));
     size_t bytes = sizeof(kn_tap_plan) + (is_empty ? 0 : (size_t)kn_tap_table_bytes(problem));
     kilnn_plan *base;
     KN_TRY(kn_plan_new(problem->operation, bytes, 3 + (problem->post ? problem->post->count : 0),

@@ -93,6 +93,7 @@ typedef struct kn_tap_plan {
     kn_taps tables[]; // and then the weights
 } kn_tap_plan;
 
+kilnn_status kn_check_tap_tables(const kn_tap_problem *problem);
 int64_t kn_tap_table_bytes(const kn_tap_problem *problem);
 // Sets the block's axes, and most_taps.
 void kn_fill_tap_tables(kn_tap_plan *plan, const kn_tap_problem *problem);

@@ -18,6 +18,16 @@ static int64_t weight_count(const kn_tap_problem *problem, int axis) {
     return per_output * problem->geometry->axes[KN_DEPTH + axis].output;
 }
 
+kilnn_status kn_check_tap_tables(const kn_tap_problem *problem) {
+    for (int axis = 0; axis < KN_TAP_AXES; axis++)
+        if (entry_count(problem, axis) > INT32_MAX)
+            return KN_INVALID(problem->operation,
+                              "the result has shape %s, but with these settings the limit of a "
+                              "spatial axis is %d",
+                              kn_shape_text(problem->to).text, INT32_MAX);
+    return KILNN_OK;
+}
+
 int64_t kn_tap_table_bytes(const kn_tap_problem *problem) {
     int64_t bytes = 0;
     for (int axis = 0; axis < KN_TAP_AXES; axis++)
