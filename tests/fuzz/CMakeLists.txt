@@ -59,3 +59,13 @@ if(TARGET fuzz_onnx)
   target_link_options(fuzz_onnx PRIVATE
     LINKER:--wrap=kn_allocate_tensor,--wrap=kn_plan_node,--wrap=kn_graph_create_transient)
 endif()
+
+# This one forces small plans onto several threads.
+target_include_directories(fuzz_ops PRIVATE ${PROJECT_SOURCE_DIR}/src)
+if(KILNN_FUZZ)
+  target_compile_definitions(fuzz_ops PRIVATE WRAPS_PLANS)
+  target_link_options(fuzz_ops PRIVATE LINKER:--wrap=kn_plan_finish)
+  # Its loops over elements are most of its own time, and their branches say nothing.
+  set_source_files_properties(ops/elements.c ops/trial.c ops/draw.c PROPERTIES
+    COMPILE_OPTIONS "-O2;-fno-sanitize=fuzzer-no-link,undefined")
+endif()
