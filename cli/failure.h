@@ -5,7 +5,7 @@
 #include <kilnn/kilnn.h>
 
 // Records the cause, which may quote failure(), and returns false.
-bool fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+bool fail(const char *format, ...) __attribute__((format(__printf__, 1, 2)));
 const char *failure(void);
 // A failure for want of a type, which skips a problem.
 bool fail_as_unsupported(const char *reason);

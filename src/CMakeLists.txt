@@ -3,7 +3,6 @@
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 include_directories(${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-add_compile_definitions(KILNN_BUILDING)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS base/*.c ops/*.c)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)

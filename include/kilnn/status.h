@@ -6,9 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(_WIN32) && defined(KILNN_BUILDING)
-#define KILNN_API __declspec(dllexport)
-#elif defined(__GNUC__) && !defined(_WIN32)
+// Windows needs no mark: kilnn.dll is linked with a list of the functions declared with this, so
+// one header and one set of objects serve both it and the static library.
+#if defined(__GNUC__) && !defined(_WIN32)
 #define KILNN_API __attribute__((visibility("default")))
 #else
 #define KILNN_API

@@ -88,7 +88,8 @@ static void detect_features(kn_cpu *cpu) {
     read_caches(cpu, 4);
     read_caches(cpu, 0x8000001dU);
     cpu->levels |= vector_levels();
-    __builtin_cpu_init();
+    unsigned a, b, c, d;
+    cpu->adds_in_separate_units = __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx;
 }
 
 uint64_t kn_enter_float_mode(bool flush_denormals) {

@@ -29,6 +29,7 @@ typedef struct kn_cpu {
     char name[64];
     unsigned levels; // bit i is set if the CPU and the system support kn_levels[i]
     int64_t l1_bytes, l2_bytes;
+    bool adds_in_separate_units; // from those that multiply, as AMD's cores do
 } kn_cpu;
 
 void kn_detect_cpu(kn_cpu *cpu);

@@ -11,8 +11,8 @@
             return status_;            \
     } while (0)
 
-__attribute__((format(printf, 2, 3), cold)) void kn_set_error(const char *operation,
-                                                              const char *format, ...);
+__attribute__((format(__printf__, 2, 3), cold)) void kn_set_error(const char *operation,
+                                                                  const char *format, ...);
 
 // Makes a message that was kept the latest again.
 void kn_set_message(const char *text);

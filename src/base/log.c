@@ -1,5 +1,6 @@
 // The lines that KILNN_VERBOSE asks for.
 #include "base/plan.h"
+#include "base/system.h"
 
 #include <stdio.h>
 

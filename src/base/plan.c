@@ -2,6 +2,7 @@
 #include "base/plan.h"
 
 #include "base/overlap.h"
+#include "base/system.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 // Running a plan: binding and checking its buffers, scratch space, and sharing out the work.
 #include "base/overlap.h"
 #include "base/plan.h"
+#include "base/system.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

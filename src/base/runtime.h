@@ -18,6 +18,4 @@ extern kn_runtime kn_process;
 // Every entry point that needs the runtime calls this first. It is cheap after the first time.
 kilnn_status kn_start(const char *operation);
 
-double kn_seconds(void);
-
 #endif

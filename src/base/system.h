@@ -29,6 +29,7 @@ void *kn_allocate_tensor(size_t bytes);
 // Gives the system back the pages within bytes that are about to be freed, which free() may keep.
 void kn_discard_pages(void *memory, size_t bytes);
 
+double kn_seconds(void);
 bool kn_same_but_for_case(const char *a, const char *b);
 
 void kn_call_once(kn_once *once, void (*function)(void));

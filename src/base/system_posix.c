@@ -1,7 +1,5 @@
 #include "base/system.h"
 
-#include "base/runtime.h"
-
 #ifndef _WIN32
 
 #include <errno.h>

@@ -1,7 +1,5 @@
 #include "base/system.h"
 
-#include "base/runtime.h"
-
 #ifdef _WIN32
 
 #define WIN32_LEAN_AND_MEAN

@@ -3,6 +3,7 @@
 
 #include "base/overlap.h"
 #include "base/runtime.h"
+#include "base/system.h"
 #include "base/threads.h"
 #include "kilnn/reorder.h"
 

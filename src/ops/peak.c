@@ -1,5 +1,6 @@
 // The machine's peak rate of multiply-adds.
 #include "base/plan.h"
+#include "base/system.h"
 #include "kernels/gemm.h"
 
 enum {

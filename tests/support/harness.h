@@ -37,9 +37,9 @@ bool cpu_lacks_requested_isa(void);
 // Whether the name of the instruction set in use holds this text.
 bool isa_has(const char *part);
 
-_Noreturn void fail_test(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void fail_test(const char *format, ...) __attribute__((format(__printf__, 1, 2)));
 
-void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void note(const char *format, ...) __attribute__((format(__printf__, 1, 2)));
 // These two note nothing for an empty list or a tensor that is left out.
 void note_list(const char *name, kilnn_list list);
 void note_tensor(const char *name, const kilnn_tensor *tensor);

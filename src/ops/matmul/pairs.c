@@ -9,14 +9,6 @@ enum {
     MOST_TERMS = 65536  // a tile's rows are staged whole
 };
 
-static bool adds_in_separate_units(void) {
-#ifdef __x86_64__
-    return __builtin_cpu_is("amd");
-#else
-    return false;
-#endif
-}
-
 // The first axis counts for nothing, so that an entry has the same bits alone and in a batch.
 static int64_t rows_in_batch_entry(const kn_matmul_plan *plan) {
     const kilnn_tensor *dst = kn_plan_tensor(&plan->base, plan->slots[KN_MATMUL_C]);
@@ -26,10 +18,11 @@ static int64_t rows_in_batch_entry(const kn_matmul_plan *plan) {
 bool kn_pairing_pays(const kn_matmul_plan *plan) {
     const int64_t rows = rows_in_batch_entry(plan);
     const int64_t terms = plan->terms.size, columns = plan->columns.size;
-    return kn_gemm_paired()->multiply && adds_in_separate_units() && plan->method == KN_BY_GEMM &&
-           plan->b_source == KN_B_PACKED && plan->a.given == KILNN_F32 &&
-           plan->first_row_axis == 0 && plan->terms.strides[KN_MATMUL_A] == 1 &&
-           rows >= LEAST_ROWS && kn_min(terms, columns) >= LEAST_SIDE && terms <= MOST_TERMS &&
+    return kn_gemm_paired()->multiply && kn_process.cpu.adds_in_separate_units &&
+           plan->method == KN_BY_GEMM && plan->b_source == KN_B_PACKED &&
+           plan->a.given == KILNN_F32 && plan->first_row_axis == 0 &&
+           plan->terms.strides[KN_MATMUL_A] == 1 && rows >= LEAST_ROWS &&
+           kn_min(terms, columns) >= LEAST_SIDE && terms <= MOST_TERMS &&
            terms * columns >= (rows < 2 * LEAST_ROWS ? 2 : 1) * LEAST_AREA;
 }
 
