@@ -24,6 +24,7 @@ option(KILNN_INSTALL "Add kilnn's files to `cmake --install`" ${PROJECT_IS_TOP_L
 option(KILNN_EXAMPLES "Build the examples (needs stb, cJSON, zlib and oneTBB)" OFF)
 option(KILNN_PYTHON "Build the Python package (needs Python 3.11 and NumPy)" OFF)
 option(KILNN_TESTS "Build the tests (needs cmocka)" OFF)
+option(KILNN_COVERAGE "Count the runs of each line of the library, for gcov" OFF)
 option(KILNN_WERROR "Treat warnings as errors" OFF)
 set(KILNN_SANITIZE OFF CACHE STRING
   "ON for ASan and UBSan, QUICK for fewer of UBSan's checks in the kernels, or THREAD for TSan")

@@ -11,6 +11,10 @@ list(FILTER kernel_sources EXCLUDE REGEX "_bf16[.]c$")
 
 find_package(Threads REQUIRED)
 set(dependencies ${math_library} Threads::Threads)
+if(KILNN_COVERAGE)
+  # gcov derives most counts by subtraction, so one update lost to a race would mark a line as run.
+  add_compile_options(--coverage -fprofile-update=atomic)
+endif()
 add_library(kilnn_core OBJECT ${core_sources})
 # -O3 makes the loops around the kernels a third larger, and no faster.
 set(compact "$<${is_release}:-O2;$<$<NOT:$<BOOL:${MSVC}>>:-ftree-vectorize>>")

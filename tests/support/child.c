@@ -20,7 +20,7 @@ static _Noreturn void be_child(void (*body)(void)) {
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     body();
     (void)fflush(stderr);
-    _exit(0);
+    exit(0); // unlike _exit, this saves the counts of a coverage build
 }
 
 #ifdef _WIN32
