@@ -81,6 +81,7 @@ if(NOT WIN32 AND NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR
    AND NOT KILNN_SANITIZE STREQUAL THREAD)
   add_subdirectory(large)
 endif()
+add_subdirectory(internal)
 if(KILNN_EXAMPLES)
   add_subdirectory(examples)
 endif()

@@ -7,7 +7,7 @@
 
 #define FUSED(id) (DNNL_ARG_ATTR_POST_OP_DW | DNNL_ARG_##id)
 #define WINOGRAD_ERROR 2e-5
-#define LISTS p->strides, p->dilations, p->before, p->after
+#define LISTS p->strides, p->dilations, p->before, padding_after(p)
 
 #define CREATE_IN_ANY_DIRECTION(name)                                                              \
     if (p->propagation == dnnl_backward_data)                                                      \

@@ -7,7 +7,7 @@
 static dnnl_status_t create_pooling(run *r, const problem *p) {
     if (!p->forward)
         return CREATE(pooling_forward, p->propagation, p->algorithm, MD(SRC), MD(DST), p->strides,
-                      p->kernel, p->dilations, p->before, p->after);
+                      p->kernel, p->dilations, p->before, padding_after(p));
     return CREATE(pooling_backward, p->algorithm, MD(DIFF_SRC), MD(DIFF_DST), p->strides, p->kernel,
                   p->dilations, p->before, p->after, r->hint);
 }

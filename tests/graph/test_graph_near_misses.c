@@ -111,6 +111,39 @@ static void a_factor_by_position_is_not_one_by_channel(void) {
     check(factor_by_position, KILNN_LIST(2, 4, 4), "norm+multiply");
 }
 
+static kilnn_value pads(kilnn_graph *g, kilnn_value x) {
+    const kilnn_list ones = KILNN_LIST(0, 0, 1);
+    const kilnn_pad_args ways[] = {{.before = ones, .value.real = 2},
+                                   {.before = ones, .mode = KILNN_PAD_REFLECT},
+                                   {.before = KILNN_LIST(0, 0, -1)},
+                                   {.before = KILNN_LIST(0, 1, 0)}};
+    kilnn_value parts[COUNT_OF(ways)];
+    for (int i = 0; i < COUNT_OF(ways); i++)
+        parts[i] = kilnn_graph_conv(g, kilnn_graph_pad(g, x, &ways[i]),
+                                    WEIGHTS(4, 3 + ways[i].before.values[1], 2), 0, NULL);
+    return kilnn_graph_concat(g, parts, COUNT_OF(parts), 2);
+}
+
+static void only_zeros_around_the_image_are_a_convolutions_padding(void) {
+    check(pads, KILNN_LIST(2, 3, 7), NULL);
+}
+
+static kilnn_value other_softmaxes(kilnn_graph *g, kilnn_value x) {
+    const kilnn_softmax_args ways[] = {{.log = true}, {.axis = KILNN_LIST(1)}};
+    kilnn_value parts[COUNT_OF(ways)];
+    x = ADD(x, WEIGHTS(5, 4));
+    for (int i = 0; i < COUNT_OF(ways); i++) {
+        const kilnn_value keys = kilnn_graph_permute(g, x, KILNN_LIST(0, 2, 1));
+        const kilnn_value scores = kilnn_graph_matmul(g, x, keys, 0);
+        parts[i] = kilnn_graph_matmul(g, kilnn_graph_softmax(g, scores, &ways[i]), x, 0);
+    }
+    return kilnn_graph_concat(g, parts, COUNT_OF(parts), 2);
+}
+
+static void only_a_plain_softmax_over_keys_is_attention(void) {
+    check(other_softmaxes, KILNN_LIST(2, 5, 4), NULL);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_bias_keeps_its_scale),
@@ -121,6 +154,8 @@ int main(void) {
         TEST(strides_divisors_and_maxima_do_not_commute),
         TEST(rows_that_depend_on_others_are_computed_whole),
         TEST(a_factor_by_position_is_not_one_by_channel),
+        TEST(only_zeros_around_the_image_are_a_convolutions_padding),
+        TEST(only_a_plain_softmax_over_keys_is_attention),
     };
     return RUN_TESTS(tests);
 }

@@ -135,6 +135,41 @@ static void the_first_failure_is_kept_with_its_label(void) {
     assert_invalid(kilnn_graph_compile(g, &model), "limit");
 }
 
+static void *plan_many_sizes(void *argument) {
+    worker *w = argument;
+    for (int i = 0; i < 1000 && w->status == KILNN_OK; i++) {
+        w->feed.tensor.shape[0] = 1 + i % 2;
+        w->status = kilnn_session_prepare(w->session, &w->feed, 1);
+    }
+    return NULL;
+}
+
+// Each plan takes hundreds of references to one block of memory. If any is lost, it is freed twice.
+static void threads_plan_on_the_same_constants(void) {
+    kilnn_graph *g = new_graph();
+    kilnn_value parts[256] = {any_input(g, "x", KILNN_F32, 1)};
+    const kilnn_value whole = random_constant(g, KILNN_LIST(COUNT_OF(parts)));
+    for (int i = 1; i < COUNT_OF(parts); i++)
+        parts[i] = kilnn_graph_slice(g, whole, 0, i, i + 1, 1);
+    runner r = new_runner(compile_with(g, kilnn_graph_concat(g, parts, COUNT_OF(parts), 0)));
+    const kilnn_tensor x = random_f32(KILNN_LIST(2), DENSE, false);
+    const ref_array expected = values_of(RUN(&r, x));
+    worker workers[3];
+    pthread_t threads[3];
+    for (int i = 0; i < 3; i++) {
+        workers[i] = (worker){.feed = {"x", x}};
+        assert_ok(kilnn_session_create(r.model, NULL, &workers[i].session));
+        assert_int_equal(pthread_create(&threads[i], NULL, plan_many_sizes, &workers[i]), 0);
+    }
+    for (int i = 0; i < 3; i++) {
+        pthread_join(threads[i], NULL);
+        assert_int_equal(workers[i].status, KILNN_OK);
+        kilnn_session_destroy(workers[i].session);
+    }
+    assert_close(RUN(&r, x), &expected);
+    end_runner(&r);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_session_follows_its_inputs_sizes),
@@ -144,6 +179,7 @@ int main(void) {
         TEST(a_loop_with_a_branch_runs_until_its_condition_fails),
         TEST(a_wrong_input_is_named_with_what_was_expected),
         TEST(the_first_failure_is_kept_with_its_label),
+        TEST(threads_plan_on_the_same_constants),
     };
     return RUN_TESTS(tests);
 }

@@ -187,9 +187,26 @@ static void bad_regions_are_refused(void) {
     assert_matches(&before, "a refused call");
 }
 
+static void a_nan_reaches_its_bin(void) {
+    for (int i = 0; i < 8; i++) {
+        kilnn_roi_align_args args = {.src = random_f32(KILNN_LIST(1, 1, 2, 2), DENSE, false),
+                                     .regions =
+                                         f32_of(KILNN_LIST(1, 4), (const float[]){0, 0, 1, 1}),
+                                     .images = new_tensor(KILNN_S32, KILNN_LIST(1), DENSE),
+                                     .dst = random_f32(KILNN_LIST(1, 1, 1, 1), DENSE, false),
+                                     .size = KILNN_LIST(1, 1),
+                                     .scale = 1,
+                                     .takes_maximum = i >= 4};
+        fill(&args.images, 0);
+        ((float *)args.src.data)[i % 4] = NAN;
+        assert_ok(kilnn_roi_align(&args));
+        assert_true(isnan(*(float *)args.dst.data));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(suppression_keeps_the_best_boxes),
                                        TEST(roi_align_samples_each_bin),
-                                       TEST(bad_regions_are_refused)};
+                                       TEST(bad_regions_are_refused), TEST(a_nan_reaches_its_bin)};
     return RUN_KERNEL_TESTS(tests);
 }

@@ -168,6 +168,22 @@ static void bad_arguments(void) {
     assert_unsupported(kilnn_pool(&good), "indices", "2147483647");
 }
 
+// The image is large enough for a window over all of it to be planned as a reduction.
+static void one_window_is_not_always_the_whole_image(void) {
+    const int64_t size = 5000;
+    const kilnn_pool_args windows[] = {
+        {.kernel = KILNN_LIST(size), .padding = KILNN_LIST(0, size - 1), .dilation = KILNN_LIST(2)},
+        {.kernel = KILNN_LIST(size), .padding = KILNN_LIST(size / 2, 0)},
+        {.kernel = KILNN_LIST(size - 100)}};
+    for (int i = 0; i < COUNT_OF(windows); i++) {
+        kilnn_pool_args args = windows[i];
+        args.kind = KILNN_POOL_AVERAGE;
+        args.src = random_f32(KILNN_LIST(1, 2, size), DENSE, false);
+        args.dst = new_tensor(KILNN_F32, KILNN_LIST(1, 2, 1), DENSE);
+        check_pool(&args);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(integers_worked_out_by_hand),
@@ -179,6 +195,7 @@ int main(void) {
         TEST(indices_outside_the_channel_are_ignored),
         TEST(empty_tensors),
         TEST(bad_arguments),
+        TEST(one_window_is_not_always_the_whole_image),
     };
     return RUN_KERNEL_TESTS(tests);
 }

@@ -194,6 +194,13 @@ static void an_outlier_spoils_only_its_windows(void) {
     assert_reached("winograd2");
 }
 
+// These are just large enough to take the other outputs of their tile past the bound.
+static void a_mild_outlier_spoils_only_its_windows(void) {
+    check_every_position(dense_3x3(32, 32, 13, 14), 3e3F);
+    check_every_position(dense_3x3(32, 32, 13, 14), 1.5e4F);
+    assert_reached("winograd");
+}
+
 // The tail must be applied once to a tile that is computed again.
 static void guarded_problem(void) {
     conv_problem p = dense_3x3(33, 34, 14, 15);
@@ -236,6 +243,7 @@ int main(void) {
         TEST(many_blocks_and_panels),
         TEST(the_caller_can_ask_for_direct),
         TEST(an_outlier_spoils_only_its_windows),
+        TEST(a_mild_outlier_spoils_only_its_windows),
         TEST(guarded_tiles_get_bias_and_tail),
         TEST(an_infinite_weight_gives_infinity_in_its_channel),
     };

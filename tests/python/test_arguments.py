@@ -1,5 +1,6 @@
 """What may be passed as an array, and what is said of the rest."""
 
+import ctypes
 import gc
 import inspect
 import sys
@@ -44,6 +45,23 @@ def test_dlpack_carries_bfloat16_negative_strides_and_read_only_memory():
     assert_same(kilnn.copy(Exporter(frozen)), frozen)
     with pytest.raises(ValueError, match="read-only"):
         kilnn.copy(frozen, out=Exporter(frozen))
+
+
+class OffsetExporter(Exporter):
+    """Gives its address in two parts, as DLPack allows."""
+
+    def __dlpack__(self, stream=None):
+        capsule = self.array.__dlpack__()
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        address = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        words = (ctypes.c_uint64 * 6).from_address(address)
+        words[0] -= 32  # data
+        words[5] += 32  # byte_offset
+        return capsule
+
+
+def test_dlpack_data_starts_at_its_byte_offset():
+    assert_same(kilnn.copy(OffsetExporter(X[1])), X[1])
 
 
 def test_a_dlpack_tensor_is_filled_and_then_let_go():

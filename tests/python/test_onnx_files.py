@@ -138,7 +138,8 @@ def with_external_data(tmp_path):
 
 def test_external_data_stays_inside_the_folder(with_external_data, tmp_path):
     assert result_of(with_external_data()) == [9, 22]
-    for location in ("../weights.bin", "link.bin", str(tmp_path / "weights.bin")):
+    (tmp_path / "model.bin").write_bytes(b"pad" + WEIGHTS.tobytes())  # starts as the folder does
+    for location in ("../weights.bin", "../model.bin", "link.bin", str(tmp_path / "weights.bin")):
         with pytest.raises(ValueError, match="inside the model's folder"):
             result_of(with_external_data(location=location))
 

@@ -1,5 +1,6 @@
 // Each network is built twice. On a constant, the graph computes it call by call as it is built. On
 // an input, it is fused and placed in the arena. The two must agree.
+// Dequantised weights wait for the rewrites in both, so test_onnx_options.py checks their products.
 #ifndef TESTS_SUPPORT_NETWORKS_H
 #define TESTS_SUPPORT_NETWORKS_H
 

@@ -13,6 +13,10 @@ static int64_t choose_axis(problem *p, int axis, int64_t size) {
     return size + p->before[axis] + p->after[axis] - (kernel - 1) * (p->dilations[axis] + 1) - 1;
 }
 
+const dnnl_dim_t *padding_after(const problem *p) {
+    return memcmp(p->before, p->after, sizeof p->after) == 0 && p->kernel[0] % 2 ? NULL : p->after;
+}
+
 windows random_windows(problem *p, kilnn_list image, bool is_pointwise) {
     const int count = image.count - 2;
     windows w = {{.count = count},     {.count = count}, {.count = count},

@@ -13,5 +13,7 @@ typedef struct windows {
 
 // Sets the problem's lists. Every window holds a part of the image, if it is not dilated.
 windows random_windows(problem *p, kilnn_list image, bool is_pointwise);
+// As the problem gives it, which may be null if the padding is the same at both ends.
+const dnnl_dim_t *padding_after(const problem *p);
 
 #endif
