@@ -85,7 +85,7 @@ def graph(nodes: int) -> Job:
         built = kilnn.Graph()
         x = built.input("x", ("n", 8))
         for _ in range(nodes // 2):
-            x = kilnn.add(x, kilnn.softmax(x))  # type: ignore[arg-type, assignment]
+            x = kilnn.add(x, kilnn.softmax(x))  # type: ignore[assignment]
         return built.compile({"y": x}).run({"x": data(2, 8)})
 
     return job

@@ -143,7 +143,8 @@ static kilnn_status layer_norm(const member *m, kilnn_plan **plan) {
 }
 
 static kilnn_status lrn(const member *m, kilnn_plan **plan) {
-    kilnn_lrn_args args = {.src = image(m), .window = {5, 1e-4F, 0.75F, 1}};
+    kilnn_lrn_args args = {.src = image(m),
+                           .window = {.size = 5, .alpha = 1e-4F, .beta = 0.75F, .k = 1}};
     PLAN_WITH_DST(lrn, m, args, plan);
 }
 

@@ -154,44 +154,63 @@ static void matrix_products(void) {
         }
 }
 
-#define IMAGE(type, channels, order) new_tensor(type, KILNN_LIST(2, channels, 5, 37), order)
+static kilnn_tensor image(kilnn_type type, kilnn_list shape, int64_t channels, layout order) {
+    shape.values[1] = channels;
+    return new_tensor(type, shape, order);
+}
 
-static void check_images(kilnn_type type, int64_t channels, layout order) {
+static void check_images(kilnn_type type, kilnn_list shape, layout order) {
+    const int64_t channels = shape.values[1];
     kilnn_pool_args p = {.kind = KILNN_POOL_MAX,
-                         .src = IMAGE(type, channels, order),
+                         .src = image(type, shape, channels, order),
                          .kernel = KILNN_LIST(2, 3),
                          .padding = KILNN_LIST(1, 1)};
     p.dst = new_tensor(type, ref_pool_shape(&p, shape_of(&p.src)), order);
     check((call){plan_pool, &p, {&p.src, &p.dst}, order});
 
     kilnn_reduce_args r = {.kind = KILNN_REDUCE_SUM,
-                           .src = IMAGE(type, channels, order),
-                           .dst = new_tensor(KILNN_F32, KILNN_LIST(channels, 5), DENSE),
+                           .src = image(type, shape, channels, order),
+                           .dst =
+                               new_tensor(KILNN_F32, KILNN_LIST(channels, shape.values[2]), DENSE),
                            .axes = KILNN_LIST(0, 3)};
     check((call){plan_reduce, &r, {&r.src, &r.dst}, order});
 
     kilnn_binary_args b = {.function = KILNN_ADD,
-                           .a = IMAGE(type, channels, order),
-                           .b = IMAGE(type, 1, order),
-                           .dst = IMAGE(type, channels, order)};
+                           .a = image(type, shape, channels, order),
+                           .b = image(type, shape, 1, order),
+                           .dst = image(type, shape, channels, order)};
     check((call){plan_binary, &b, {&b.a, &b.b, &b.dst}, order});
 
-    kilnn_reorder_args copy = {IMAGE(type, channels, order), IMAGE(KILNN_F32, channels, DENSE)};
+    kilnn_reorder_args copy = {image(type, shape, channels, order),
+                               image(KILNN_F32, shape, channels, DENSE)};
     check((call){plan_reorder, &copy, {&copy.src, &copy.dst}, order});
 
-    kilnn_tensor parts[] = {IMAGE(type, channels, order), IMAGE(type, 2, order)};
-    kilnn_concat_args c = {parts, 2, IMAGE(type, channels + 2, order), 1};
+    kilnn_tensor parts[] = {image(type, shape, channels, order), image(type, shape, 2, order)};
+    kilnn_concat_args c = {parts, 2, image(type, shape, channels + 2, order), 1};
     check((call){plan_concat, &c, {&parts[0], &parts[1], &c.dst}, order});
 }
 
 static void other_operations(void) {
-    for (int type = 0; type < COUNT_OF(products); type++)
-        for (layout order = DENSE; order <= CHANNELS_LAST; order++)
-            check_images(products[type][0], order == DENSE ? 3 : 20, order);
+    for (int type = 0; type < COUNT_OF(products); type++) {
+        check_images(products[type][0], KILNN_LIST(2, 3, 5, 37), DENSE);
+        check_images(products[type][0], KILNN_LIST(2, 20, 5, 3), CHANNELS_LAST);
+    }
+}
+
+// Later tiles, and those of the second thread, start far into their tensors.
+static void problems_of_several_tiles(void) {
+    check_images(KILNN_F32, KILNN_LIST(2, 2, 3, 3100), DENSE);
+    check_images(KILNN_U8, KILNN_LIST(3, 5, 50, 60), CHANNELS_LAST);
+    for (layout order = DENSE; order <= CHANNELS_LAST; order++) {
+        const int64_t layer[9] = {3, 12, 12, order == DENSE ? 1 : 12, 30, 40, 3, 1};
+        kilnn_conv_args a = make_layer(layer, products[0], order);
+        check((call){plan_conv, &a, {&a.src, &a.weights, &a.dst}, order});
+    }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(convolutions), TEST(weight_gradients),
-                                       TEST(matrix_products), TEST(other_operations)};
+                                       TEST(matrix_products), TEST(other_operations),
+                                       TEST(problems_of_several_tiles)};
     return RUN_KERNEL_TESTS(tests);
 }

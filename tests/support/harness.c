@@ -160,7 +160,8 @@ void note_method(const kilnn_plan *plan) {
 void assert_reached(const char *prefix) {
     char entry[64];
     (void)snprintf(entry, sizeof entry, " %s", prefix);
-    // A small sample of the problems may well miss a method.
-    if (!strstr(methods, entry) && !getenv("KILNN_TEST_SEED") && scale() >= 0.5)
+    // A small sample of the problems may well miss a method, and far strides draw other problems.
+    if (!strstr(methods, entry) && !getenv("KILNN_TEST_SEED") && !getenv("KILNN_TEST_FAR") &&
+        scale() >= 0.5)
         fail_test("the problems reached%s but not %s", methods, prefix);
 }
