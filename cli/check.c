@@ -113,7 +113,8 @@ static bool check_output(const struct job *job, const struct operand *output) {
             break;
     }
     // A wild output must not widen its own tolerance.
-    double allowed = output->tolerance * fmin(largest, 2 * largest_expected);
+    double allowed =
+        output->tolerance * fmax(output->usual_size, fmin(largest, 2 * largest_expected));
     return worst.error <= allowed || fail_at(output, &worst, "naive arithmetic", allowed);
 }
 
@@ -153,7 +154,8 @@ static enum verdict compare_output(const struct job *job, const struct operand *
                                    const kilnn_tensor *theirs) {
     const kilnn_tensor *ours = &output->tensor;
     const struct comparison c = {job, output, theirs, storage_of(output),
-                                 output->tolerance * largest_magnitude(ours)};
+                                 output->tolerance *
+                                     fmax(output->usual_size, largest_magnitude(ours))};
     int64_t index[KILNN_MAX_RANK] = {0}, differing = 0, judged = 0;
     struct difference widest = {0}, worst = {0};
     do

@@ -23,6 +23,7 @@ struct operand {
     bool free_layout;     // a library may convert it beforehand to a layout of its choice
     float centre, spread; // an input is uniform in centre ± spread; by default 0 ± 1
     double tolerance;     // of an output, as a share of its largest value; by default 2e-5
+    double usual_size;    // stands for that largest value, if it is more
 };
 
 struct job {
@@ -63,8 +64,8 @@ struct operand *job_add_activations(struct job *job, const char *name, enum role
 struct operand *job_add_weights(struct job *job, const char *name, kilnn_list shape, double terms);
 // Widens the tolerance of outputs that come by way of values rounded to the problem's type.
 void job_allow_narrow_steps(struct job *job);
-// Gives `packed`, which a kilnn_*_packed function described, memory and the values of `weights`,
-// and then puts it in their place.
+// Gives `packed`, which a kilnn_*_packed_layout function described, memory and the values of
+// `weights`, and then puts it in their place.
 bool job_pack(struct job *job, kilnn_tensor packed, kilnn_tensor *weights);
 
 #endif

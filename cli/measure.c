@@ -17,13 +17,13 @@ static const double quick_flops = 2e7, quick_bytes = 4e6;
 struct side {
     struct job job;
     kilnn_plan *plan;
-    kilnn_run_args run;
+    kilnn_plan_run_args run;
     struct peer *peer;
 };
 
 static bool run_plan(void *state) {
     const struct side *side = state;
-    return succeeded(kilnn_run(side->plan, &side->run));
+    return succeeded(kilnn_plan_run(side->plan, &side->run));
 }
 
 static bool plan_and_destroy(void *state) {

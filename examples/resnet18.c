@@ -83,7 +83,7 @@ static kilnn_tensor add_conv(network *net, weights *model, kilnn_tensor x, conv_
     conv.dst = new_image(net, shape);
 
     kilnn_tensor packed_form;
-    check(kilnn_conv_packed(&conv, &packed_form));
+    check(kilnn_conv_packed_layout(&conv, &packed_form));
     conv.weights = pack(net, &filters, packed_form);
     free(values);
     check(kilnn_conv_plan(&conv, next_layer(net)));
@@ -128,7 +128,7 @@ static kilnn_tensor add_classifier(network *net, weights *model, kilnn_tensor x)
     check(kilnn_reshape(&x, KILNN_LIST(1, -1), &linear.src));
 
     kilnn_tensor packed_form;
-    check(kilnn_linear_packed(&linear, &packed_form));
+    check(kilnn_linear_packed_layout(&linear, &packed_form));
     linear.weights = pack(net, &rows, packed_form);
     free(rows.data);
     check(kilnn_linear_plan(&linear, next_layer(net)));

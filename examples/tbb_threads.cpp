@@ -62,7 +62,7 @@ int main() try {
     check(kilnn_set_threads(1));
     const std::vector<float> alone = convolve();
 
-    // This sets the pool for the whole process. kilnn_run_args can give one to a single run.
+    // This sets the pool for the whole process. kilnn_plan_run_args can give one to a single run.
     TbbPool tbb_pool;
     const kilnn_thread_pool pool{tbb_parallel_for, &tbb_pool, pool_threads};
     check(kilnn_set_thread_pool(&pool));

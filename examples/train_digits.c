@@ -200,14 +200,16 @@ static void backward(const network *net) {
 }
 
 static void update(const parameter *p, float rate) {
-    check(kilnn_sum(&(kilnn_sum_args){.src_count = 3,
-                                      .src = (kilnn_tensor[]){p->velocity, p->grad, p->value},
-                                      .scales = (float[]){momentum, 1, weight_decay},
-                                      .dst = p->velocity}));
-    check(kilnn_sum(&(kilnn_sum_args){.src_count = 2,
-                                      .src = (kilnn_tensor[]){p->value, p->velocity},
-                                      .scales = (float[]){1, -rate},
-                                      .dst = p->value}));
+    check(kilnn_weighted_sum(
+        &(kilnn_weighted_sum_args){.src_count = 3,
+                                   .src = (kilnn_tensor[]){p->velocity, p->grad, p->value},
+                                   .scales = (float[]){momentum, 1, weight_decay},
+                                   .dst = p->velocity}));
+    check(kilnn_weighted_sum(
+        &(kilnn_weighted_sum_args){.src_count = 2,
+                                   .src = (kilnn_tensor[]){p->value, p->velocity},
+                                   .scales = (float[]){1, -rate},
+                                   .dst = p->value}));
 }
 
 static void update_block(const block *b, float rate) {

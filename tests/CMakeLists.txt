@@ -75,13 +75,17 @@ endforeach()
 if(KILNN_INSTALL AND NOT CMAKE_CROSSCOMPILING AND NOT KILNN_SANITIZE)
   add_subdirectory(package)
 endif()
-add_subdirectory(fuzz)
+# With link-time optimisation, each link to the static library takes minutes.
+if(NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT CMAKE_C_FLAGS MATCHES -flto)
+  add_subdirectory(fuzz)
+  add_subdirectory(internal)
+  set(links_quickly ON)
+endif()
 # These map terabytes and set resource limits, for which emulators and TSan have no room.
 if(NOT WIN32 AND NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR
    AND NOT KILNN_SANITIZE STREQUAL THREAD)
   add_subdirectory(large)
 endif()
-add_subdirectory(internal)
 if(KILNN_EXAMPLES)
   add_subdirectory(examples)
 endif()
@@ -94,9 +98,8 @@ endif()
 if(TARGET kilnn_dnnl)
   add_subdirectory(dnnl)
 endif()
-# It needs the linker's --wrap. With link-time optimisation, its two more links would take minutes.
-if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING
-   AND NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT CMAKE_C_FLAGS MATCHES -flto)
+# It needs the linker's --wrap.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING AND links_quickly)
   add_subdirectory(allocation)
 endif()
 if(KILNN_PYTHON)

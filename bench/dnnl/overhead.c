@@ -1,5 +1,5 @@
 // What oneDNN's ABI costs: the time to create a primitive on a cache miss, for the real library and
-// for the drop-in, and what the drop-in adds to a call of kilnn_run.
+// for the drop-in, and what the drop-in adds to a call of kilnn_plan_run.
 //
 // usage: dnnl_overhead REAL_LIBDNNL
 #include <dlfcn.h>
@@ -216,12 +216,12 @@ static kilnn_plan *plan_of(const problem *p, float buffers[3][BUFFER_FLOATS]) {
         CHECK(kilnn_unary_plan(&(kilnn_unary_args){KILNN_GELU, .src = src, .dst = dst}, &plan));
     } else if (p->kind == MATMUL) {
         kilnn_matmul_args args = {src, weights, .dst = dst};
-        CHECK(kilnn_matmul_packed(&args, &args.weights));
+        CHECK(kilnn_matmul_packed_layout(&args, &args.weights));
         args.weights.data = buffers[2];
         CHECK(kilnn_matmul_plan(&args, &plan));
     } else {
         kilnn_conv_args args = {src, weights, .dst = dst, .padding = KILNN_LIST(1, 1)};
-        CHECK(kilnn_conv_packed(&args, &args.weights));
+        CHECK(kilnn_conv_packed_layout(&args, &args.weights));
         args.weights.data = buffers[2];
         CHECK(kilnn_conv_plan(&args, &plan));
     }
@@ -234,7 +234,7 @@ static void time_call(const library *real, const library *ours, const problem *p
     static char scratch[1 << 20];
     const call calls[] = {prepare_call(real, p, buffers), prepare_call(ours, p, buffers)};
     kilnn_plan *plan = plan_of(p, buffers);
-    const kilnn_run_args args = {.scratch = scratch, .scratch_bytes = sizeof scratch};
+    const kilnn_plan_run_args args = {.scratch = scratch, .scratch_bytes = sizeof scratch};
     double best[] = {INFINITY, INFINITY, INFINITY};
     for (int round = 0; round < 3 * ROUNDS; round++) {
         const call *c = round % 3 < 2 ? &calls[round % 3] : NULL;
@@ -242,7 +242,7 @@ static void time_call(const library *real, const library *ours, const problem *p
         for (int i = 0; i < CALLS; i++)
             CHECK(c ? (int)c->library->primitive_execute(c->primitive, c->library->stream, c->count,
                                                          c->args)
-                    : (int)kilnn_run(plan, &args));
+                    : (int)kilnn_plan_run(plan, &args));
         best[round % 3] = fmin(best[round % 3], (nanoseconds() - started) / CALLS);
     }
     printf("%-16s %12.0f %12.0f %8.0f %8.0f\n", p->name, best[0], best[1], best[2],

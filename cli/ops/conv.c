@@ -75,7 +75,8 @@ static bool prepare(struct job *job) {
     args->dst = job_tensor(job, "dst");
     kilnn_tensor packed;
     return !job_operand(job, "weights")->free_layout ||
-           (succeeded(kilnn_conv_packed(args, &packed)) && job_pack(job, packed, &args->weights));
+           (succeeded(kilnn_conv_packed_layout(args, &packed)) &&
+            job_pack(job, packed, &args->weights));
 }
 
 static kilnn_status plan(const void *args, kilnn_plan **made) {

@@ -30,7 +30,7 @@ static bool prepare_src(struct job *job) {
     args->src_grad = job_tensor(job, "src_grad");
     kilnn_tensor packed;
     return !job_operand(job, "weights")->free_layout ||
-           (succeeded(kilnn_conv_backward_src_packed(args, &packed)) &&
+           (succeeded(kilnn_conv_backward_src_packed_layout(args, &packed)) &&
             job_pack(job, packed, &args->weights));
 }
 

@@ -76,7 +76,7 @@ static bool prepare(struct job *job) {
         job_tensor(job, "src_grad"), job_tensor(job, "weights_grad"), job_tensor(job, "bias_grad")};
     kilnn_tensor packed;
     return !args->is_forward || !job_operand(job, "weights")->free_layout ||
-           (succeeded(kilnn_linear_packed(&args->forward, &packed)) &&
+           (succeeded(kilnn_linear_packed_layout(&args->forward, &packed)) &&
             job_pack(job, packed, &args->forward.weights));
 }
 

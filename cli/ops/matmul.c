@@ -44,7 +44,8 @@ static bool prepare(struct job *job) {
     args->post = activation_post(job->problem);
     kilnn_tensor packed;
     return !job_operand(job, "weights")->free_layout ||
-           (succeeded(kilnn_matmul_packed(args, &packed)) && job_pack(job, packed, &args->weights));
+           (succeeded(kilnn_matmul_packed_layout(args, &packed)) &&
+            job_pack(job, packed, &args->weights));
 }
 
 static kilnn_status plan(const void *args, kilnn_plan **made) {

@@ -71,6 +71,11 @@ static bool describe(struct job *job) {
     if (!problem_has(job->problem, "dir", "fwd"))
         add_gradients(job, src, dst, bias);
     job_allow_narrow_steps(job);
+    // A weight's gradient adds a rounding error for each step of each sequence. With a few weights,
+    // the largest may be far smaller than such a sum usually is, and so is no measure of that.
+    for (int i = 0; i < job->operand_count; i++)
+        if (job->operands[i].role == ROLE_OUTPUT && job->operands[i].tensor.rank < 3)
+            job->operands[i].usual_size = sqrt((double)rnn.steps * (double)rnn.batch) / 4;
     if (problem_has(job->problem, "type", "int8"))
         quantise_rnn(job);
     return true;
@@ -123,7 +128,7 @@ static bool prepare(struct job *job) {
         return prepare_backward(job, args);
     kilnn_rnn_weights packed;
     return !job_operand(job, "src_weights")->free_layout ||
-           (succeeded(kilnn_rnn_packed(args->naive.cell, &args->weights, &packed)) &&
+           (succeeded(kilnn_rnn_packed_layout(args->naive.cell, &args->weights, &packed)) &&
             job_pack(job, packed.src, &args->weights.src) &&
             job_pack(job, packed.state, &args->weights.state));
 }

@@ -8,7 +8,7 @@ static const struct key keys[] = {
     {"dims", KEY_LIST, NULL, 1, NULL}, {"terms", KEY_NUMBER, "2", 1, NULL}, {0}};
 
 struct args {
-    kilnn_sum_args sum;
+    kilnn_weighted_sum_args sum;
     kilnn_tensor terms[MAX_TERMS];
 };
 
@@ -25,15 +25,16 @@ static bool describe(struct job *job) {
 
 static bool prepare(struct job *job) {
     struct args *args = job->args;
-    args->sum = (kilnn_sum_args){args->terms, (int32_t)problem_number(job->problem, "terms"),
-                                 term_scales, job_tensor(job, "dst")};
+    args->sum =
+        (kilnn_weighted_sum_args){args->terms, (int32_t)problem_number(job->problem, "terms"),
+                                  term_scales, job_tensor(job, "dst")};
     for (int i = 0; i < args->sum.src_count; i++)
         args->terms[i] = job_tensor(job, term_names[i]);
     return true;
 }
 
 static kilnn_status plan(const void *args, kilnn_plan **made) {
-    return kilnn_sum_plan(&((const struct args *)args)->sum, made);
+    return kilnn_weighted_sum_plan(&((const struct args *)args)->sum, made);
 }
 
 static double expect(const struct job *job, const struct operand *output, const int64_t *index) {

@@ -20,7 +20,7 @@
     X(exp, EXP, exp, 0, 0, exp(x))                                                       \
     X(log, LOG, log, 0, 0, log(x))                                                       \
     X(sqrt, SQRT, sqrt, 0, 0, sqrt(x))                                                   \
-    X(pow, POW, pow, 1, 1.75F, pow(x, 1.75))
+    X(pow, SCALED_POWER, pow, 1, 1.75F, pow(x, 1.75))
 
 // The operation `gelu` has no key `f`.
 static inline bool names_function(const struct problem *problem, const char *word) {

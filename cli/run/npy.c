@@ -45,22 +45,22 @@ static const char *value_of(const char *header, const char *key) {
 // `code` is NumPy's letter for the kind, and then the bytes of an element.
 static bool refuse_type(const char *code) {
     static const struct {
-        const char *letters, *name, *instead; // no `instead` if it is not a plain number
-    } kinds[] = {{"f", "float", "float32"},
-                 {"c", "complex", "float32"},
-                 {"u", "uint", "int64"},
-                 {"[", "a structured array", NULL},
-                 {"O", "Python objects", NULL},
-                 {"SU", "text", NULL},
-                 {"Mm", "dates or durations", NULL},
-                 {"V", "raw bytes, as NumPy saves bfloat16", NULL}};
+        const char *letters, *name;
+    } kinds[] = {{"f", "float"},
+                 {"c", "complex"},
+                 {"u", "uint"},
+                 {"[", "a structured array"},
+                 {"O", "Python objects"},
+                 {"SU", "text"},
+                 {"Mm", "dates or durations"},
+                 {"V", "raw bytes, as NumPy saves bfloat16"}};
     for (size_t i = 0; *code && i < sizeof kinds / sizeof *kinds; i++) {
         if (!strchr(kinds[i].letters, *code))
             continue;
-        if (!kinds[i].instead)
+        if (!strchr("fcu", *code))
             return fail("it holds %s: save plain numbers, such as float32", kinds[i].name);
-        return fail("it holds %s%ld, which kilnn does not compute in: save .astype(numpy.%s)",
-                    kinds[i].name, 8 * (strtol(code + 1, NULL, 10) % 1000), kinds[i].instead);
+        return fail("it holds %s%ld, which kilnn does not compute in: convert it with .astype()",
+                    kinds[i].name, 8 * (strtol(code + 1, NULL, 10) % 1000));
     }
     return fail("its header has an unknown descr");
 }

@@ -27,8 +27,10 @@ struct run {
 
 static bool load(struct run *run) {
     const double start = now();
-    if (!succeeded(kilnn_onnx_load(run->options->model, &run->model)) ||
-        !succeeded(kilnn_session_create(run->model, NULL, &run->session)))
+    const char *path = run->options->model;
+    if (!succeeded(kilnn_onnx_load(path, &run->model)))
+        return strstr(failure(), path) ? false : fail("%s: %s", path, failure());
+    if (!succeeded(kilnn_session_create(run->model, NULL, &run->session)))
         return false;
     run->loading = now() - start;
     run->inputs = kilnn_model_inputs(run->model, &run->input_count);
@@ -97,12 +99,23 @@ static bool run_once(struct run *run) {
     return true;
 }
 
+// A size that the model leaves free is seeded as 1, which its layers may not take.
+static bool advise_sizes(const struct run *run) {
+    for (int i = 0; i < run->input_count; i++)
+        for (int axis = 1; !run->read[i] && axis < run->inputs[i].rank; axis++)
+            if (run->inputs[i].shape[axis] == KILNN_ANY_SIZE &&
+                run->feeds[i].tensor.shape[axis] == 1)
+                return fail("%s; axis %d of \"%s\" was seeded as 1, which --size can change",
+                            failure(), axis, run->inputs[i].name);
+    return false;
+}
+
 static bool compute(struct run *run) {
     for (int i = 0; i < run->input_count; i++)
         print_tensor("input", run->inputs[i].name, &run->feeds[i].tensor, run->read[i], "  seeded");
     const double start = now();
     if (!succeeded(kilnn_session_prepare(run->session, run->feeds, run->input_count)))
-        return false;
+        return advise_sizes(run);
     run->loading += now() - start;
     for (int64_t i = 0; i < run->options->repeat; i++)
         if (!run_once(run))

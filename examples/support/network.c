@@ -30,7 +30,7 @@ void add_scratch(network *net) {
 
 void run_network(const network *net) {
     for (int i = 0; i < net->layer_count; i++)
-        check(kilnn_run(net->layers[i], &net->run));
+        check(kilnn_plan_run(net->layers[i], &net->run));
 }
 
 void free_network(network *net) {

@@ -17,7 +17,7 @@ typedef struct network {
     kilnn_tensor images[MAX_LAYERS];
     void *buffers[MAX_BUFFERS];
     int layer_count, image_count, buffer_count;
-    kilnn_run_args run;
+    kilnn_plan_run_args run;
 } network;
 
 // Hands memory over to the network, which frees it at the end.

@@ -69,7 +69,7 @@ KILNN_API kilnn_status kilnn_conv_plan(const kilnn_conv_args *args, kilnn_plan *
 // transposed must stay the same. `packed` has the weights' own scale and zero point, which are not
 // packed. The bytes may be more than the plain ones. They hold no pointers and may be moved, but
 // they are for this process and not for files.
-KILNN_API kilnn_status kilnn_conv_packed(const kilnn_conv_args *args, kilnn_tensor *packed);
+KILNN_API kilnn_status kilnn_conv_packed_layout(const kilnn_conv_args *args, kilnn_tensor *packed);
 
 // The gradient of src. Shapes and the fields from stride to algorithm are those of the forward
 // call. Positions that no window reaches get 0. The tail applies to src_grad, so that
@@ -77,7 +77,7 @@ KILNN_API kilnn_status kilnn_conv_packed(const kilnn_conv_args *args, kilnn_tens
 // kilnn_conv's, with dst_grad as src and src_grad as dst.
 typedef struct kilnn_conv_backward_src_args {
     kilnn_tensor dst_grad;
-    kilnn_tensor weights; // plain, or packed by kilnn_conv_backward_src_packed
+    kilnn_tensor weights; // plain, or packed by kilnn_conv_backward_src_packed_layout
     kilnn_tensor src_grad;
     kilnn_list stride, padding, dilation;
     int64_t groups;
@@ -90,9 +90,9 @@ typedef struct kilnn_conv_backward_src_args {
 KILNN_API kilnn_status kilnn_conv_backward_src(const kilnn_conv_backward_src_args *args);
 KILNN_API kilnn_status kilnn_conv_backward_src_plan(const kilnn_conv_backward_src_args *args,
                                                     kilnn_plan **plan);
-// As kilnn_conv_packed, whose form does not serve here. It ignores post.
-KILNN_API kilnn_status kilnn_conv_backward_src_packed(const kilnn_conv_backward_src_args *args,
-                                                      kilnn_tensor *packed);
+// As kilnn_conv_packed_layout, whose form does not serve here. It ignores post.
+KILNN_API kilnn_status kilnn_conv_backward_src_packed_layout(
+    const kilnn_conv_backward_src_args *args, kilnn_tensor *packed);
 
 // The gradients of the weights and the bias, summed over the batch; zeros if it is empty. Shapes
 // and the fields from stride on are those of the forward call. Outputs overlap nothing. All four

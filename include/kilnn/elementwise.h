@@ -12,8 +12,8 @@
 // - Otherwise the work is done in 64-bit integers. An s32 dst gets the low 32 bits, and a bool dst
 //   whether the result is not 0.
 //
-// sum and prelu take floats and integers of up to 32 bits, with the same scales and zero points,
-// and always work in f32. The gradients take floats.
+// weighted_sum and prelu take floats and integers of up to 32 bits, with the same scales and zero
+// points, and always work in f32. The gradients take floats.
 #ifndef KILNN_ELEMENTWISE_H
 #define KILNN_ELEMENTWISE_H
 
@@ -45,8 +45,8 @@ KILNN_API kilnn_status kilnn_unary_plan(const kilnn_unary_args *args, kilnn_plan
 // NaN, except as in PyTorch: 1 for ReLU, alpha for a leaky one, 0 for a clamp and a hard sigmoid.
 // At 0, ReLU, ELU and SELU have their left derivative and KILNN_ABS has 0. At its corners a
 // hard sigmoid is flat, in a hard swish too. Steps and predicates have 0 everywhere.
-// The derivative's error is at most [8 abs]. For KILNN_POW, beta - 1 and x to that power are each
-// rounded to f32 first.
+// The derivative's error is at most [8 abs]. For KILNN_SCALED_POWER, beta - 1 and x to that power
+// are each rounded to f32 first.
 typedef struct kilnn_unary_backward_args {
     kilnn_unary_function function;
     float alpha, beta;
@@ -92,16 +92,18 @@ KILNN_API kilnn_status kilnn_select_plan(const kilnn_select_args *args, kilnn_pl
 // dst = scales[0] * src[0] + scales[1] * src[1] + ..., added in that order. The terms
 // are broadcast together. Both arrays are read when the operation is called or planned. A plan
 // names the terms "src[0]", "src[1]" and so on.
-typedef struct kilnn_sum_args {
+typedef struct kilnn_weighted_sum_args {
     const kilnn_tensor *src;
     int32_t src_count;   // 1 to KILNN_MAX_SUM_TERMS
     const float *scales; // default: ones
     kilnn_tensor dst;
-} kilnn_sum_args;
+} kilnn_weighted_sum_args;
 
-KILNN_API kilnn_status kilnn_sum(const kilnn_sum_args *args);
-KILNN_API kilnn_status kilnn_sum_shape(const kilnn_sum_args *args, kilnn_list *shape);
-KILNN_API kilnn_status kilnn_sum_plan(const kilnn_sum_args *args, kilnn_plan **plan);
+KILNN_API kilnn_status kilnn_weighted_sum(const kilnn_weighted_sum_args *args);
+KILNN_API kilnn_status kilnn_weighted_sum_shape(const kilnn_weighted_sum_args *args,
+                                                kilnn_list *shape);
+KILNN_API kilnn_status kilnn_weighted_sum_plan(const kilnn_weighted_sum_args *args,
+                                               kilnn_plan **plan);
 
 // dst = src where that is positive, and src * weights elsewhere. The weights are broadcast
 // to src's shape by NumPy's rule: one slope per channel of images has the shape (channels, 1, 1).

@@ -13,11 +13,13 @@
 
 #include "status.h"
 
-// A function of x, and of the parameters alpha and beta where its formula names them.
+// A function of x, and of the parameters alpha and beta where its formula names them. They have no
+// defaults: kilnn_post_named gives the usual ones, and zeros that were surely left by mistake, as
+// in a swish, are refused.
 typedef enum kilnn_unary_function {
     KILNN_RELU = 1,     // [exact] x if x > 0, else alpha * x
     KILNN_CLAMP,        // [exact] min(max(x, alpha), beta), for alpha <= beta
-    KILNN_LINEAR,       // [1, of |y| + |beta|] alpha * x + beta
+    KILNN_AFFINE,       // [1, of |y| + |beta|] alpha * x + beta
     KILNN_GELU,         // [4 abs] x / 2 * (1 + erf(x / sqrt(2)))
     KILNN_GELU_TANH,    // [2 abs] x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))
     KILNN_SIGMOID,      // [3] 1 / (1 + exp(-x))
@@ -34,7 +36,7 @@ typedef enum kilnn_unary_function {
     KILNN_EXPM1,        // [2] exp(x) - 1
     KILNN_LOG,          // [1] the natural logarithm
     KILNN_LOG1P,        // [2] log(1 + x)
-    KILNN_POW,          // [2] alpha * pow(x, beta), with C's special cases
+    KILNN_SCALED_POWER, // [2] alpha * pow(x, beta), with C's special cases
     KILNN_SQRT,         // [exact]
     KILNN_RSQRT,        // [1] 1 / sqrt(x)
     KILNN_RECIPROCAL,   // [exact] 1 / x

@@ -28,8 +28,9 @@ KILNN_API kilnn_status kilnn_linear(const kilnn_linear_args *args);
 KILNN_API kilnn_status kilnn_linear_shape(const kilnn_linear_args *args, kilnn_list *shape);
 KILNN_API kilnn_status kilnn_linear_plan(const kilnn_linear_args *args, kilnn_plan **plan);
 
-// Describes the packed form of args->weights, as kilnn_matmul_packed does.
-KILNN_API kilnn_status kilnn_linear_packed(const kilnn_linear_args *args, kilnn_tensor *packed);
+// Describes the packed form of args->weights, as kilnn_matmul_packed_layout does.
+KILNN_API kilnn_status kilnn_linear_packed_layout(const kilnn_linear_args *args,
+                                                  kilnn_tensor *packed);
 
 // The gradients of kilnn_linear without a tail. Each is optional. All tensors are floats; or the
 // inputs are s16, and the gradients are s32 sums modulo 2^32. None has a scale or a zero point.

@@ -42,10 +42,11 @@ KILNN_API kilnn_status kilnn_matmul_shape(const kilnn_matmul_args *args, kilnn_l
 KILNN_API kilnn_status kilnn_matmul_plan(const kilnn_matmul_args *args, kilnn_plan **plan);
 
 // Describes the packed form of args->weights. Of the other fields it reads only src's type, which
-// is f32 if src is left out. It is used as kilnn_conv_packed is, but weights packed for f32 serve
-// any float src. With packed weights a row gives the same bits alone as among others;
-// with may_pair_terms, an entry of a batch does.
-KILNN_API kilnn_status kilnn_matmul_packed(const kilnn_matmul_args *args, kilnn_tensor *packed);
+// is f32 if src is left out. It is used as kilnn_conv_packed_layout is, but weights packed for f32
+// serve any float src. With packed weights a row gives the same bits alone as among others; with
+// may_pair_terms, an entry of a batch does.
+KILNN_API kilnn_status kilnn_matmul_packed_layout(const kilnn_matmul_args *args,
+                                                  kilnn_tensor *packed);
 
 KILNN_END_C
 

@@ -26,7 +26,7 @@ KILNN_API const kilnn_signature *kilnn_model_inputs(const kilnn_model *model, in
 KILNN_API const kilnn_signature *kilnn_model_outputs(const kilnn_model *model, int *count);
 
 typedef struct kilnn_session_options {
-    int threads;                   // as in kilnn_run_args
+    int threads;                   // as in kilnn_plan_run_args
     const kilnn_thread_pool *pool; // must outlive the session
 } kilnn_session_options;
 

@@ -19,7 +19,8 @@ KILNN_API kilnn_status kilnn_padding_named(const char *name, kilnn_list *padding
 // The step that applies a function of functions.h; that of a binary one still needs its operand.
 // The name is the enumerator's in lower case, such as "gelu_tanh" or "add", or one of "leaky_relu",
 // "relu6", "hardtanh", "silu", "hardsigmoid", "hardswish" and "logsigmoid". The first `count` of
-// alpha and beta come from `parameters`, and the others have PyTorch's defaults.
+// alpha and beta come from `parameters`, and the others have PyTorch's defaults. "pow" takes just
+// its exponent.
 KILNN_API kilnn_status kilnn_post_named(const char *name, const float *parameters, int count,
                                         kilnn_post_step *step);
 

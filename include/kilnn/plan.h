@@ -19,7 +19,7 @@ typedef struct kilnn_binding {
     const void *data;
 } kilnn_binding;
 
-typedef struct kilnn_run_args {
+typedef struct kilnn_plan_run_args {
     // Tensors that are not named here keep the data that they were planned with.
     const kilnn_binding *bindings;
     int32_t binding_count;
@@ -28,10 +28,10 @@ typedef struct kilnn_run_args {
     // Working memory, of any alignment, for this run alone. Given it, the run allocates nothing.
     void *scratch;
     size_t scratch_bytes;
-} kilnn_run_args;
+} kilnn_plan_run_args;
 
 // Runs the plan. Null `args` means all the defaults.
-KILNN_API kilnn_status kilnn_run(const kilnn_plan *plan, const kilnn_run_args *args);
+KILNN_API kilnn_status kilnn_plan_run(const kilnn_plan *plan, const kilnn_plan_run_args *args);
 
 // The scratch space that is enough for a run on up to `threads` threads; 0 threads means the
 // process's default. The result may be 0.

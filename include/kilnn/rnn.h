@@ -109,10 +109,11 @@ KILNN_API kilnn_status kilnn_rnn_workspace_shape(const kilnn_rnn_args *args, kil
 KILNN_API kilnn_status kilnn_rnn_plan(const kilnn_rnn_args *args, kilnn_plan **plan);
 
 // Describes the packed forms of src, state and projection, each of which is used as the result of
-// kilnn_conv_packed is, and copies the other fields. `packed` may be `weights`. Plain weights are
-// packed in every run, except for floats in very short runs.
-KILNN_API kilnn_status kilnn_rnn_packed(kilnn_rnn_cell cell, const kilnn_rnn_weights *weights,
-                                        kilnn_rnn_weights *packed);
+// kilnn_conv_packed_layout is, and copies the other fields. `packed` may be `weights`. Plain
+// weights are packed in every run, except for floats in very short runs.
+KILNN_API kilnn_status kilnn_rnn_packed_layout(kilnn_rnn_cell cell,
+                                               const kilnn_rnn_weights *weights,
+                                               kilnn_rnn_weights *packed);
 
 // The first five fields are as they were in the forward pass; biases are not read, and packed
 // weights are unpacked in every run. No output may overlap another tensor.

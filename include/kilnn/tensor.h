@@ -46,7 +46,7 @@ typedef struct kilnn_tensor {
     int32_t rank;
     int64_t shape[KILNN_MAX_RANK];
     int64_t strides[KILNN_MAX_RANK];
-    // Zero, except in packed weights, whose strides mean nothing. See kilnn_conv_packed.
+    // Zero, except in packed weights, whose strides mean nothing. See kilnn_conv_packed_layout.
     uint64_t packing;
     // Optional, where an operation says so: an element q stands for (q - zero_point) * scale. A
     // result x is stored as x / scale, rounded if the type is an integer, plus zero_point. Except

@@ -43,12 +43,12 @@ bool kp_run(kilnn_plan *plan, const kp_host *host) {
     const int threads = wanted < KILNN_MAX_THREADS ? wanted : KILNN_MAX_THREADS;
     // If there is no memory, the library tries once more and reports it.
     const block scratch = take(kilnn_plan_scratch_bytes(plan, threads));
-    const kilnn_run_args args = {.threads = threads,
-                                 .pool = host ? &pool : NULL,
-                                 .scratch = scratch.data,
-                                 .scratch_bytes = scratch.bytes};
+    const kilnn_plan_run_args args = {.threads = threads,
+                                      .pool = host ? &pool : NULL,
+                                      .scratch = scratch.data,
+                                      .scratch_bytes = scratch.bytes};
     PyThreadState *state = PyEval_SaveThread();
-    const kilnn_status status = kilnn_run(plan, &args);
+    const kilnn_status status = kilnn_plan_run(plan, &args);
     kilnn_plan_destroy(plan);
     PyEval_RestoreThread(state);
     give_back(scratch);

@@ -33,7 +33,7 @@
     .plan = (kilnn_status (*)(const void *, kilnn_plan **))kilnn_##op##_plan}
 #define PACKER(op, ...) {.name = #op "_packed", .args_bytes = sizeof(ARGS(op)), \
     FIELDS(__VA_ARGS__), .weights = AT(op, weights), \
-    .describe_packed = (kilnn_status (*)(const void *, kilnn_tensor *))kilnn_##op##_packed}
+    .describe_packed = (kilnn_status (*)(const void *, kilnn_tensor *))kilnn_##op##_packed_layout}
 
 #define WINDOW(op) \
     AS(op, stride, KP_SPATIAL), AS(op, padding, KP_PADDING), AS(op, dilation, KP_SPATIAL)
@@ -67,9 +67,9 @@ typedef struct kilnn_rnn_matrix_args {
     int32_t index; // among the layer's tensors
 } kilnn_rnn_matrix_args;
 
-static kilnn_status kilnn_rnn_matrix_packed(const kilnn_rnn_matrix_args *args, kilnn_tensor *packed) {
+static kilnn_status kilnn_rnn_matrix_packed_layout(const kilnn_rnn_matrix_args *args, kilnn_tensor *packed) {
     kilnn_rnn_weights layer;
-    const kilnn_status status = kilnn_rnn_packed(args->cell, &args->layer, &layer);
+    const kilnn_status status = kilnn_rnn_packed_layout(args->cell, &args->layer, &layer);
     if (status == KILNN_OK)
         *packed = args->index == 0 ? layer.src : args->index == 1 ? layer.state : layer.projection;
     return status;
@@ -139,8 +139,8 @@ const kp_operation kp_operations[] = {
               IN(binary, post), DST(binary, KP_OUTPUT, a)),
     OPERATION(select, IN(select, condition), IN(select, a), IN(select, b),
               DST(select, KP_OUTPUT, condition)),
-    OPERATION(sum, COUNTED(sum, src, KP_TENSORS), COUNTED(sum, scales, KP_REALS),
-              DST(sum, KP_OUTPUT, dst)),
+    OPERATION(weighted_sum, COUNTED(weighted_sum, src, KP_TENSORS), COUNTED(weighted_sum, scales, KP_REALS),
+              DST(weighted_sum, KP_OUTPUT, dst)),
     OPERATION(prelu, IN(prelu, src), IN(prelu, weights), DST(prelu, KP_OUTPUT, src)),
     OPERATION(prelu_backward, IN(prelu_backward, src), IN(prelu_backward, weights),
               IN(prelu_backward, dst_grad), LIKE(prelu_backward, src_grad, src),

@@ -172,7 +172,7 @@ def weighted_sum(
     arrays: Sequence[Operand], scales: Sequence[float] | None = None, *, out: Operand | None = None
 ) -> Array:
     """scales[0] * arrays[0] + scales[1] * arrays[1] + ..., in one pass. Scales default to 1."""
-    return _core.sum(src=arrays, scales=scales, dst=common(arrays) if out is None else out)
+    return _core.weighted_sum(src=arrays, scales=scales, dst=common(arrays) if out is None else out)
 
 
 def _slopes(weight: Tensor, x: Tensor) -> Array:

@@ -25,6 +25,8 @@ class Graph:
     def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = np.float32) -> Value:
         """A size that may change from run to run is a string, such as "batch"."""
         dtype, shape = np.dtype(dtype), tuple(shape)
+        if any(size is None or size == -1 for size in shape):
+            raise ValueError(f'input: the shape is {shape}, but a free size is a name, such as "n"')
         value = Value(
             self._handle, _core.graph_terminal(self._handle, name, dtype, shape), dtype, 0
         )

@@ -103,7 +103,7 @@ class Model:
             _, dtype, shape = self._inputs[name]
             wanted = f"{dtype} {'of any shape' if shape is None else shape}"
             raise TypeError(
-                f'run: input "{name}" is {given}, but the model expects an array of {wanted}'
+                f"run: input {name!r} is {given}, but the model expects an array of {wanted}"
             ) from error
         return name.encode(errors="surrogateescape"), array
 

@@ -177,7 +177,7 @@ class _Recorder:
         array = _core.as_array(matrix)
         return (array[None] if array.ndim == 1 else array).transpose()
 
-    def sum(self, src: list[Any], scales: Any = None) -> Value:  # noqa: ANN401
+    def weighted_sum(self, src: list[Any], scales: Any = None) -> Value:  # noqa: ANN401
         terms = [self.convert(term, FLOAT32) for term in src]
         if scales is not None:
             factors = np.broadcast_to(np.asarray(scales, np.float32), len(src))
@@ -238,7 +238,7 @@ class _Recorder:
         if dtype is not None:
             self.widen(operation, fields, dtype, bool(post))
         composite: Callable[..., Value] | None = None
-        if operation in ("concat", "linear", "prelu", "sum"):
+        if operation in ("concat", "linear", "prelu", "weighted_sum"):
             composite = getattr(self, operation)
         result, *others = [composite(**fields)] if composite else self.node(operation, **fields)
         dtype = result.dtype if dtype is None else dtype

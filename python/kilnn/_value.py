@@ -114,6 +114,8 @@ class Value:
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swaps=True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swaps=True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", swaps=True)
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", swaps=True)
+    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", swaps=True)
     __pow__, __rpow__ = _operator("power"), _operator("power", swaps=True)
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
@@ -121,6 +123,9 @@ class Value:
 
     def __neg__(self) -> Any:  # noqa: ANN401
         return unary(self, "negate")
+
+    def __abs__(self) -> Any:  # noqa: ANN401
+        return unary(self, "abs")
 
     def __matmul__(self, other: Any) -> Any:  # noqa: ANN401
         return matmul(self, other)

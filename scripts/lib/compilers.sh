@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # The stages of scripts/test that vary the compiler, its flags, the threads and the CPU.
 
 # with_newest NAME C_COMPILER CXX_COMPILER PACKAGE...: conda-forge has newer compilers than Debian.
@@ -41,7 +41,10 @@ stage_hardened() {
 }
 
 stage_aggressive() {
-    with_flags aggressive "-O3 -march=native -flto=auto -ffast-math" -ffast-math
+    install_python_environment
+    skipped='^(docs|python[.](torch|models))$' \
+        with_flags aggressive "-O3 -march=native -flto=auto -ffast-math" -ffast-math \
+        -DKILNN_PYTHON=ON -DPython3_EXECUTABLE="$python"
 }
 
 # qemu64 has nothing newer than SSE3. The tests of other instruction sets would only skip.

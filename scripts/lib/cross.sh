@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # The stages of scripts/test that build for another system, and the libraries that those need.
 
 # fetch_sources FOLDER PACKAGE...: unpacks each of the distribution's sources into FOLDER/PACKAGE.

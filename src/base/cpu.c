@@ -58,6 +58,9 @@ static bool has_all(unsigned bits, unsigned wanted) {
 static unsigned saved_state(void) {
     unsigned low, high;
     __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+#ifdef __APPLE__ // It starts to save AVX-512's at a thread's first use of them.
+    low |= 0xe0;
+#endif
     return low;
 }
 

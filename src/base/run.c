@@ -47,7 +47,7 @@ static int find_operand(const kilnn_plan *plan, const char *name, int first) {
     return -1;
 }
 
-static kilnn_status bind(const kilnn_plan *plan, const kilnn_run_args *args, void **data) {
+static kilnn_status bind(const kilnn_plan *plan, const kilnn_plan_run_args *args, void **data) {
     if (args->binding_count < 0 || (args->binding_count > 0 && !args->bindings))
         return KN_INVALID(plan->operation, "binding_count is %d, but bindings is %s",
                           args->binding_count, args->bindings ? "an array" : "null");
@@ -123,7 +123,7 @@ static kilnn_status check_overlaps(const kilnn_plan *plan, void *const *data) {
     return KILNN_OK;
 }
 
-static kilnn_status run_in(kn_run *run, const kilnn_run_args *args, char *scratch) {
+static kilnn_status run_in(kn_run *run, const kilnn_plan_run_args *args, char *scratch) {
     const kilnn_plan *plan = run->plan;
     double started = kn_process.verbose ? kn_seconds() : 0;
     scratch += -(uintptr_t)scratch % KN_CACHE_LINE;
@@ -148,8 +148,8 @@ static kilnn_status run_in(kn_run *run, const kilnn_run_args *args, char *scratc
     return KILNN_OK;
 }
 
-kilnn_status kilnn_run(const kilnn_plan *plan, const kilnn_run_args *args) {
-    static const kilnn_run_args defaults;
+kilnn_status kilnn_plan_run(const kilnn_plan *plan, const kilnn_plan_run_args *args) {
+    static const kilnn_plan_run_args defaults;
     KN_REQUIRE_POINTER("run", plan);
     args = args ? args : &defaults;
     KN_TRY(kn_check_team(plan->operation, args->threads, args->pool));
@@ -180,7 +180,7 @@ kilnn_status kilnn_run(const kilnn_plan *plan, const kilnn_run_args *args) {
 }
 
 kilnn_status kn_run_once(kilnn_plan *plan) {
-    kilnn_status status = kilnn_run(plan, NULL);
+    kilnn_status status = kilnn_plan_run(plan, NULL);
     kilnn_plan_destroy(plan);
     return status;
 }

@@ -124,7 +124,9 @@ kilnn_value kilnn_graph_attention(kilnn_graph *graph, kilnn_value query, kilnn_v
 
 kilnn_value kilnn_graph_unary(kilnn_graph *graph, kilnn_unary_function function, kilnn_value src,
                               float alpha, float beta) {
-    const kilnn_unary_args args = {.function = function, .alpha = alpha, .beta = beta};
+    const kilnn_post_step step = kilnn_post_unary(function, alpha, beta);
+    const kilnn_unary_args args = {
+        .function = (kilnn_unary_function)step.function, .alpha = step.alpha, .beta = step.beta};
     return kn_add(graph, KN_UNARY, &args, &src, 1);
 }
 

@@ -31,6 +31,14 @@ static kn_gap *gap_after(const kn_gaps *gaps, int64_t offset) {
     return &gaps->list[low];
 }
 
+static void remove_smallest_gap(kn_gaps *gaps) {
+    kn_gap *smallest = gaps->list;
+    for (kn_gap *gap = gaps->list + 1; gap < gaps->list + gaps->count - 1; gap++)
+        if (gap->end - gap->start < smallest->end - smallest->start)
+            smallest = gap;
+    remove_gap(gaps, smallest);
+}
+
 void kn_leave_gap(kn_gaps *gaps, int64_t offset, int64_t bytes) {
     if (bytes == 0)
         return;
@@ -45,5 +53,7 @@ void kn_leave_gap(kn_gaps *gaps, int64_t offset, int64_t bytes) {
     } else {
         memmove(next + 1, next, (size_t)(gaps->list + gaps->count++ - next) * sizeof *next);
         *next = (kn_gap){offset, offset + bytes};
+        if (gaps->count > KN_MOST_GAPS)
+            remove_smallest_gap(gaps);
     }
 }

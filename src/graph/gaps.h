@@ -4,6 +4,9 @@
 
 #include "base/common.h"
 
+// Past this many the smallest is given up, so that placing values takes linear time.
+#define KN_MOST_GAPS 2048
+
 typedef struct kn_gap {
     int64_t start, end;
 } kn_gap;

@@ -38,10 +38,10 @@ kilnn_status kilnn_graph_create(kilnn_graph **graph) {
     return KILNN_OK;
 }
 
-kilnn_status kn_graph_create_transient(const kilnn_run_args *run, kilnn_graph **graph) {
+kilnn_status kn_graph_create_transient(const kilnn_plan_run_args *run, kilnn_graph **graph) {
     KN_TRY(kilnn_graph_create(graph));
     (*graph)->is_transient = true;
-    (*graph)->run = (kilnn_run_args){.threads = run->threads, .pool = run->pool};
+    (*graph)->run = (kilnn_plan_run_args){.threads = run->threads, .pool = run->pool};
     return KILNN_OK;
 }
 

@@ -123,7 +123,7 @@ struct kilnn_graph {
     bool is_transient; // a session's or a run's
     bool lacks_batch;  // every input of its model has a first size of 1
     int depth;         // of the bodies inside it
-    kilnn_run_args run;
+    kilnn_plan_run_args run;
     kn_shelf shelf;
     double flops; // of the nodes that it has computed
 
@@ -151,7 +151,7 @@ static inline bool kn_is_stopped(const kilnn_graph *graph) {
 // graph.c
 
 // A session's or a run's graph, which computes with the threads of `run`.
-kilnn_status kn_graph_create_transient(const kilnn_run_args *run, kilnn_graph **graph);
+kilnn_status kn_graph_create_transient(const kilnn_plan_run_args *run, kilnn_graph **graph);
 // Puts the label before the thread's latest error, and returns the status.
 kilnn_status kn_labelled(const char *label, kilnn_status status);
 // Records a failure that has set the thread's error, and returns whether all is well.

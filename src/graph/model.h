@@ -30,7 +30,7 @@ typedef struct kn_program {
 // Fits the model to the types and shapes of `inputs`, with its values in the arena. Destroy the
 // program even on failure.
 kilnn_status kn_program_make(kn_program *program, const kilnn_model *model,
-                             const kilnn_tensor *inputs, const kilnn_run_args *run,
+                             const kilnn_tensor *inputs, const kilnn_plan_run_args *run,
                              kn_space *arena);
 void kn_program_destroy(kn_program *program);
 

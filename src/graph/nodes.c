@@ -62,7 +62,7 @@ kilnn_status kn_evaluate(kilnn_graph *graph, const kn_node *node) {
         KN_TRY(allocate_result(graph, node, i));
     kilnn_plan *plan;
     KN_TRY(kn_plan_node(graph, node, &plan));
-    const kilnn_status status = kilnn_run(plan, &graph->run);
+    const kilnn_status status = kilnn_plan_run(plan, &graph->run);
     kilnn_plan_destroy(plan);
     graph->flops += kn_flops(graph, node);
     return status;

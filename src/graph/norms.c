@@ -71,7 +71,7 @@ bool kn_fold_into_norm(kilnn_graph *graph, kn_node *node) {
 kilnn_value kn_batch_norm_factor(kilnn_graph *graph, const kn_node *norm) {
     const float epsilon = ((const kilnn_norm_args *)norm->args)->epsilon;
     const kilnn_value variance =
-        kilnn_graph_unary(graph, KILNN_LINEAR, kn_input(norm, 4), 1, epsilon);
+        kilnn_graph_unary(graph, KILNN_AFFINE, kn_input(norm, 4), 1, epsilon);
     const kilnn_value factor = kilnn_graph_unary(graph, KILNN_RSQRT, variance, 0, 0);
     return kn_input(norm, 1) ? kilnn_graph_binary(graph, KILNN_MULTIPLY, factor, kn_input(norm, 1))
                              : factor;

@@ -19,7 +19,7 @@ static bool would_pair(kilnn_graph *graph, int64_t rows, int64_t terms, int64_t 
                               .may_pair_terms = true};
     kilnn_tensor packed;
     kilnn_plan *plan = NULL;
-    if (kilnn_matmul_packed(&args, &packed) != KILNN_OK)
+    if (kilnn_matmul_packed_layout(&args, &packed) != KILNN_OK)
         return false;
     args.weights = packed;
     // The model's bits must not depend on how much memory there was while it was compiled.
@@ -59,7 +59,7 @@ static kilnn_value paired_product(kilnn_graph *graph, const kn_node *node, kilnn
     const kilnn_value norms = column_norms(graph, weights, 2);
     if (!suit_pairing(kilnn_graph_read(graph, sums), kilnn_graph_read(graph, norms), terms))
         return KILNN_NO_VALUE;
-    const kilnn_value sizes = kilnn_graph_unary(graph, KILNN_LINEAR, norms,
+    const kilnn_value sizes = kilnn_graph_unary(graph, KILNN_AFFINE, norms,
                                                 1 / (sqrtf(terms) * KILNN_PAIRED_WEIGHT_SIZE), 0);
     const kilnn_value divisors = kilnn_graph_unary(graph, KILNN_CLAMP, sizes, FLT_MIN, FLT_MAX);
     if (kn_is_stopped(graph))

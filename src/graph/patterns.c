@@ -122,7 +122,8 @@ static bool replace_gated(kilnn_graph *graph, kn_node *node, const product *p) {
         const kilnn_value x = p->factors[i];
         const kilnn_unary_args args = gated(graph, p->coefficient, x, p->factors[1 - i]);
         if (args.function && is_alike(graph, node, x))
-            return kn_replace(graph, node, kn_add(graph, KN_UNARY, &args, &x, 1));
+            return kn_replace(graph, node,
+                              kilnn_graph_unary(graph, args.function, x, args.alpha, args.beta));
     }
     return false;
 }
@@ -148,7 +149,7 @@ static bool recognise_power(kilnn_graph *graph, kn_node *node) {
     const float exponent = kn_number(graph, kn_input(node, 1));
     return !isnan(exponent) &&
            kn_replace(graph, node,
-                      kilnn_graph_unary(graph, exponent == 2 ? KILNN_SQUARE : KILNN_POW,
+                      kilnn_graph_unary(graph, exponent == 2 ? KILNN_SQUARE : KILNN_SCALED_POWER,
                                         kn_input(node, 0), 1, exponent));
 }
 

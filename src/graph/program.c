@@ -21,7 +21,8 @@ kilnn_status kn_space_reserve(kn_space *space, size_t bytes) {
         return KILNN_OK;
     free(space->block);
     // glibc's aligned blocks leave splinters in its heap, which keep it from reusing them.
-    space->block = bytes < KN_HUGE_PAGE ? malloc(bytes + KN_CACHE_LINE) : kn_allocate_tensor(bytes);
+    const size_t room = bytes + KN_CACHE_LINE;
+    space->block = bytes < KN_HUGE_PAGE ? malloc(room) : kn_allocate_tensor(room);
     space->memory =
         space->block ? (char *)space->block + -(uintptr_t)space->block % KN_CACHE_LINE : NULL;
     space->bytes = space->memory ? bytes : 0;
@@ -181,7 +182,7 @@ static kilnn_status plan_layers(kn_program *program, const int64_t *offsets) {
 }
 
 kilnn_status kn_program_make(kn_program *program, const kilnn_model *model,
-                             const kilnn_tensor *inputs, const kilnn_run_args *run,
+                             const kilnn_tensor *inputs, const kilnn_plan_run_args *run,
                              kn_space *arena) {
     *program = (kn_program){0};
     KN_TRY(kn_graph_create_transient(run, &program->graph));

@@ -12,7 +12,7 @@
 
 struct kilnn_session {
     const kilnn_model *model;
-    kilnn_run_args run;
+    kilnn_plan_run_args run;
     kn_space arena, scratch;
     kn_program program;
     kilnn_graph *late; // the latest run's graph of the postponed nodes
@@ -170,7 +170,7 @@ static double clock_layer(kilnn_layer *layer, double run_start, double start) {
 }
 
 static kilnn_status run_planned(kilnn_session *s, double run_start) {
-    kilnn_run_args args = s->run;
+    kilnn_plan_run_args args = s->run;
     args.scratch = s->scratch.memory;
     args.scratch_bytes = s->scratch.bytes;
     kilnn_binding feed = {.name = "src"};
@@ -179,7 +179,7 @@ static kilnn_status run_planned(kilnn_session *s, double run_start) {
     for (int i = 0; i < s->program.planned_count; i++) {
         args.binding_count = i < input_count(s);
         feed.data = args.binding_count ? s->inputs[i].data : NULL;
-        KN_TRY(kn_labelled(s->program.layers[i].name, kilnn_run(s->program.plans[i], &args)));
+        KN_TRY(kn_labelled(s->program.layers[i].name, kilnn_plan_run(s->program.plans[i], &args)));
         now = clock_layer(&s->program.layers[i], run_start, now);
     }
     return KILNN_OK;

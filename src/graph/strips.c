@@ -96,8 +96,9 @@ static void run_piece(const chain_plan *plan, int i, const step *steps, int64_t 
             bindings[count++] =
                 (kilnn_binding){s->names[j], line_at(&s->operands[j], image, at->fresh.begin)};
     // It cannot fail: its tensors are apart, and its scratch space was reserved.
-    (void)kilnn_run(find_piece(s, at)->plan, &(kilnn_run_args){bindings, count, 1, NULL, scratch,
-                                                               (size_t)plan->scratch_bytes});
+    (void)kilnn_plan_run(
+        find_piece(s, at)->plan,
+        &(kilnn_plan_run_args){bindings, count, 1, NULL, scratch, (size_t)plan->scratch_bytes});
 }
 
 // Lines that two strips share move to the top of their buffer. Only a thread's first strip

@@ -31,7 +31,7 @@ static kilnn_status pack_conv(kn_storage *storage, kn_shelf *shelf, const kn_nod
     // Joined taps do not suit every stride along the width.
     key.settings[7] = args->stride.count ? args->stride.values[args->stride.count - 1] : 1;
     kilnn_tensor form;
-    KN_TRY(kilnn_conv_packed(args, &form));
+    KN_TRY(kilnn_conv_packed_layout(args, &form));
     return kn_storage_pack(storage, shelf, &key, &form, &args->weights);
 }
 
@@ -49,7 +49,7 @@ static kilnn_status pack_matmul(kn_storage *storage, kn_shelf *shelf, const kn_n
         return KILNN_OK;
     const kn_packing_key key = key_of(node, &args->weights, args->src.type);
     kilnn_tensor form;
-    KN_TRY(kilnn_matmul_packed(args, &form));
+    KN_TRY(kilnn_matmul_packed_layout(args, &form));
     return kn_storage_pack(storage, shelf, &key, &form, &args->weights);
 }
 
@@ -57,7 +57,7 @@ static kilnn_status pack_rnn(kilnn_graph *graph, const kn_node *node, kilnn_rnn_
     const int directions = args->network.direction >= KILNN_RNN_BOTH_CONCAT ? 2 : 1;
     for (int d = 0; d < directions; d++) {
         kilnn_rnn_weights *weights = (kilnn_rnn_weights *)&args->network.weights[d], forms;
-        KN_TRY(kilnn_rnn_packed(args->network.cell, weights, &forms));
+        KN_TRY(kilnn_rnn_packed_layout(args->network.cell, weights, &forms));
         const struct {
             int input;
             kilnn_tensor *plain, *form;

@@ -14,7 +14,7 @@ KN_INLINE vec is_false(vec x) {
 #define UNARY_FORMULAS(X)                                                \
     X(RELU, vec_leaky_relu(x, alpha))                                    \
     X(CLAMP, vec_clamp(x, alpha, beta))                                  \
-    X(LINEAR, vec_fma(x, alpha, beta))                                   \
+    X(AFFINE, vec_fma(x, alpha, beta))                                   \
     X(GELU, vec_gelu(x))                                                 \
     X(GELU_TANH, vec_gelu_tanh(x))                                       \
     X(SIGMOID, vec_sigmoid(x))                                           \
@@ -31,7 +31,7 @@ KN_INLINE vec is_false(vec x) {
     X(EXPM1, vec_expm1(x))                                               \
     X(LOG, vec_natural_log(x))                                           \
     X(LOG1P, vec_log1p(x))                                               \
-    X(POW, vec_pow_uniform(x, beta) * alpha)                             \
+    X(SCALED_POWER, vec_pow_uniform(x, beta) * alpha)                    \
     X(SQRT, vec_sqrt(x))                                                 \
     X(RSQRT, 1 / vec_sqrt(x))                                            \
     X(RECIPROCAL, 1 / x)                                                 \
@@ -80,7 +80,7 @@ KN_INLINE vec is_false(vec x) {
     X(XOR, vec_abs(is_false(x) - is_false(y)))
 
 #define DEFINE_UNARY(function, expression) \
-    DEFINE_MAP(map_##function, 1, KILNN_##function <= KILNN_LINEAR, expression)
+    DEFINE_MAP(map_##function, 1, KILNN_##function <= KILNN_AFFINE, expression)
 #define DEFINE_BINARY(function, expression) \
     DEFINE_MAP(map_##function, 2,           \
                KILNN_##function < KILNN_POWER || KILNN_##function == KILNN_PRELU, expression)

@@ -79,42 +79,42 @@ KN_INLINE vec rsqrt_slope(vec y) {
 }
 
 // Derivatives, where x is the function's argument.
-#define FROM_SRC(X)                                                 \
-    X(RELU, relu_slope(x, alpha))                                   \
-    X(CLAMP, clamp_slope(x, alpha, beta))                           \
-    X(LINEAR, alpha)                                                \
-    X(GELU, gelu_slope(x))                                          \
-    X(GELU_TANH, gelu_tanh_slope(x))                                \
-    X(SIGMOID, sigmoid_slope(x))                                    \
-    X(TANH, 4 * sigmoid_slope(x + x))                               \
-    X(SWISH, swish_slope((x * alpha)))                              \
-    X(HARD_SIGMOID, hard_sigmoid_slope(x, alpha, beta))             \
-    X(HARD_SWISH, hard_swish_slope(x, alpha, beta))                 \
-    X(ELU, elu_slope(x, alpha))                                     \
-    X(SELU, elu_slope(x, alpha) * beta)                             \
-    X(SOFTPLUS, 1 / (1 + vec_exp_normal(-alpha * x)))               \
-    X(SOFTSIGN, squared(1 / (1 + vec_abs(x))))                      \
-    X(MISH, mish_slope(x))                                          \
-    X(EXP, vec_exp(x))                                              \
-    X(EXPM1, vec_exp(x))                                            \
-    X(LOG, 1 / x)                                                   \
-    X(LOG1P, 1 / (1 + x))                                           \
-    X(POW, vec_gated(vec_pow_uniform(x, beta - 1), (alpha * beta))) \
-    X(SQRT, 0.5F / vec_sqrt(x))                                     \
-    X(RSQRT, rsqrt_slope(1 / vec_sqrt(x)))                          \
-    X(RECIPROCAL, -squared(1 / x))                                  \
-    X(ERF, vec_exp_normal(-squared(x)) * (float)M_2_SQRTPI)         \
-    X(SIN, vec_sine_and_cosine(x).cosine)                           \
-    X(COS, -vec_sine_and_cosine(x).sine)                            \
-    X(TAN, 1 + squared(vec_tan(x)))                                 \
-    X(ASIN, 1 / vec_other_leg(x))                                   \
-    X(ACOS, -1 / vec_other_leg(x))                                  \
-    X(ATAN, 1 / (1 + squared(x)))                                   \
-    X(SINH, vec_cosh(x))                                            \
-    X(COSH, vec_sinh(x))                                            \
-    X(THRESHOLD, vec_truth(vec_lt(alpha, x)))                       \
-    X(SQUARE, x + x)                                                \
-    X(ABS, vec_signum(x))                                           \
+#define FROM_SRC(X)                                                          \
+    X(RELU, relu_slope(x, alpha))                                            \
+    X(CLAMP, clamp_slope(x, alpha, beta))                                    \
+    X(AFFINE, alpha)                                                         \
+    X(GELU, gelu_slope(x))                                                   \
+    X(GELU_TANH, gelu_tanh_slope(x))                                         \
+    X(SIGMOID, sigmoid_slope(x))                                             \
+    X(TANH, 4 * sigmoid_slope(x + x))                                        \
+    X(SWISH, swish_slope((x * alpha)))                                       \
+    X(HARD_SIGMOID, hard_sigmoid_slope(x, alpha, beta))                      \
+    X(HARD_SWISH, hard_swish_slope(x, alpha, beta))                          \
+    X(ELU, elu_slope(x, alpha))                                              \
+    X(SELU, elu_slope(x, alpha) * beta)                                      \
+    X(SOFTPLUS, 1 / (1 + vec_exp_normal(-alpha * x)))                        \
+    X(SOFTSIGN, squared(1 / (1 + vec_abs(x))))                               \
+    X(MISH, mish_slope(x))                                                   \
+    X(EXP, vec_exp(x))                                                       \
+    X(EXPM1, vec_exp(x))                                                     \
+    X(LOG, 1 / x)                                                            \
+    X(LOG1P, 1 / (1 + x))                                                    \
+    X(SCALED_POWER, vec_gated(vec_pow_uniform(x, beta - 1), (alpha * beta))) \
+    X(SQRT, 0.5F / vec_sqrt(x))                                              \
+    X(RSQRT, rsqrt_slope(1 / vec_sqrt(x)))                                   \
+    X(RECIPROCAL, -squared(1 / x))                                           \
+    X(ERF, vec_exp_normal(-squared(x)) * (float)M_2_SQRTPI)                  \
+    X(SIN, vec_sine_and_cosine(x).cosine)                                    \
+    X(COS, -vec_sine_and_cosine(x).sine)                                     \
+    X(TAN, 1 + squared(vec_tan(x)))                                          \
+    X(ASIN, 1 / vec_other_leg(x))                                            \
+    X(ACOS, -1 / vec_other_leg(x))                                           \
+    X(ATAN, 1 / (1 + squared(x)))                                            \
+    X(SINH, vec_cosh(x))                                                     \
+    X(COSH, vec_sinh(x))                                                     \
+    X(THRESHOLD, vec_truth(vec_lt(alpha, x)))                                \
+    X(SQUARE, x + x)                                                         \
+    X(ABS, vec_signum(x))                                                    \
     X(NEGATE, vec_splat(-1))
 
 // The same, where x is its result.

@@ -94,7 +94,7 @@ int kn_choice(const kn_call *c, const char *name, const char *choices) {
             return place;
         choice += length + (choice[length] == ' ');
     }
-    return *text ? KN_REFUSE(c, "%s \"%.80s\" is unsupported; these are: %s", name, text, choices)
+    return *text ? KN_REFUSE(c, "%s \"%.80s\" is unsupported; kilnn has: %s", name, text, choices)
                  : 0;
 }
 
@@ -204,7 +204,7 @@ kilnn_value kn_combine(const kn_call *c, kilnn_binary_function function, kilnn_v
 }
 
 kilnn_value kn_times(const kn_call *c, kilnn_value x, float factor) {
-    return factor == 1 || !x ? x : kilnn_graph_unary(c->graph, KILNN_LINEAR, x, factor, 0);
+    return factor == 1 || !x ? x : kilnn_graph_unary(c->graph, KILNN_AFFINE, x, factor, 0);
 }
 
 kilnn_value kn_unsqueeze(const kn_call *c, kilnn_value x, int64_t axis) {

@@ -31,21 +31,21 @@ static uint64_t read_field(wire *w, wire *content) {
     return type == 2 ? key >> 3 : 0;
 }
 
-kilnn_status kn_check_census(const void *bytes, size_t size) {
-    // Each one takes two bytes at least.
-    if (size / 2 <= KILNN_MAX_GRAPH_VALUES)
-        return KILNN_OK;
-    int64_t count = 0;
-    for (wire model = {bytes, (const uint8_t *)bytes + size}, graph, item; model.at < model.end;) {
-        const bool is_graph = read_field(&model, &graph) == MODEL_GRAPH;
-        while (is_graph && graph.at < graph.end) {
-            const uint64_t field = read_field(&graph, &item);
-            count += field == GRAPH_NODE || field == GRAPH_INITIALIZER;
-            if (count > KILNN_MAX_GRAPH_VALUES)
-                return KN_INVALID("onnx",
-                                  "the model has more than the limit of %d nodes and initializers",
-                                  KILNN_MAX_GRAPH_VALUES);
-        }
+kilnn_status kn_count_graph(const void *bytes, size_t size, int64_t *count) {
+    for (wire graph = {bytes, (const uint8_t *)bytes + size}, item; graph.at < graph.end;) {
+        const uint64_t field = read_field(&graph, &item);
+        *count += field == GRAPH_NODE || field == GRAPH_INITIALIZER;
+        if (*count > KILNN_MAX_GRAPH_VALUES)
+            return KN_INVALID("onnx",
+                              "the model has more than the limit of %d nodes and initializers",
+                              KILNN_MAX_GRAPH_VALUES);
     }
+    return KILNN_OK;
+}
+
+kilnn_status kn_count_model(const void *bytes, size_t size, int64_t *count) {
+    for (wire model = {bytes, (const uint8_t *)bytes + size}, graph; model.at < model.end;)
+        if (read_field(&model, &graph) == MODEL_GRAPH)
+            KN_TRY(kn_count_graph(graph.at, (size_t)(graph.end - graph.at), count));
     return KILNN_OK;
 }

@@ -14,6 +14,7 @@ typedef struct kn_onnx_file {
     Kn__Model *model;
     struct kn_onnx_graph *graph;
     int opset;
+    int64_t node_count; // with the initializers, and those of bodies
     const char *folder; // while it loads; may be null
 } kn_onnx_file;
 
@@ -42,8 +43,10 @@ static inline bool kn_is_standard_domain(const char *domain) {
 // load.c
 kilnn_status kn_parse_body(const Kn__Node *node, ProtobufCBinaryData bytes, Kn__Graph **body);
 
-// census.c: refuses a model with too many nodes, before it is parsed.
-kilnn_status kn_check_census(const void *bytes, size_t size);
+// census.c: add to the count of a file's nodes before they are parsed, and refuse too many.
+kilnn_status kn_count_model(const void *bytes, size_t size, int64_t *count);
+kilnn_status kn_count_graph(const void *bytes, size_t size, int64_t *count);
+
 // survey.c: finds each node's operator and parses the bodies. Names all that is unsupported.
 kilnn_status kn_survey(kn_onnx_file *file);
 void kn_onnx_graph_free(kn_onnx_graph *graph);

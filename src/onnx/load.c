@@ -93,7 +93,7 @@ static kilnn_status parse(source *s, kn_onnx_file *file) {
         return KN_INVALID("onnx", "the model is empty");
     if (s->size >= sizeof pointer && memcmp(s->bytes, pointer, sizeof pointer - 1) == 0)
         return KN_INVALID("onnx", "this is a Git LFS pointer, and not the model itself");
-    KN_TRY(kn_check_census(s->bytes, s->size));
+    KN_TRY(kn_count_model(s->bytes, s->size, &file->node_count));
     file->model = unpack(&kn__model__descriptor, s);
     if (s->lacks_memory)
         return KN_NO_MEMORY("onnx", "out of memory");

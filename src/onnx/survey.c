@@ -6,7 +6,7 @@
 #include <string.h>
 
 typedef struct survey {
-    const kn_onnx_file *file;
+    kn_onnx_file *file;
     char missing[900]; // ", A, B,"
     bool has_more;
 } survey;
@@ -37,6 +37,8 @@ static kilnn_status survey_bodies(survey *s, kn_onnx_node *node, int depth) {
             return KN_INVALID("onnx", "bodies lie more than the limit of %d deep",
                               KILNN_MAX_GRAPH_DEPTH);
         Kn__Graph *proto;
+        if (attribute->g.len)
+            KN_TRY(kn_count_graph(attribute->g.data, attribute->g.len, &s->file->node_count));
         KN_TRY(kn_parse_body(node->proto, attribute->g, &proto));
         free(attribute->g.data);
         attribute->g = (ProtobufCBinaryData){0};

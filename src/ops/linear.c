@@ -66,7 +66,7 @@ static kilnn_tensor transposed_matrix(const kilnn_tensor *weights) {
     return kilnn_dense(NULL, weights->type, KILNN_LIST(terms, weights->shape[0]));
 }
 
-kilnn_status kilnn_linear_packed(const kilnn_linear_args *args, kilnn_tensor *packed) {
+kilnn_status kilnn_linear_packed_layout(const kilnn_linear_args *args, kilnn_tensor *packed) {
     KN_REQUIRE_POINTER("linear", args);
     KN_REQUIRE_POINTER("linear", packed);
     KN_TRY(check_weights("linear", "weights", &args->weights, KN_MATMUL_WEIGHTS_TYPES));

@@ -20,7 +20,7 @@ static const named_function unary[] = {
     {"clamp", KILNN_CLAMP, 2, -INFINITY, INFINITY},
     {"relu6", KILNN_CLAMP, 0, 0, 6},
     {"hardtanh", KILNN_CLAMP, 2, -1, 1},
-    {"linear", KILNN_LINEAR, 2, 1, 0},
+    {"affine", KILNN_AFFINE, 2, 1, 0},
     {"gelu", KILNN_GELU, 0, 0, 0},
     {"gelu_tanh", KILNN_GELU_TANH, 0, 0, 0},
     {"sigmoid", KILNN_SIGMOID, 0, 0, 0},
@@ -41,7 +41,8 @@ static const named_function unary[] = {
     {"expm1", KILNN_EXPM1, 0, 0, 0},
     {"log", KILNN_LOG, 0, 0, 0},
     {"log1p", KILNN_LOG1P, 0, 0, 0},
-    {"pow", KILNN_POW, 2, 1, 1},
+    {"scaled_power", KILNN_SCALED_POWER, 2, 1, 1},
+    {"pow", KILNN_SCALED_POWER, 1, 1, 1},
     {"sqrt", KILNN_SQRT, 0, 0, 0},
     {"rsqrt", KILNN_RSQRT, 0, 0, 0},
     {"reciprocal", KILNN_RECIPROCAL, 0, 0, 0},
@@ -127,8 +128,10 @@ kilnn_status kilnn_post_named(const char *name, const float *parameters, int cou
                           kn_plural(count, "parameter", "parameters"), most);
     if (count > 0) {
         KN_REQUIRE_POINTER("function", parameters);
-        found.alpha = parameters[0];
-        found.beta = count > 1 ? parameters[1] : found.beta;
+        const bool is_pow = is_named(name, "pow");
+        const float alpha = is_pow ? 1 : parameters[0];
+        const float beta = is_pow || count > 1 ? parameters[count - 1] : found.beta;
+        found = kilnn_post_unary((kilnn_unary_function)found.function, alpha, beta);
     }
     *step = found;
     return KILNN_OK;

@@ -1,7 +1,16 @@
 // The constructors of a tail's steps.
 #include "kilnn/post.h"
+#include "ops/shared/functions.h"
 
 kilnn_post_step kilnn_post_unary(kilnn_unary_function function, float alpha, float beta) {
+    // Zeros that were passed are meant, unlike those left in a struct.
+    if (kn_lacking_parameters((int32_t)function, alpha, beta)) {
+        alpha = function == KILNN_SWISH ? 0.5F : 0;
+        beta = 0;
+        function = function == KILNN_SWISH ? KILNN_AFFINE
+                   : function == KILNN_ELU ? KILNN_RELU
+                                           : KILNN_CLAMP;
+    }
     return (kilnn_post_step){KILNN_POST_UNARY, (int32_t)function, alpha, beta, NULL};
 }
 
@@ -30,7 +39,7 @@ kilnn_post_step kilnn_post_gelu(void) {
 }
 
 kilnn_post_step kilnn_post_scale(float scale) {
-    return kilnn_post_unary(KILNN_LINEAR, scale, 0);
+    return kilnn_post_unary(KILNN_AFFINE, scale, 0);
 }
 
 kilnn_post_step kilnn_post_add(const kilnn_tensor *operand) {

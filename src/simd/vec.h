@@ -129,6 +129,9 @@ static __attribute__((noinline, unused)) vec vec_gather(const float *from, int64
 
 // Picks every step-th element out of the `step` vectors that hold them.
 KN_INLINE vec vec_load_nearby(const float *from, int step, int count) {
+#ifdef __SANITIZE_THREAD__ // Other threads may write the elements between, which are dropped.
+    return vec_gather(from, step, count);
+#endif
     ivec places = vec_lane_numbers() * step;
     vec result = vec_zero();
     int span = (count - 1) * step + 1;

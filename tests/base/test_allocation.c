@@ -48,10 +48,11 @@ static void a_run_with_scratch_allocates_nothing(void) {
         allocations = 0;
         assert_ok(kilnn_conv_plan(&args, &plan));
         assert_true(allocations > 0);
-        kilnn_run_args run = {.pool = &pool, .scratch_bytes = kilnn_plan_scratch_bytes(plan, 3)};
+        kilnn_plan_run_args run = {.pool = &pool,
+                                   .scratch_bytes = kilnn_plan_scratch_bytes(plan, 3)};
         run.scratch = guarded_memory(run.scratch_bytes);
         allocations = 0;
-        assert_ok(kilnn_run(plan, &run));
+        assert_ok(kilnn_plan_run(plan, &run));
         assert_int_equal(allocations, 0);
         kilnn_plan_destroy(plan);
     }

@@ -22,8 +22,8 @@ static void plan_and_run_twice(void) {
     kilnn_conv_args args = make_conv(&small);
     kilnn_plan *plan;
     assert_ok(kilnn_conv_plan(&args, &plan));
-    assert_ok(kilnn_run(plan, NULL));
-    assert_ok(kilnn_run(plan, NULL));
+    assert_ok(kilnn_plan_run(plan, NULL));
+    assert_ok(kilnn_plan_run(plan, NULL));
     if (getenv("KILNN_VERBOSE"))
         (void)fprintf(stderr, "%s\n", kilnn_plan_kernel(plan));
     kilnn_plan_destroy(plan);
@@ -61,7 +61,15 @@ static void run_a_middling_job(void) {
     assert_ok(kilnn_conv(&args));
 }
 
+// A caller's pool sees to both of the next two itself.
+static void skip_without_openmp(void) {
+#ifndef _OPENMP
+    skip();
+#endif
+}
+
 static void sleeping_threads_are_not_woken_for_little(void) {
+    skip_without_openmp();
     setenv("KILNN_VERBOSE", "1", 1);
     setenv("OMP_WAIT_POLICY", "active", 1);
     assert_mentions(run_in_child(run_a_middling_job), "threads=2");
@@ -87,6 +95,7 @@ static void run_inside_a_parallel_region(void) {
 }
 
 static void calls_inside_a_parallel_region_stay_on_their_threads(void) {
+    skip_without_openmp();
     setenv("KILNN_VERBOSE", "1", 1);
     setenv("OMP_WAIT_POLICY", "active", 1);
     const char *log = run_in_child(run_inside_a_parallel_region);
@@ -106,8 +115,9 @@ static void offer_a_huge_job_many_threads(void) {
         skip_from_child();
     assert_ok(kilnn_matmul_plan(
         &(kilnn_matmul_args){.src = matrix, .weights = matrix, .dst = matrix}, &plan));
-    assert_invalid(kilnn_run(plan, &(kilnn_run_args){.scratch = &scratch, .scratch_bytes = 1}),
-                   "on 200 threads");
+    assert_invalid(
+        kilnn_plan_run(plan, &(kilnn_plan_run_args){.scratch = &scratch, .scratch_bytes = 1}),
+        "on 200 threads");
     kilnn_plan_destroy(plan);
 }
 

@@ -124,8 +124,8 @@ static void null_pointers(void) {
     assert_invalid(kilnn_reorder(NULL), "reorder", "args");
     assert_invalid(kilnn_conv_plan(&good, NULL), "conv", "plan");
     assert_invalid(kilnn_conv_shape(&good, NULL), "conv", "shape");
-    assert_invalid(kilnn_conv_packed(&good, NULL), "conv", "packed");
-    assert_invalid(kilnn_run(NULL, NULL), "plan");
+    assert_invalid(kilnn_conv_packed_layout(&good, NULL), "conv", "packed");
+    assert_invalid(kilnn_plan_run(NULL, NULL), "plan");
     assert_invalid(kilnn_measure_peak(NULL), "gflops");
     kilnn_plan_destroy(NULL);
 }

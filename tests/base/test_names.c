@@ -14,6 +14,31 @@ static void names_give_functions_and_their_defaults(void) {
     assert_true(step.kind == KILNN_POST_BINARY && step.function == KILNN_XOR && !step.operand);
 }
 
+static void pow_takes_its_exponent(void) {
+    kilnn_post_step step;
+    assert_ok(kilnn_post_named("pow", (float[]){3}, 1, &step));
+    assert_true(step.function == KILNN_SCALED_POWER && step.alpha == 1 && step.beta == 3);
+    assert_invalid(kilnn_post_named("pow", (float[]){1, 3}, 2, &step), "2 parameters", "takes 1");
+}
+
+static void zero_parameters_are_refused_in_a_struct_but_taken_when_passed(void) {
+    static const struct {
+        kilnn_unary_function function;
+        float of_minus_two, of_three;
+    } cases[] = {{KILNN_SWISH, -1, 1.5F}, {KILNN_ELU, 0, 3},        {KILNN_HARD_SIGMOID, 0, 0},
+                 {KILNN_SELU, 0, 0},      {KILNN_HARD_SWISH, 0, 0}, {KILNN_SCALED_POWER, 0, 0}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        float x[] = {-2, 3};
+        const kilnn_tensor both = kilnn_dense(x, KILNN_F32, KILNN_LIST(2));
+        assert_invalid(kilnn_unary(&(kilnn_unary_args){cases[i].function, 0, 0, both, both}),
+                       "parameters at 0", "usually");
+        const kilnn_post_step step = kilnn_post_unary(cases[i].function, 0, 0);
+        assert_ok(kilnn_unary(&(kilnn_unary_args){(kilnn_unary_function)step.function, step.alpha,
+                                                  step.beta, both, both}));
+        assert_true(x[0] == cases[i].of_minus_two && x[1] == cases[i].of_three);
+    }
+}
+
 static void wrong_names_and_parameters_are_refused(void) {
     kilnn_post_step step;
     kilnn_list padding;
@@ -84,6 +109,8 @@ static void same_padding_multiplies_a_transposed_size_by_the_stride(void) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(names_give_functions_and_their_defaults),
+        TEST(pow_takes_its_exponent),
+        TEST(zero_parameters_are_refused_in_a_struct_but_taken_when_passed),
         TEST(wrong_names_and_parameters_are_refused),
         TEST(same_padding_puts_the_odd_element_at_either_end),
         TEST(same_padding_rounds_a_strided_output_up),

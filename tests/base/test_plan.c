@@ -16,23 +16,23 @@ static void make_plan(void) {
         .batch = 2, .in = 48, .out = 80, .size = KILNN_LIST(32, 32), .kernel = KILNN_LIST(3, 3)});
     kilnn_plan_destroy(plan);
     assert_ok(kilnn_conv_plan(&args, &plan));
-    assert_ok(kilnn_run(plan, NULL));
+    assert_ok(kilnn_plan_run(plan, NULL));
 }
 
 static kilnn_tensor new_dst(void) {
     return new_tensor(KILNN_F32, shape_of(&args.dst), DENSE);
 }
 
-static kilnn_status run_into(const kilnn_tensor *dst, kilnn_run_args run) {
+static kilnn_status run_into(const kilnn_tensor *dst, kilnn_plan_run_args run) {
     kilnn_binding binding = {"dst", dst->data};
     run.bindings = &binding;
     run.binding_count = 1;
-    return kilnn_run(plan, &run);
+    return kilnn_plan_run(plan, &run);
 }
 
 static void run_again(void) {
     kilnn_tensor dst = new_dst();
-    assert_ok(run_into(&dst, (kilnn_run_args){0}));
+    assert_ok(run_into(&dst, (kilnn_plan_run_args){0}));
     assert_same_bits(&dst, &args.dst);
 }
 
@@ -48,18 +48,22 @@ static void data_may_be_bound_at_each_run(void) {
     memset(&unbound, POISON, sizeof unbound);
     memset(&matmul, POISON, sizeof matmul);
     kilnn_binding bindings[] = {{"src", &x}, {"dst", y}, {"post[1]", skip}, {"source", &x}};
-    assert_invalid(kilnn_run(plan, &(kilnn_run_args){.bindings = bindings, .binding_count = 2}),
-                   "post[1]");
-    assert_invalid(kilnn_run(plan, &(kilnn_run_args){.bindings = bindings, .binding_count = 4}),
-                   "source");
-    assert_invalid(kilnn_run(plan, &(kilnn_run_args){.binding_count = 1}), "bindings");
+    assert_invalid(
+        kilnn_plan_run(plan, &(kilnn_plan_run_args){.bindings = bindings, .binding_count = 2}),
+        "post[1]");
+    assert_invalid(
+        kilnn_plan_run(plan, &(kilnn_plan_run_args){.bindings = bindings, .binding_count = 4}),
+        "source");
+    assert_invalid(kilnn_plan_run(plan, &(kilnn_plan_run_args){.binding_count = 1}), "bindings");
     assert_true(y[0] == 0 && y[1] == 0);
-    assert_ok(kilnn_run(plan, &(kilnn_run_args){.bindings = bindings, .binding_count = 3}));
+    assert_ok(
+        kilnn_plan_run(plan, &(kilnn_plan_run_args){.bindings = bindings, .binding_count = 3}));
     assert_true(y[0] == 21 && y[1] == 32);
-    assert_invalid(kilnn_run(plan, NULL), "null");
+    assert_invalid(kilnn_plan_run(plan, NULL), "null");
     bindings[0].data = y;
-    assert_invalid(kilnn_run(plan, &(kilnn_run_args){.bindings = bindings, .binding_count = 3}),
-                   "overlap");
+    assert_invalid(
+        kilnn_plan_run(plan, &(kilnn_plan_run_args){.bindings = bindings, .binding_count = 3}),
+        "overlap");
 }
 
 static void bad_settings_are_refused(void) {
@@ -67,10 +71,10 @@ static void bad_settings_are_refused(void) {
     kilnn_tensor dst = new_dst();
     kilnn_thread_pool broken = {.threads = 2};
     assert_invalid(
-        run_into(&dst, (kilnn_run_args){.scratch = guarded_memory(17), .scratch_bytes = 17}),
+        run_into(&dst, (kilnn_plan_run_args){.scratch = guarded_memory(17), .scratch_bytes = 17}),
         "scratch", "17");
-    assert_invalid(run_into(&dst, (kilnn_run_args){.threads = -2}), "threads", "-2");
-    assert_invalid(run_into(&dst, (kilnn_run_args){.pool = &broken}), "parallel_for");
+    assert_invalid(run_into(&dst, (kilnn_plan_run_args){.threads = -2}), "threads", "-2");
+    assert_invalid(run_into(&dst, (kilnn_plan_run_args){.pool = &broken}), "parallel_for");
     assert_invalid(kilnn_set_threads(KILNN_MAX_THREADS + 1), "threads", "1025");
     assert_invalid(kilnn_set_thread_pool(&broken), "parallel_for");
     assert_true(is_poison(dst.data, span_of(&dst).bytes));
@@ -101,7 +105,7 @@ static void the_default_pool_gets_large_jobs_only(void) {
 // Also fails a call, whose message no other thread may see.
 static void *call_from_thread(void *dst) {
     (void)kilnn_matmul(NULL);
-    return run_into(dst, (kilnn_run_args){.threads = 2}) == KILNN_OK ? dst : NULL;
+    return run_into(dst, (kilnn_plan_run_args){.threads = 2}) == KILNN_OK ? dst : NULL;
 }
 
 static void several_threads_run_one_plan(void) {
@@ -131,7 +135,7 @@ static void calls_from_inside_a_parallel_region(void) {
 #pragma omp parallel for num_threads(CALLERS)
 #endif
     for (int i = 0; i < CALLERS; i++)
-        status[i] = run_into(&dst[i], (kilnn_run_args){.threads = 2});
+        status[i] = run_into(&dst[i], (kilnn_plan_run_args){.threads = 2});
     for (int i = 0; i < CALLERS; i++) {
         assert_ok(status[i]);
         assert_same_bits(&dst[i], &args.dst);

@@ -51,7 +51,8 @@ static void eltwise(void) {
     p->alpha = f.alpha;
     p->beta = f.beta;
     operand *src = add_data(p, DNNL_ARG_SRC, READ, type, shape);
-    if (f.code == KILNN_SQRT || f.code == KILNN_LOG || f.code == KILNN_POW || f.code == KILNN_EXP)
+    if (f.code == KILNN_SQRT || f.code == KILNN_LOG || f.code == KILNN_SCALED_POWER ||
+        f.code == KILNN_EXP)
         fill_between(src, 0.6, 4);
     if (goes_back) {
         p->propagation = dnnl_forward_training;

@@ -37,7 +37,7 @@ static kilnn_conv_args layer(const member *m) {
 
 static kilnn_status plan_packed(const member *m, kilnn_conv_args args, kilnn_plan **plan) {
     kilnn_tensor packed;
-    const kilnn_status packing = kilnn_conv_packed(&args, &packed);
+    const kilnn_status packing = kilnn_conv_packed_layout(&args, &packed);
     if (packing != KILNN_OK)
         return packing;
     args.weights = packed;

@@ -94,7 +94,7 @@ static void a_wide_graph_keeps_its_values_apart(void) {
     kilnn_value wide[BRANCHES], narrow[BRANCHES];
     for (int i = 0; i < BRANCHES; i++) {
         const kilnn_value part = kilnn_graph_slice(graph, x, 0, 0, 1 + i % 50, 1);
-        wide[i] = kilnn_graph_unary(graph, KILNN_LINEAR, part, 0, (float)i);
+        wide[i] = kilnn_graph_unary(graph, KILNN_AFFINE, part, 0, (float)i);
     }
     for (int i = 0; i < BRANCHES; i++)
         narrow[i] =

@@ -54,7 +54,9 @@ static void exceed_a_window(void) {
 // A count is refused before its array is read.
 static void exceed_a_count(void) {
     const kilnn_tensor x = floats(KILNN_LIST(1, 1, 1));
-    assert_invalid(kilnn_sum(&(kilnn_sum_args){&x, KILNN_MAX_SUM_TERMS + 1, NULL, x}), "65536");
+    assert_invalid(
+        kilnn_weighted_sum(&(kilnn_weighted_sum_args){&x, KILNN_MAX_SUM_TERMS + 1, NULL, x}),
+        "65536");
     const kilnn_rnn_weights weights = {0};
     assert_invalid(
         kilnn_rnn(&(kilnn_rnn_args){

@@ -101,7 +101,7 @@ static void concat_copies_a_slice_that_is_bound_elsewhere(void) {
     kilnn_plan *plan;
     assert_ok(kilnn_concat_plan(&(kilnn_concat_args){src, 2, dst, 0}, &plan));
     kilnn_binding moved = {"src[1]", (float[]){4, 5}};
-    assert_ok(kilnn_run(plan, &(kilnn_run_args){.bindings = &moved, .binding_count = 1}));
+    assert_ok(kilnn_plan_run(plan, &(kilnn_plan_run_args){.bindings = &moved, .binding_count = 1}));
     kilnn_plan_destroy(plan);
     assert_values(&dst, 1, 4, 5);
 }

@@ -261,14 +261,14 @@ static void scales_are_bound_by_name(void) {
     args.src.zero_point = &point;
     kilnn_plan *plan;
     assert_ok(kilnn_conv_plan(&args, &plan));
-    assert_invalid(kilnn_run(plan, NULL), "zero_point", "null");
+    assert_invalid(kilnn_plan_run(plan, NULL), "zero_point", "null");
     int32_t zero = 4;
     const kilnn_binding bindings[] = {{"weights.scale", &(float){0.5F}}, {"src.zero_point", &zero}};
-    const kilnn_run_args run = {.bindings = bindings, .binding_count = 2};
-    assert_ok(kilnn_run(plan, &run));
+    const kilnn_plan_run_args run = {.bindings = bindings, .binding_count = 2};
+    assert_ok(kilnn_plan_run(plan, &run));
     assert_values(&args.dst, 1800);
     zero = 256;
-    assert_invalid(kilnn_run(plan, &run), "src.zero_point", "256", "u8");
+    assert_invalid(kilnn_plan_run(plan, &run), "src.zero_point", "256", "u8");
     assert_values(&args.dst, 1800);
     kilnn_plan_destroy(plan);
 }

@@ -275,7 +275,7 @@ static void gradient_problem(void) {
     expect_tail(&expected, &args.post, &args.src_grad);
     if (p.packed) {
         kilnn_tensor packed;
-        assert_ok(kilnn_conv_backward_src_packed(&args, &packed));
+        assert_ok(kilnn_conv_backward_src_packed_layout(&args, &packed));
         args.weights = pack_weights(&args.weights, packed);
     }
     run_conv_backward_src(&args, &args.src_grad, 1);

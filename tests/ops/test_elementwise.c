@@ -7,7 +7,7 @@ DEFINE_RUN(unary)
 DEFINE_RUN(unary_backward)
 DEFINE_RUN(binary)
 DEFINE_RUN(select)
-DEFINE_RUN(sum)
+DEFINE_RUN(weighted_sum)
 DEFINE_RUN(prelu)
 DEFINE_RUN(prelu_backward)
 
@@ -149,9 +149,10 @@ static void sum_problem(void) {
     const kilnn_list shape = random_shape();
     kilnn_tensor terms[12];
     float scales[COUNT_OF(terms)];
-    kilnn_sum_args args = {.src_count = (int32_t)random_int(1, one_in(4) ? COUNT_OF(terms) : 3),
-                           .src = terms,
-                           .scales = one_in(3) ? NULL : scales};
+    kilnn_weighted_sum_args args = {.src_count =
+                                        (int32_t)random_int(1, one_in(4) ? COUNT_OF(terms) : 3),
+                                    .src = terms,
+                                    .scales = one_in(3) ? NULL : scales};
     for (int t = 0; t < args.src_count; t++) {
         terms[t] =
             random_input(KILNN_F32, t == args.src_count / 2 ? shape : random_broadcastable(shape));
@@ -164,7 +165,7 @@ static void sum_problem(void) {
         for (int64_t i = 0; i < term.count; i++)
             expected.values[i] += scales[t] * term.values[i];
     }
-    run_sum(&args, &args.dst, 1);
+    run_weighted_sum(&args, &args.dst, 1);
     assert_close(&args.dst, &expected);
 }
 

@@ -5,9 +5,9 @@ static void a_bf16_sum_of_4096_ones_is_4096(void) {
     kilnn_tensor *terms = zeroed_memory(4096 * sizeof *terms);
     for (int i = 0; i < 4096; i++)
         terms[i] = i ? terms[0] : *one_value(KILNN_BF16, 1);
-    const kilnn_sum_args args = {terms, 4096, NULL,
-                                 new_tensor(KILNN_BF16, KILNN_EMPTY_LIST, DENSE)};
-    assert_ok(kilnn_sum(&args));
+    const kilnn_weighted_sum_args args = {terms, 4096, NULL,
+                                          new_tensor(KILNN_BF16, KILNN_EMPTY_LIST, DENSE)};
+    assert_ok(kilnn_weighted_sum(&args));
     assert_values(&args.dst, 4096);
 }
 
@@ -131,8 +131,9 @@ static void bad_arguments_are_named(void) {
     const kilnn_binary_args fused = {KILNN_ADD, whole, whole, whole, KILNN_POST(kilnn_post_relu())};
     assert_unsupported(kilnn_binary(&fused), "post", "s32");
     assert_unsupported(kilnn_select(&(kilnn_select_args){x, x, x, y}), "condition", "bool");
-    assert_invalid(kilnn_sum(&(kilnn_sum_args){terms, 0, NULL, y}), "count is 0");
-    assert_invalid(kilnn_sum(&(kilnn_sum_args){terms, 2, NULL, y}), "src[1]", "(4)");
+    assert_invalid(kilnn_weighted_sum(&(kilnn_weighted_sum_args){terms, 0, NULL, y}), "count is 0");
+    assert_invalid(kilnn_weighted_sum(&(kilnn_weighted_sum_args){terms, 2, NULL, y}), "src[1]",
+                   "(4)");
     assert_invalid(kilnn_prelu(&(kilnn_prelu_args){x, odd, y}), "weights", "(4)");
     assert_invalid(kilnn_prelu_backward(&(kilnn_prelu_backward_args){x, x, x, y, odd}),
                    "weights_grad");

@@ -29,8 +29,8 @@ static kilnn_status apply(int operation, int function, kilnn_tensor a, kilnn_ten
         return kilnn_select(
             &(kilnn_select_args){kilnn_dense(b.data, KILNN_U8, shape_of(&b)), a, b, dst});
     if (operation == SUM || !is_float_type(b.type) || a.scale || b.scale || dst.scale)
-        return kilnn_sum(
-            &(kilnn_sum_args){(kilnn_tensor[]){a, b, a}, 3, (float[]){0.3F, -2, 1}, dst});
+        return kilnn_weighted_sum(
+            &(kilnn_weighted_sum_args){(kilnn_tensor[]){a, b, a}, 3, (float[]){0.3F, -2, 1}, dst});
     return kilnn_unary_backward(&(kilnn_unary_backward_args){
         .function = unary, .alpha = alpha, .beta = 1.7F, .src = a, .dst_grad = b, .src_grad = dst});
 }

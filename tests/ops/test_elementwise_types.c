@@ -8,7 +8,7 @@ DEFINE_RUN(unary)
 DEFINE_RUN(unary_backward)
 DEFINE_RUN(binary)
 DEFINE_RUN(select)
-DEFINE_RUN(sum)
+DEFINE_RUN(weighted_sum)
 DEFINE_RUN(prelu)
 DEFINE_RUN(prelu_backward)
 DEFINE_RUN(concat)
@@ -66,7 +66,7 @@ static kilnn_tensor random_output(kilnn_list shape, kilnn_tensor *input, bool on
 static void unary_problem(void) {
     const kilnn_list shape = start_problem(false);
     const ref_function f = {
-        (kilnn_unary_function)random_int(KILNN_RELU, one_in(2) ? KILNN_LINEAR : KILNN_EXP), 0.25,
+        (kilnn_unary_function)random_int(KILNN_RELU, one_in(2) ? KILNN_AFFINE : KILNN_EXP), 0.25,
         0.75};
     kilnn_unary_args args = {f.code, 0.25F, 0.75F, random_input(shape, false), {0}};
     args.dst = random_output(shape, &args.src, false);
@@ -81,9 +81,10 @@ static void unary_problem(void) {
 
 static void unary_backward_problem(void) {
     const kilnn_list shape = start_problem(true);
-    const ref_function f = {one_in(2) ? KILNN_RELU
-                                      : (kilnn_unary_function)random_int(KILNN_RELU, KILNN_SELU),
-                            one_in(2) ? 0 : 0.25, 2};
+    const kilnn_unary_function code =
+        one_in(2) ? KILNN_RELU : (kilnn_unary_function)random_int(KILNN_RELU, KILNN_SELU);
+    const bool lacks_alpha = one_in(2) && code != KILNN_SWISH && code != KILNN_ELU;
+    const ref_function f = {code, lacks_alpha ? 0 : 0.25, 2};
     kilnn_unary_backward_args args = {.function = f.code, .alpha = (float)f.alpha, .beta = 2};
     args.src = random_input(shape, true);
     args.dst_grad = random_input(shape, true);
@@ -140,7 +141,7 @@ static void sum_problem(void) {
     const kilnn_list shape = start_problem(false);
     kilnn_tensor terms[9];
     float scales[COUNT_OF(terms)];
-    kilnn_sum_args args = {
+    kilnn_weighted_sum_args args = {
         terms, (int32_t)random_int(1, one_in(4) ? COUNT_OF(terms) : 3), scales, {0}};
     for (int t = 0; t < args.src_count; t++) {
         terms[t] = random_input(t && one_in(2) ? random_broadcastable(shape) : shape, false);
@@ -154,7 +155,7 @@ static void sum_problem(void) {
             expected.values[i] += scales[t] * term.values[i];
     }
     set_errors(&expected, ROUNDING * args.src_count);
-    run_sum(&args, &args.dst, 1);
+    run_weighted_sum(&args, &args.dst, 1);
     assert_close(&args.dst, &expected);
 }
 

@@ -56,7 +56,7 @@ static void maps_and_norms_give_empty_results(void) {
     SUCCEEDS(unary_backward, KILNN_RELU, .src = ROWS, .dst_grad = ROWS, .src_grad = ROWS);
     SUCCEEDS(binary, KILNN_ADD, ROWS, row, .dst = ROWS);
     SUCCEEDS(select, EMPTY(BOOL, 4), ROWS, row, ROWS);
-    SUCCEEDS(sum, terms, 2, .dst = ROWS);
+    SUCCEEDS(weighted_sum, terms, 2, .dst = ROWS);
     SUCCEEDS(prelu, ROWS, row, ROWS);
     SUCCEEDS(softmax, ROWS, .dst = ROWS);
     SUCCEEDS(softmax_backward, ROWS, ROWS, .src_grad = ROWS);

@@ -19,7 +19,7 @@ static void an_empty_result_needs_no_scratch_space(void) {
     kilnn_plan *plan;
     assert_ok(kilnn_roi_align_plan(&args, &plan));
     assert_int_equal(kilnn_plan_scratch_bytes(plan, 4), 0);
-    assert_ok(kilnn_run(plan, NULL));
+    assert_ok(kilnn_plan_run(plan, NULL));
     kilnn_plan_destroy(plan);
 }
 

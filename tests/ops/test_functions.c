@@ -29,14 +29,14 @@ static const ref_function variants[] = {{KILNN_RELU, 0, 0},
                                         {KILNN_ELU, 1.7F, 0},
                                         {KILNN_SELU, 1.6732632F, 1.050701F},
                                         {KILNN_HARD_SWISH, 1.0F / 6, 0.5},
-                                        {KILNN_POW, 1, 0},
-                                        {KILNN_POW, 1, 1},
-                                        {KILNN_POW, 1, 2},
-                                        {KILNN_POW, 1, 3},
-                                        {KILNN_POW, 1, -1},
-                                        {KILNN_POW, 1, -0.5},
-                                        {KILNN_POW, 1, 7},
-                                        {KILNN_POW, 1, -2.75}};
+                                        {KILNN_SCALED_POWER, 1, 0},
+                                        {KILNN_SCALED_POWER, 1, 1},
+                                        {KILNN_SCALED_POWER, 1, 2},
+                                        {KILNN_SCALED_POWER, 1, 3},
+                                        {KILNN_SCALED_POWER, 1, -1},
+                                        {KILNN_SCALED_POWER, 1, -0.5},
+                                        {KILNN_SCALED_POWER, 1, 7},
+                                        {KILNN_SCALED_POWER, 1, -2.75}};
 
 enum {
     FUNCTIONS = KILNN_IS_INFINITE + COUNT_OF(variants)
@@ -45,7 +45,8 @@ enum {
 static ref_function function_number(int i) {
     if (i >= KILNN_IS_INFINITE)
         return variants[i - KILNN_IS_INFINITE];
-    return (ref_function){(kilnn_unary_function)(i + 1), i + 1 == KILNN_POW ? 1 : 0.25, 0.5};
+    return (ref_function){(kilnn_unary_function)(i + 1), i + 1 == KILNN_SCALED_POWER ? 1 : 0.25,
+                          0.5};
 }
 
 static float from_bits(uint32_t bits) {
@@ -246,7 +247,7 @@ static void one_exponent_keeps_the_bound_of_a_power(void) {
         const kilnn_tensor b = f32_of(KILNN_LIST(1), &exponents[i]);
         assert_ok(kilnn_binary(
             &(kilnn_binary_args){.function = KILNN_POWER, .a = a, .b = b, .dst = dst}));
-        if (!is_within_bounds((ref_function){KILNN_POW, 1, exponents[i]}, &a, &dst,
+        if (!is_within_bounds((ref_function){KILNN_SCALED_POWER, 1, exponents[i]}, &a, &dst,
                               ref_unary_value))
             fail_test("the power is out of bounds");
     }

@@ -31,7 +31,7 @@ static kilnn_linear_args random_problem(int64_t repeating) {
 
 static kilnn_tensor maybe_packed(const kilnn_linear_args *args) {
     kilnn_tensor packed;
-    assert_ok(kilnn_linear_packed(args, &packed));
+    assert_ok(kilnn_linear_packed_layout(args, &packed));
     return one_in(3) ? pack_weights(&args->weights, packed) : args->weights;
 }
 
@@ -181,7 +181,8 @@ static void bad_arguments_are_named(void) {
     args.dst.strides[0] = 0;
     assert_invalid(kilnn_linear(&args), "linear", "dst", "overlap");
     args = good;
-    assert_ok(kilnn_matmul_packed(&(kilnn_matmul_args){.weights = good.weights}, &args.weights));
+    assert_ok(
+        kilnn_matmul_packed_layout(&(kilnn_matmul_args){.weights = good.weights}, &args.weights));
     assert_invalid(kilnn_linear(&args), "weights", "packed");
     kilnn_linear_backward_args backward = {.dst_grad = good.dst, .src_grad = good.src};
     assert_invalid(kilnn_linear_backward(&backward), "linear_backward", "weights");

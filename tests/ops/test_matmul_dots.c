@@ -318,7 +318,7 @@ static void unsupported_types_and_scales_are_named(void) {
     args.weights.type = KILNN_S4;
     assert_unsupported(kilnn_matmul(&args), "src is u8 and weights are s4", "any two of s8 and u8",
                        "s16 and s16", "f16 src with s8, u8, s4 or u4 weights");
-    assert_unsupported(kilnn_matmul_packed(&args, &packed), "src is u8 and weights are s4");
+    assert_unsupported(kilnn_matmul_packed_layout(&args, &packed), "src is u8 and weights are s4");
     args = good;
     args.weights.scale = ones(KILNN_F32, KILNN_LIST(2, 8));
     assert_unsupported(kilnn_matmul(&args), "weights.scale", "(2,8)", "not summed over");

@@ -59,7 +59,7 @@ static void paired_problem(void) {
         args.post = KILNN_POST(kilnn_post_unary(KILNN_RELU, slope, 0));
     kilnn_tensor packed;
     kilnn_plan *plan;
-    assert_ok(kilnn_matmul_packed(&args, &packed));
+    assert_ok(kilnn_matmul_packed_layout(&args, &packed));
     args.weights = pack_weights(&weights, packed);
     args.weights.scale = &scale;
     assert_ok(kilnn_matmul_plan(&args, &plan));

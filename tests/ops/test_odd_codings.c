@@ -22,7 +22,8 @@ static kilnn_status prelu(kilnn_tensor src, kilnn_tensor dst) {
 }
 
 static kilnn_status sum(kilnn_tensor src, kilnn_tensor dst) {
-    return kilnn_sum(&(kilnn_sum_args){(kilnn_tensor[]){src, src}, 2, (float[]){2, -1}, dst});
+    return kilnn_weighted_sum(
+        &(kilnn_weighted_sum_args){(kilnn_tensor[]){src, src}, 2, (float[]){2, -1}, dst});
 }
 
 static kilnn_status concat(kilnn_tensor src, kilnn_tensor dst) {

@@ -82,10 +82,10 @@ static void the_packed_form_depends_on_shapes_alone(void) {
     conv_problem p = random_conv();
     kilnn_conv_args args = make_conv(&p);
     kilnn_tensor with_data, without;
-    assert_ok(kilnn_conv_packed(&args, &with_data));
+    assert_ok(kilnn_conv_packed_layout(&args, &with_data));
     args.src.data = args.weights.data = NULL;
     args.bias = args.dst = (kilnn_tensor){0};
-    assert_ok(kilnn_conv_packed(&args, &without));
+    assert_ok(kilnn_conv_packed_layout(&args, &without));
     assert_int_equal(with_data.packing, without.packing);
 }
 
@@ -122,7 +122,7 @@ static void image_problem(void) {
     kilnn_plan *plan;
     assert_ok(kilnn_conv_plan(&batch, &plan));
     note_method(plan);
-    assert_ok(kilnn_run(plan, NULL));
+    assert_ok(kilnn_plan_run(plan, NULL));
     kilnn_plan_destroy(plan);
     for (int64_t image = 0; image < p.batch; image++) {
         kilnn_conv_args alone = batch;

@@ -184,6 +184,20 @@ static void one_window_is_not_always_the_whole_image(void) {
     }
 }
 
+static void a_shared_scale_cancels_in_windows_of_any_size(void) {
+    const kilnn_tensor scale = kilnn_dense(&(float){1e37F}, KILNN_F32, KILNN_EMPTY_LIST);
+    for (int64_t size = 32768; size <= 32770; size += 2) {
+        kilnn_pool_args args = {.kind = KILNN_POOL_MAX,
+                                .src = new_tensor(KILNN_U8, KILNN_LIST(1, 1, size), DENSE),
+                                .dst = new_tensor(KILNN_U8, KILNN_LIST(1, 1, 1), DENSE),
+                                .kernel = KILNN_LIST(size)};
+        fill(&args.src, 199);
+        args.src.scale = args.dst.scale = &scale;
+        assert_ok(kilnn_pool(&args));
+        assert_int_equal(*(uint8_t *)args.dst.data, 199);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(integers_worked_out_by_hand),
@@ -193,6 +207,7 @@ int main(void) {
         TEST(long_averages_stay_accurate),
         TEST(the_first_maximum_or_the_last_nan_wins),
         TEST(indices_outside_the_channel_are_ignored),
+        TEST(a_shared_scale_cancels_in_windows_of_any_size),
         TEST(empty_tensors),
         TEST(bad_arguments),
         TEST(one_window_is_not_always_the_whole_image),

@@ -220,7 +220,7 @@ static void packed_problem(void) {
     }
     const kilnn_tensor given = random_coded(random_float_or_byte_type(), shape, ANY_INPUT);
     kilnn_tensor packed, numbers = conv.weights, back = new_tensor(KILNN_F16, shape, ANY_OUTPUT);
-    assert_ok(kilnn_conv_packed(&conv, &packed));
+    assert_ok(kilnn_conv_packed_layout(&conv, &packed));
     packed = pack_weights(&given, packed);
     assert_ok(kilnn_reorder(&(kilnn_reorder_args){given, conv.weights}));
     numbers.data = new_tensor(type, shape, DENSE).data;
@@ -244,7 +244,7 @@ static void packed_4_bit_problem(void) {
                        back = new_tensor(KILNN_F32, shape, ANY_OUTPUT),
                        expected = new_tensor(KILNN_F32, shape, DENSE);
     kilnn_tensor packed;
-    assert_ok(kilnn_matmul_packed(&matmul, &packed));
+    assert_ok(kilnn_matmul_packed_layout(&matmul, &packed));
     assert_ok(kilnn_reorder(&(kilnn_reorder_args){pack_weights(&given, packed), back}));
     assert_ok(kilnn_reorder(&(kilnn_reorder_args){given, matmul.weights}));
     assert_ok(kilnn_reorder(&(kilnn_reorder_args){matmul.weights, expected}));

@@ -114,7 +114,8 @@ static void bad_arguments_are_named(void) {
     assert_invalid(kilnn_rnn(&args), "workspace", "(7)");
     kilnn_rnn_backward_args backward = {.network = good.network, .src = good.src};
     assert_invalid(kilnn_rnn_backward(&backward), "rnn_backward", "workspace");
-    assert_ok(kilnn_linear_packed(&(kilnn_linear_args){.weights = weights->src}, &weights->src));
+    assert_ok(
+        kilnn_linear_packed_layout(&(kilnn_linear_args){.weights = weights->src}, &weights->src));
     assert_invalid(kilnn_rnn(&good), "weights[0].src", "packed");
     assert_matches(&before, "a refused call");
 }

@@ -67,7 +67,7 @@ static void error_is_bounded_on_a_checkerboard(void) {
     kilnn_plan *plan;
     assert_ok(kilnn_conv_plan(&args, &plan));
     note_method(plan);
-    assert_ok(kilnn_run(plan, NULL));
+    assert_ok(kilnn_plan_run(plan, NULL));
     kilnn_plan_destroy(plan);
     assert_close(&args.dst, &expected);
     assert_reached("winograd");
@@ -169,7 +169,7 @@ static void check_every_position(conv_problem p, float value) {
         set_errors(&expected, WINOGRAD_ERROR * largest_magnitude(&clean));
         add_impulse(&expected, &args, at, value);
         *f32_at(&args.src, at) = value;
-        assert_ok(kilnn_run(plan, NULL));
+        assert_ok(kilnn_plan_run(plan, NULL));
         assert_close(&args.dst, &expected);
         *f32_at(&args.src, at) = 1;
     }

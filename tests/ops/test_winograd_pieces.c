@@ -73,7 +73,7 @@ static void outlier_problem(void) {
     kilnn_plan *plan;
     assert_ok(kilnn_conv_plan(&packed, &plan));
     note_method(plan);
-    assert_ok(kilnn_run(plan, NULL));
+    assert_ok(kilnn_plan_run(plan, NULL));
     kilnn_plan_destroy(plan);
     assert_close(&args.dst, &expected);
 }

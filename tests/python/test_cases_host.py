@@ -2,8 +2,11 @@
 
 import ctypes
 import multiprocessing
+import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,6 +52,28 @@ def test_a_forked_child_finishes_after_the_parent_has_used_threads(api):
     expected = layer(X)
     assert_same(in_child(lambda: layer(X)), expected)
     assert_same(layer(X), expected)
+
+
+DROP_IN_ALONE = """
+import os, signal, numpy as np, dnnl_abi
+x = np.ones(1 << 22, np.float32)
+relu = dnnl_abi.Primitive("eltwise_forward", 96, 0x20, x, x, 0.0, 0.0)
+relu.run({1: x, 17: x})
+assert len(os.listdir("/proc/self/task")) > 1
+if os.fork() == 0:
+    signal.alarm(30)
+    relu.run({1: x, 17: x})
+    os._exit(0)
+assert os.wait()[1] == 0
+"""
+
+
+@LINUX_ONLY
+@through("dnnl")
+def test_the_drop_in_survives_a_fork_without_the_packages_help(api):
+    settings = os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}
+    folder = Path(__file__).parent / "interfaces"
+    subprocess.run([sys.executable, "-Bc", DROP_IN_ALONE], cwd=folder, env=settings, check=True)
 
 
 @through()

@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from interfaces import through
+from interfaces.onnx_models import run
 from support import BF16, assert_close, assert_gradients, assert_same, double, lstm_of, random
 
 
@@ -69,6 +70,12 @@ def test_a_batch_norm_keeps_its_digits_under_a_large_mean(api):
     check_norm_of_offset_data(api, "batch")
 
 
+def test_onnx_keeps_the_digits_of_given_statistics_under_a_large_mean():
+    x, ones = random(4, 6, 64) + 1e4, np.ones(6, np.float32)
+    text = "y = BatchNormalization<epsilon = 0.0>(x, ones, zeros, mean, ones)"
+    assert_close(run(text, x, ones=ones, zeros=0 * ones, mean=1e4 * ones), double(x) - 1e4)
+
+
 @through(but="torch")
 def test_255_times_the_extremes_sums_exactly(api):
     a, b = np.full((20, 1025), 255, np.uint8), np.tile(np.array([127, -128], np.int8), (1025, 10))
@@ -102,10 +109,24 @@ def test_only_products_flush_denormals_and_the_callers_mode_stays(api):
     assert_same(api.relu(tiny), tiny)
     for kind in ("max", "average"):
         assert_same(api.pool(tiny, kind, 2, 2, 0), tiny[:, :, :200, :200])
-    assert api.matmul(tiny[0, 0], np.ones((400, 400), np.float32)).max() <= 400 * 2**-140
-    assert api.conv(tiny, np.ones((8, 1, 3, 3), np.float32)).max() <= 9 * 2**-140
+    ones = np.ones_like(tiny)
+    for x, w in [(tiny, ones), (ones, tiny)]:
+        assert abs(api.matmul(x[0, 0], w[0, 0])).max() <= 400 * 2**-140
+        assert abs(api.conv(x, w[:, :, :3, :3].repeat(8, 0))).max() <= 9 * 2**-140
     assert (tiny + tiny).view(np.int32).all()
     assert (torch.from_numpy(tiny) * 2).view(torch.int32).all()  # on its own threads too
+
+
+@through(but="torch")
+def test_a_caller_that_flushes_denormals_gets_them_all_the_same(api):
+    tiny = np.full((1, 1, 2, 40), 2**-140, np.float32)
+    assert torch.set_flush_denormal(True)
+    try:
+        pooled, still_flushed = api.pool(tiny, "average", 2, 2, 0), tiny + tiny
+    finally:
+        torch.set_flush_denormal(False)
+    assert_same(pooled, tiny[:, :, :1, :20])
+    assert not still_flushed.any()
 
 
 def stacked_lstm():

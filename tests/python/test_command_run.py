@@ -89,12 +89,19 @@ def test_bytes_for_a_4_bit_input_must_fit(run):
     assert "it holds 8, but s4 goes from -8 to 7" in run("x.npy", status=2)
 
 
+def test_a_free_size_that_is_too_small_gets_advice(run):
+    text = "(float[n, 1, length] x) => (y) { y = Conv(x, w) }"
+    onnx.save(model_of(text, w=random(1, 1, 7)), "m.onnx")
+    assert 'axis 2 of "x" was seeded as 1, which --size' in run(status=2)
+    run("--size", "length=7")
+
+
 def test_a_bad_file_gets_its_cause(run, tmp_path):
     def error_for(name):
         return run(name, "-o", "y.npy", status=2)
 
     for array, cause in [
-        (np.ones((2, 3)), 'input "a": cannot read a.npy: it holds float64.*numpy.float32'),
+        (np.ones((2, 3)), 'input "a" takes f32: cannot read a.npy: it holds float64.*astype'),
         (np.ones(2, np.uint64), "holds uint64"),
         (np.ones((2, 3), np.int64), r'"a" is s64 \(2,3\), but the model expects f32'),
         (np.ones(2, np.complex64), "holds complex64"),
@@ -243,7 +250,7 @@ def test_names_stay_plain_text_in_errors_and_the_log(run, tmp_path):
     assert re.fullmatch(rb"(kilnn: [ -~]+\n)+", log)
     assert b"kilnn: run unary" in log
     (tmp_path / "m.onnx").write_bytes(contents.replace(b"Neg", b"Add"))
-    assert run(status=2) == "kilnn: \\x0a\\x1b%\\xff: Add: input 1 is missing\n"
+    assert run(status=2) == "kilnn: m.onnx: \\x0a\\x1b%\\xff: Add: input 1 is missing\n"
 
 
 @pytest.mark.parametrize(

@@ -153,3 +153,9 @@ def test_totals_of_narrow_integers_are_exact(dtype):
 def test_two_python_integers_keep_every_digit():
     assert_same(kilnn.add(2**40, 1), np.asarray(2**40 + 1))
     assert_same(kilnn.where(np.array([True, False]), 2**40 + 1, 2), np.array([2**40 + 1, 2]))
+
+
+def test_pow_takes_its_exponent_and_a_zero_parameter_is_meant():
+    x = np.array([-2, 3], np.float32)
+    assert kilnn.unary(x, ("pow", 2)).tolist() == [4, 9]
+    assert kilnn.unary(x, ("elu", 0)).tolist() == [0, 3]

@@ -162,3 +162,23 @@ def test_a_graph_ends_when_it_is_compiled():
     graph.compile({"y": x})
     with pytest.raises(ValueError, match="has been compiled"):
         k.relu(x)
+
+
+def test_values_have_the_operators_of_whole_division():
+    graph, data = k.Graph(), np.array([-7, 7], np.float32)
+    x = graph.input("x", (2,))
+    results = graph.compile({"q": x // 2, "r": x % 2, "a": abs(x)}).run({"x": data})
+    assert [y.tolist() for y in results.values()] == [[-4, 3], [1, 1], [7, 7]]
+
+
+def test_a_free_size_must_be_a_name():
+    with pytest.raises(ValueError, match="a free size is a name"):
+        k.Graph().input("x", (None, 3))
+
+
+def test_a_wrong_input_is_named_in_plain_text():
+    graph, name = k.Graph(), "\x1b[31m\n"
+    model = graph.compile({"y": k.relu(graph.input(name, (2,)))})
+    with pytest.raises(TypeError) as raised:
+        model.run({name: np.ones(2)})
+    assert str(raised.value).isprintable()

@@ -84,11 +84,22 @@ def expansion(*shape):
     return bytes_of("(float[1] x) => (y) { y = Expand(x, shape) }", shape=np.array(shape))
 
 
+def field(key, content):
+    length = bytes(len(content) >> shift & 127 | 128 * (shift < 28) for shift in range(0, 35, 7))
+    return key + length + content
+
+
+GRAPH, NODE, ATTRIBUTE, BODY = b"\x3a", b"\x0a", b"\x2a", b"\x32"
+MOST_NODES = (NODE + b"\0") * 2**22
+
+
 def too_many_nodes():
     """They are in a second graph field, which protobuf merges with the first."""
-    nodes = onnx.GraphProto(node=[onnx.NodeProto()]).SerializeToString() * 2**22
-    length = bytes(len(nodes) >> shift & 127 | 128 * (shift < 28) for shift in range(0, 35, 7))
-    return expansion(1) + b"\x3a" + length + nodes
+    return expansion(1) + field(GRAPH, MOST_NODES)
+
+
+def too_many_nodes_in_a_body():
+    return expansion(1) + field(GRAPH, field(NODE, field(ATTRIBUTE, field(BODY, MOST_NODES))))
 
 
 def too_many_inputs():
@@ -104,6 +115,7 @@ MODELS = {
     "elements": (lambda: expansion(2**30, 2**30), "limit is 2^56"),
     "bytes": (lambda: expansion(2**35), "limit of 68719476736 bytes"),
     "nodes": (too_many_nodes, "limit of 4194304 nodes"),
+    "nodes in a body": (too_many_nodes_in_a_body, "limit of 4194304 nodes"),
     "inputs": (too_many_inputs, "limit of 16384 inputs"),
     "memory": (lambda: expansion(2**30), "out of memory"),
 }

@@ -39,14 +39,14 @@ static double gelu_tanh_gate(double x) {
 
 double ref_unary_value(ref_function f, double x) {
     const double alpha = f.alpha, beta = f.beta;
-    if (isnan(x) && f.code < KILNN_NOT && f.code != KILNN_POW)
+    if (isnan(x) && f.code < KILNN_NOT && f.code != KILNN_SCALED_POWER)
         return x;
     switch (f.code) {
     case KILNN_RELU:
         return x > 0 ? x : damped(x, alpha);
     case KILNN_CLAMP:
         return clamp(x, alpha, beta);
-    case KILNN_LINEAR:
+    case KILNN_AFFINE:
         return alpha * x + beta;
     case KILNN_GELU:
         return damped(x, erfc(-x / sqrt(2)) / 2);
@@ -80,7 +80,7 @@ double ref_unary_value(ref_function f, double x) {
         return log(x);
     case KILNN_LOG1P:
         return log1p(x);
-    case KILNN_POW:
+    case KILNN_SCALED_POWER:
         return alpha * pow(x, beta);
     case KILNN_SQRT:
         return sqrt(x);
@@ -154,7 +154,7 @@ double ref_unary_slope(ref_function f, double x) {
         return x > 0 ? 1 : alpha;
     case KILNN_CLAMP:
         return alpha < x && x < beta;
-    case KILNN_LINEAR:
+    case KILNN_AFFINE:
         return alpha;
     case KILNN_GELU:
         return erfc(-x / sqrt(2)) / 2 + damped(x, exp(-x * x / 2) / sqrt(2 * M_PI));
@@ -187,7 +187,7 @@ double ref_unary_slope(ref_function f, double x) {
         return 1 / x;
     case KILNN_LOG1P:
         return 1 / (1 + x);
-    case KILNN_POW:
+    case KILNN_SCALED_POWER:
         return damped((float)pow(x, beta - 1), alpha * beta);
     case KILNN_SQRT:
         return 0.5 / sqrt(x);
@@ -292,18 +292,18 @@ static double absolute(double units, double y) {
 
 double ref_unary_bound(ref_function f, double y) {
     static const int relative_units[KILNN_IS_INFINITE + 1] = {
-        [KILNN_SIGMOID] = 3,  [KILNN_TANH] = 3,     [KILNN_ELU] = 3,  [KILNN_SELU] = 3,
-        [KILNN_SOFTPLUS] = 4, [KILNN_SOFTSIGN] = 1, [KILNN_EXP] = 1,  [KILNN_EXPM1] = 2,
-        [KILNN_LOG] = 1,      [KILNN_LOG1P] = 2,    [KILNN_POW] = 2,  [KILNN_RSQRT] = 1,
-        [KILNN_ERF] = 3,      [KILNN_SIN] = 2,      [KILNN_COS] = 2,  [KILNN_TAN] = 3,
-        [KILNN_ASIN] = 3,     [KILNN_ACOS] = 3,     [KILNN_ATAN] = 2, [KILNN_SINH] = 2,
+        [KILNN_SIGMOID] = 3,  [KILNN_TANH] = 3,     [KILNN_ELU] = 3,          [KILNN_SELU] = 3,
+        [KILNN_SOFTPLUS] = 4, [KILNN_SOFTSIGN] = 1, [KILNN_EXP] = 1,          [KILNN_EXPM1] = 2,
+        [KILNN_LOG] = 1,      [KILNN_LOG1P] = 2,    [KILNN_SCALED_POWER] = 2, [KILNN_RSQRT] = 1,
+        [KILNN_ERF] = 3,      [KILNN_SIN] = 2,      [KILNN_COS] = 2,          [KILNN_TAN] = 3,
+        [KILNN_ASIN] = 3,     [KILNN_ACOS] = 3,     [KILNN_ATAN] = 2,         [KILNN_SINH] = 2,
         [KILNN_COSH] = 2};
     static const int absolute_units[KILNN_IS_INFINITE + 1] = {
         [KILNN_GELU] = 4,         [KILNN_GELU_TANH] = 2,  [KILNN_SWISH] = 3,
         [KILNN_HARD_SIGMOID] = 1, [KILNN_HARD_SWISH] = 2, [KILNN_MISH] = 3};
     if (!isfinite(y))
         return 0;
-    if (f.code == KILNN_LINEAR)
+    if (f.code == KILNN_AFFINE)
         return relative(1, fabs(y) + fabs(f.beta));
     return relative(relative_units[f.code], y) + absolute(absolute_units[f.code], y);
 }

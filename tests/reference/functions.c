@@ -16,7 +16,7 @@ static double own_error(kilnn_unary_function function, double y, double beta) {
         return 0;
     case KILNN_RELU:
         return FLT_EPSILON * fabs(y);
-    case KILNN_LINEAR:
+    case KILNN_AFFINE:
         return 2 * FLT_EPSILON * (fabs(y) + fabs(beta));
     default:
         return 2e-6 * fabs(y) + 1e-6;

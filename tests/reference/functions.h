@@ -7,7 +7,7 @@
 // These functions have a bounded slope, so that any chain of them is fair. Near the others' steps
 // and poles, a rounding error in the argument could justify any result.
 static const kilnn_unary_function ref_gentle_unary[] = {
-    KILNN_RELU,    KILNN_CLAMP, KILNN_LINEAR,   KILNN_GELU,         KILNN_GELU_TANH,
+    KILNN_RELU,    KILNN_CLAMP, KILNN_AFFINE,   KILNN_GELU,         KILNN_GELU_TANH,
     KILNN_SIGMOID, KILNN_TANH,  KILNN_SWISH,    KILNN_HARD_SIGMOID, KILNN_HARD_SWISH,
     KILNN_ELU,     KILNN_SELU,  KILNN_SOFTPLUS, KILNN_SOFTSIGN,     KILNN_MISH,
     KILNN_ERF,     KILNN_SIN,   KILNN_COS,      KILNN_ATAN,         KILNN_ABS,

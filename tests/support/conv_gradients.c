@@ -82,7 +82,7 @@ static void check_src(const conv_problem *p, const kilnn_conv_args *forward, ref
     note_tensor("src_grad", &args.src_grad);
     if (p->packed) {
         kilnn_tensor packed;
-        assert_ok(kilnn_conv_backward_src_packed(&args, &packed));
+        assert_ok(kilnn_conv_backward_src_packed_layout(&args, &packed));
         args.weights = pack_weights(&forward->weights, packed);
     }
     if (one_in(3))

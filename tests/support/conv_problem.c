@@ -28,7 +28,7 @@ kilnn_conv_args make_conv(const conv_problem *p) {
 
 kilnn_tensor packed_conv_weights(const kilnn_conv_args *args) {
     kilnn_tensor packed;
-    assert_ok(kilnn_conv_packed(args, &packed));
+    assert_ok(kilnn_conv_packed_layout(args, &packed));
     return pack_weights(&args->weights, packed);
 }
 

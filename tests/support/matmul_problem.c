@@ -21,7 +21,7 @@ kilnn_matmul_args make_matmul(const matmul_problem *p) {
 
 kilnn_tensor packed_matmul_weights(const kilnn_matmul_args *args) {
     kilnn_tensor packed;
-    assert_ok(kilnn_matmul_packed(args, &packed));
+    assert_ok(kilnn_matmul_packed_layout(args, &packed));
     return pack_weights(&args->weights, packed);
 }
 

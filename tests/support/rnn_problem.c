@@ -185,7 +185,7 @@ kilnn_rnn_weights *rnn_weights_from(const kilnn_tensor *all) {
 kilnn_rnn_args rnn_args_of(const rnn_problem *p, bool packs) {
     kilnn_rnn_weights *weights = rnn_weights_from(p->inputs), packed;
     for (kilnn_rnn_weights *w = weights; packs && w < weights + p->tracks; w++) {
-        assert_ok(kilnn_rnn_packed(p->network.cell, w, &packed));
+        assert_ok(kilnn_rnn_packed_layout(p->network.cell, w, &packed));
         w->src = pack_weights(&w->src, packed.src);
         w->state = pack_weights(&w->state, packed.state);
         if (w->projection.rank)

@@ -25,13 +25,13 @@ kilnn_thread_pool reversed_pool(int threads, int *tasks) {
 }
 
 void run_with_scratch(const kilnn_plan *plan, int threads, const kilnn_thread_pool *pool) {
-    kilnn_run_args run = {.threads = threads, .pool = pool};
+    kilnn_plan_run_args run = {.threads = threads, .pool = pool};
     run.scratch_bytes = kilnn_plan_scratch_bytes(plan, threads);
     if (run.scratch_bytes) {
         size_t misalignment = one_in(2) ? 0 : (size_t)random_int(1, 63);
         run.scratch = guarded_memory(run.scratch_bytes + misalignment);
     }
-    assert_ok(kilnn_run(plan, &run));
+    assert_ok(kilnn_plan_run(plan, &run));
 }
 
 static outputs_state save_all(const kilnn_tensor *outputs, int count) {
@@ -53,7 +53,7 @@ static void assert_all_match(const outputs_state *state, const char *cause) {
 }
 
 static kilnn_status run_plan(const void *plan) {
-    return kilnn_run(plan, NULL);
+    return kilnn_plan_run(plan, NULL);
 }
 
 static void run_out_of_memory(kilnn_status (*call)(const void *args), const void *args,

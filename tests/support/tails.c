@@ -58,7 +58,7 @@ static void expect_step(ref_array *expected, const kilnn_post_step *step, const 
     } else {
         note("\n  then accumulate %g", step->alpha);
         ref_array before = values_of(dst);
-        ref_unary(&before, KILNN_LINEAR, step->alpha, 0);
+        ref_unary(&before, KILNN_AFFINE, step->alpha, 0);
         ref_binary(expected, KILNN_ADD, &before);
     }
 }

@@ -102,9 +102,9 @@ static void resolve_weights(const problem *pd, const layer *l, desc *md) {
             order_like_gradient(md, &best, l->weights);
     } else if (pd->propagation == dnnl_backward_data) {
         const kilnn_conv_backward_src_args args = {dst, weights, src, GEOMETRY(*l)};
-        if (kilnn_conv_backward_src_packed(&args, &best) == KILNN_OK)
+        if (kilnn_conv_backward_src_packed_layout(&args, &best) == KILNN_OK)
             describe_packed(md, &best, l->weights);
-    } else if (kilnn_conv_packed(&(kilnn_conv_args){src, weights, GEOMETRY(*l)}, &best) ==
+    } else if (kilnn_conv_packed_layout(&(kilnn_conv_args){src, weights, GEOMETRY(*l)}, &best) ==
                KILNN_OK) {
         describe_packed(md, &best, l->weights);
     }

@@ -9,13 +9,17 @@ static kilnn_unary_function function_of(const problem *pd) {
     return unary_function(pd->algorithm, pd->alpha, pd->beta);
 }
 
+static kilnn_post_step step_of(const problem *pd) {
+    return kilnn_post_unary(function_of(pd), pd->alpha, pd->beta);
+}
+
 static void translate_forward(builder *b) {
     const problem *pd = b->pd;
-    kilnn_unary_args args = {function_of(pd), pd->alpha, pd->beta,
+    const kilnn_post_step f = step_of(pd);
+    kilnn_unary_args args = {(kilnn_unary_function)f.function, f.alpha, f.beta,
                              .src = input_as(b, DNNL_ARG_SRC, AS_GIVEN, AS_REAL)};
     if (pd->attr.post_ops.count) {
-        map_to_result(b, args.src,
-                      &KILNN_POST(kilnn_post_unary(args.function, args.alpha, args.beta)));
+        map_to_result(b, args.src, &KILNN_POST(f));
         return;
     }
     args.dst = output(b, DNNL_ARG_DST);
@@ -24,7 +28,8 @@ static void translate_forward(builder *b) {
 
 static void translate_backward(builder *b) {
     const problem *pd = b->pd;
-    kilnn_unary_backward_args args = {function_of(pd), pd->alpha, pd->beta,
+    const kilnn_post_step f = step_of(pd);
+    kilnn_unary_backward_args args = {(kilnn_unary_function)f.function, f.alpha, f.beta,
                                       .passes_at_beta = pd->algorithm == dnnl_eltwise_clip};
     args.src = input(b, DNNL_ARG_SRC);
     args.dst = input(b, DNNL_ARG_DST);

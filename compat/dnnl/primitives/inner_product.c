@@ -46,7 +46,7 @@ static void pack_weights(desc *md, const desc *src) {
     const kilnn_linear_args args = {.src = tensor_of(&plain_src, NULL),
                                     .weights = tensor_of(&plain, NULL)};
     kilnn_tensor packed;
-    if (kilnn_linear_packed(&args, &packed) == KILNN_OK)
+    if (kilnn_linear_packed_layout(&args, &packed) == KILNN_OK)
         describe_packed(md, &packed, AS_GIVEN);
 }
 

@@ -21,9 +21,10 @@ static void link_sources(builder *b, const kilnn_tensor *tensors) {
 }
 
 static void translate_sum(builder *b) {
-    kilnn_sum_args args = {sources(b, 0), source_count(b->pd), .scales = b->pd->term_scales};
+    kilnn_weighted_sum_args args = {sources(b, 0), source_count(b->pd),
+                                    .scales = b->pd->term_scales};
     args.dst = output(b, DNNL_ARG_DST);
-    STEP(sum, link_sources(b, args.src), LINK(dst));
+    STEP(weighted_sum, link_sources(b, args.src), LINK(dst));
 }
 
 static void translate_concat(builder *b) {

@@ -39,7 +39,7 @@ static void resolve_weights(desc *md, const desc *src) {
     const kilnn_matmul_args args = {.src = {.type = kilnn_type_of(src->type)},
                                     .weights = tensor_of(&plain, NULL)};
     kilnn_tensor packed;
-    if (!has_runtime_values(md) && kilnn_matmul_packed(&args, &packed) == KILNN_OK)
+    if (!has_runtime_values(md) && kilnn_matmul_packed_layout(&args, &packed) == KILNN_OK)
         describe_packed(md, &packed, AS_GIVEN);
     resolve_row_major(md);
 }

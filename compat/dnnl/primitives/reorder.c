@@ -58,7 +58,7 @@ static void translate_rnn_data(builder *b) {
     const struct dnnl_primitive_attr *attr = &b->pd->attr;
     map_to_result(
         b, input(b, DNNL_ARG_SRC),
-        &KILNN_POST(kilnn_post_unary(KILNN_LINEAR, attr->rnn_data_scale, attr->rnn_data_shift)));
+        &KILNN_POST(kilnn_post_unary(KILNN_AFFINE, attr->rnn_data_scale, attr->rnn_data_shift)));
 }
 
 static void choose_translation(problem *pd) {

@@ -99,7 +99,7 @@ static void pack_matrix(problem *pd, int id, const kilnn_tensor *packed, arrange
 
 void pack_rnn_weights(problem *pd) {
     kilnn_rnn_weights weights = sketch_weights(pd);
-    if (kilnn_rnn_packed(cell_of(pd), &weights, &weights) != KILNN_OK)
+    if (kilnn_rnn_packed_layout(cell_of(pd), &weights, &weights) != KILNN_OK)
         return;
     pack_matrix(pd, DNNL_ARG_WEIGHTS_LAYER, &weights.src, MATRICES);
     pack_matrix(pd, DNNL_ARG_WEIGHTS_ITER, &weights.state, MATRICES);
@@ -194,7 +194,7 @@ static void forward(builder *b) {
          link_tracks(b, "weights", args.network.weights));
     if (shifts_twice(pd))
         map(b, args.dst,
-            &KILNN_POST(kilnn_post_unary(KILNN_LINEAR, pd->attr.rnn_data_scale,
+            &KILNN_POST(kilnn_post_unary(KILNN_AFFINE, pd->attr.rnn_data_scale,
                                          2 * pd->attr.rnn_data_shift)),
             dst);
 }

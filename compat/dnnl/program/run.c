@@ -52,14 +52,14 @@ size_t scratch_bytes_of(const program *p) {
 }
 
 static dnnl_status_t run_steps(const program *p, char *const *data, kilnn_binding *bindings,
-                               kilnn_run_args *args, bool *has_written) {
+                               kilnn_plan_run_args *args, bool *has_written) {
     const link *next = p->links;
     args->bindings = bindings;
     for (const step *s = p->steps; s < p->steps + p->step_count; s++) {
         for (int i = 0; i < s->link_count; i++, next++)
             bindings[i] = (kilnn_binding){next->name, data[next->slot] + next->offset};
         args->binding_count = s->link_count;
-        TRY(status_of(kilnn_run(s->plan, args)));
+        TRY(status_of(kilnn_plan_run(s->plan, args)));
         *has_written |= s->touches_output;
     }
     return dnnl_success;
@@ -67,7 +67,7 @@ static dnnl_status_t run_steps(const program *p, char *const *data, kilnn_bindin
 
 dnnl_status_t run_program(const program *p, char **data, const_dnnl_memory_t scratchpad,
                           bool *has_written) {
-    kilnn_run_args args = {.scratch_bytes = plans_scratch_bytes(p)};
+    kilnn_plan_run_args args = {.scratch_bytes = plans_scratch_bytes(p)};
     const size_t bytes = with_temporaries(p, args.scratch_bytes);
     data[CONSTANTS_SLOT] = p->constants;
     if (bytes) {

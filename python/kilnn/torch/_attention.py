@@ -103,7 +103,7 @@ def attention_backward(
     is_strip = max(shape[2:]) > _MOST_ASPECT * min(shape[2:])
     if key.shape[1] != shape[1] or math.prod(shape) < _LEAST_SCORES or is_strip:
         return None
-    scaling = ("linear", query.shape[3] ** -0.5 if scale is None else scale)
+    scaling = ("affine", query.shape[3] ** -0.5 if scale is None else scale)
     blocks = _blocks(shape[0], shape[1], shape[2], shape[3], is_causal)
     # Whether the queries' gradient is a sum over several blocks, and whether the others are.
     adds = (len(blocks[3]) > 1, *[len(blocks[2]) > 1 or is_causal] * 2)

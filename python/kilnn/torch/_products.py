@@ -13,9 +13,9 @@ def _product(addend: Tensor | None, a: Tensor, b: Tensor, beta: float, alpha: fl
     if addend is not None and (alpha != 1 or beta != 1):
         if beta == 0:  # the addend's shape still counts, but not its values
             addend.expand(*a.shape[:-1], b.shape[-1])
-            steps = [("linear", alpha)]
+            steps = [("affine", alpha)]
         else:
-            steps = [("linear", alpha), ("add", addend if beta == 1 else addend.float() * beta)]
+            steps = [("affine", alpha), ("add", addend if beta == 1 else addend.float() * beta)]
         addend = None
     new = MAKERS[a.dtype, CONTIGUOUS]
     return _core.matmul(HOST, src=a, weights=b, bias=addend, post=steps, dst=new)

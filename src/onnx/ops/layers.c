@@ -122,8 +122,8 @@ static kilnn_value pool(const kn_call *c, kilnn_pool_args *args) {
         args->kind = KILNN_POOL_AVERAGE;
         args->divisor = 1;
         const kilnn_value powers =
-            kilnn_graph_unary(c->graph, KILNN_POW, kn_apply(c, KILNN_ABS, c->in[0]), 1, p);
-        return kilnn_graph_unary(c->graph, KILNN_POW,
+            kilnn_graph_unary(c->graph, KILNN_SCALED_POWER, kn_apply(c, KILNN_ABS, c->in[0]), 1, p);
+        return kilnn_graph_unary(c->graph, KILNN_SCALED_POWER,
                                  kilnn_graph_pool(c->graph, powers, args, NULL), 1, 1 / p);
     }
     args->kind =

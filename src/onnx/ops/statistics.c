@@ -131,7 +131,7 @@ static void give_statistics(const kn_call *c, const kilnn_norm_args *norm) {
         kn_apply(c, KILNN_SQUARE, kn_combine(c, KILNN_SUBTRACT, x, c->out[1]));
     const kilnn_value variance = kilnn_graph_reduce(c->graph, squares, &mean);
     c->out[2] = kn_apply(c, KILNN_RSQRT,
-                         kilnn_graph_unary(c->graph, KILNN_LINEAR, variance, 1, norm->epsilon));
+                         kilnn_graph_unary(c->graph, KILNN_AFFINE, variance, 1, norm->epsilon));
 }
 
 kilnn_value kn_lower_layer_norm(const kn_call *c) {

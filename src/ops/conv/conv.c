@@ -130,7 +130,7 @@ kilnn_status kilnn_conv_shape(const kilnn_conv_args *args, kilnn_list *shape) {
     return KILNN_OK;
 }
 
-kilnn_status kilnn_conv_packed(const kilnn_conv_args *args, kilnn_tensor *packed) {
+kilnn_status kilnn_conv_packed_layout(const kilnn_conv_args *args, kilnn_tensor *packed) {
     KN_REQUIRE_POINTER("conv", packed);
     kn_conv_problem problem;
     kn_geometry geometry;
@@ -181,8 +181,8 @@ static kilnn_status check_backward(const kilnn_conv_backward_src_args *args, kn_
     return check_types(p, g, "dst_grad", &args->dst_grad);
 }
 
-kilnn_status kilnn_conv_backward_src_packed(const kilnn_conv_backward_src_args *args,
-                                            kilnn_tensor *packed) {
+kilnn_status kilnn_conv_backward_src_packed_layout(const kilnn_conv_backward_src_args *args,
+                                                   kilnn_tensor *packed) {
     KN_REQUIRE_POINTER("conv_backward_src", packed);
     kn_conv_problem problem;
     kn_geometry geometry;

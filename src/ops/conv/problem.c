@@ -37,9 +37,10 @@ kilnn_status kn_check_conv(const kn_conv_problem *p, unsigned src_types, kn_geom
     KN_TRY(kn_check_image(name, "src", p->src));
     KN_TRY(kn_check_tensor_or_packed(name, p->weights_name, p->weights, any));
     if (p->weights->rank != p->src->rank)
-        return KN_INVALID(name, "%s has shape %s, but must have rank %d, as %s %s does",
-                          p->weights_name, kn_shape_text(p->weights).text, p->src->rank,
-                          p->src_name, kn_shape_text(p->src).text);
+        return KN_INVALID(
+            name, "%s has shape %s, but must have rank %d, as %s %s does%s", p->weights_name,
+            kn_shape_text(p->weights).text, p->src->rank, p->src_name, kn_shape_text(p->src).text,
+            p->weights->rank == p->src->rank + 1 ? "; is the batch axis missing?" : "");
     if (!p->transposed && p->output_padding->count != 0)
         return KN_INVALID(name,
                           "output_padding is given, but is only for a transposed convolution");

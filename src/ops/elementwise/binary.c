@@ -37,7 +37,7 @@ static void compute_floats(kn_tile *tile) {
     } else if (plan->has_one_exponent) { // squares, roots and the like need no logarithm
         map.alpha = 1;
         map.beta = *map.b.data;
-        kn_map_kernels()->unary(KILNN_POW, &map);
+        kn_map_kernels()->unary(KILNN_SCALED_POWER, &map);
     } else {
         kn_map_kernels()->binary(plan->function, &map);
     }

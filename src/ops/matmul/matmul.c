@@ -68,7 +68,7 @@ kilnn_status kilnn_matmul_shape(const kilnn_matmul_args *args, kilnn_list *shape
     return KILNN_OK;
 }
 
-kilnn_status kilnn_matmul_packed(const kilnn_matmul_args *args, kilnn_tensor *packed) {
+kilnn_status kilnn_matmul_packed_layout(const kilnn_matmul_args *args, kilnn_tensor *packed) {
     KN_REQUIRE_POINTER("matmul", packed);
     KN_TRY(check_weights(args));
     const kilnn_tensor *weights = &args->weights;

@@ -13,8 +13,9 @@ typedef struct reducing_plan {
 } reducing_plan;
 
 static void run_reduction(const kn_run *run) {
-    kn_reduction_run_coded(&((const reducing_plan *)run->plan)->reduction, run,
-                           kn_coded_operand(run, DST), kn_coded_operand(run, SRC));
+    kn_coded src = kn_coded_operand(run, SRC), dst = kn_coded_operand(run, DST);
+    kn_cancel_shared_scale(&src.coding, &dst.coding);
+    kn_reduction_run_coded(&((const reducing_plan *)run->plan)->reduction, run, dst, src);
 }
 
 kilnn_status kn_pool_reduction_plan(const kilnn_pool_args *args, kilnn_plan **result) {

@@ -67,8 +67,8 @@ kilnn_tensor kn_rnn_packed_like(const kilnn_tensor *matrix, int gates) {
     return kn_packed_like(matrix, packing);
 }
 
-kilnn_status kilnn_rnn_packed(kilnn_rnn_cell cell, const kilnn_rnn_weights *weights,
-                              kilnn_rnn_weights *packed) {
+kilnn_status kilnn_rnn_packed_layout(kilnn_rnn_cell cell, const kilnn_rnn_weights *weights,
+                                     kilnn_rnn_weights *packed) {
     KN_REQUIRE_POINTER("rnn", weights);
     KN_REQUIRE_POINTER("rnn", packed);
     int gates;

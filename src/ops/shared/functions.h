@@ -9,6 +9,8 @@
 // `owner` is what the message blames, such as "post[1]".
 kilnn_status kn_check_unary(const char *operation, const char *owner, int32_t function, float alpha,
                             float beta);
+// Advice, if these are the zeros of a caller who set no parameters; or else null.
+const char *kn_lacking_parameters(int32_t function, float alpha, float beta);
 kilnn_status kn_check_binary(const char *operation, const char *owner, int32_t function);
 
 // Roughly, for one element.

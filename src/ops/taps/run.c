@@ -214,15 +214,11 @@ static void task(const kn_task_range *range, const void *context) {
     }
 }
 
-// A scale that both sides have cancels, all but its sign. That keeps sums of integers exact.
 static kn_tap_codings codings_of(const kn_run *run) {
     kn_coding src = kn_coding_of(run, KN_TAP_FROM), dst = kn_coding_of(run, KN_TAP_TO);
-    if (((const kn_tap_plan *)run->plan)->tail.count || src.scale != dst.scale ||
-        !isnormal(src.scale))
-        return (kn_tap_codings){src, dst};
-    const float sign = src.scale < 0 ? -1 : 1;
-    return (kn_tap_codings){kn_scaled_coding(src.type, sign, src.zero_point),
-                            kn_scaled_coding(dst.type, sign, dst.zero_point)};
+    if (!((const kn_tap_plan *)run->plan)->tail.count)
+        kn_cancel_shared_scale(&src, &dst);
+    return (kn_tap_codings){src, dst};
 }
 
 void kn_taps_run(const kn_run *run) {

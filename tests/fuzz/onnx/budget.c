@@ -9,7 +9,7 @@ static double spent;
 
 void *__real_kn_allocate_tensor(size_t bytes);
 kilnn_status __real_kn_plan_node(kilnn_graph *graph, const kn_node *node, kilnn_plan **plan);
-kilnn_status __real_kn_graph_create_transient(const kilnn_run_args *run, kilnn_graph **graph);
+kilnn_status __real_kn_graph_create_transient(const kilnn_plan_run_args *run, kilnn_graph **graph);
 
 void renew_budget(void) {
     spent = 0;
@@ -39,7 +39,7 @@ kilnn_status __wrap_kn_plan_node(kilnn_graph *graph, const kn_node *node, kilnn_
 }
 
 // A loop makes one for each trip.
-kilnn_status __wrap_kn_graph_create_transient(const kilnn_run_args *run, kilnn_graph **graph) {
+kilnn_status __wrap_kn_graph_create_transient(const kilnn_plan_run_args *run, kilnn_graph **graph) {
     KN_TRY(spend(cost_of_graph));
     return __real_kn_graph_create_transient(run, graph);
 }

@@ -80,8 +80,8 @@ static void pack_weights(kilnn_conv_args *args) {
         hint.src.type = (kilnn_type)below(KILNN_BOOL);
     const kilnn_linear_args linear = {.weights = args->weights};
     kilnn_tensor packed;
-    if (accepted(flawed() ? kilnn_linear_packed(&linear, &packed)
-                          : kilnn_conv_packed(&hint, &packed)))
+    if (accepted(flawed() ? kilnn_linear_packed_layout(&linear, &packed)
+                          : kilnn_conv_packed_layout(&hint, &packed)))
         use_packed(&args->weights, &packed);
 }
 
@@ -97,7 +97,7 @@ void try_conv(void) {
     if (one_in(2))
         pack_weights(&args);
     try_operation(&conv_calls, &args);
-    accepted(kilnn_conv_packed(&args, &(kilnn_tensor){0}));
+    accepted(kilnn_conv_packed_layout(&args, &(kilnn_tensor){0}));
 }
 
 void try_conv_backward_src(void) {
@@ -110,11 +110,11 @@ void try_conv_backward_src(void) {
     output(&args.src_grad, types.result | KN_SCALED_BY_AXIS, kn_shape_of(&forward.src));
     draw_tail(&args.post, &args.src_grad);
     kilnn_tensor packed;
-    if (one_in(2) && accepted(flawed() ? kilnn_conv_packed(&forward, &packed)
-                                       : kilnn_conv_backward_src_packed(&args, &packed)))
+    if (one_in(2) && accepted(flawed() ? kilnn_conv_packed_layout(&forward, &packed)
+                                       : kilnn_conv_backward_src_packed_layout(&args, &packed)))
         use_packed(&args.weights, &packed);
     try_operation(&conv_backward_src_calls, &args);
-    accepted(kilnn_conv_backward_src_packed(&args, &packed));
+    accepted(kilnn_conv_backward_src_packed_layout(&args, &packed));
 }
 
 void try_conv_backward_weights(void) {

@@ -5,7 +5,7 @@ SHAPED_OPERATION(unary);
 OPERATION(unary_backward);
 SHAPED_OPERATION(binary);
 SHAPED_OPERATION(select);
-SHAPED_OPERATION(sum);
+SHAPED_OPERATION(weighted_sum);
 SHAPED_OPERATION(prelu);
 OPERATION(prelu_backward);
 SHAPED_OPERATION(reorder);
@@ -62,24 +62,24 @@ void try_select(void) {
     try_operation(&select_calls, &args);
 }
 
-void try_sum(void) {
+void try_weighted_sum(void) {
     const int count = 1 + below(one_in(8) ? 70 : 4);
     kilnn_tensor *terms = allocate(count * (int64_t)sizeof *terms);
     float *scales = allocate(count * (int64_t)sizeof *scales);
-    kilnn_sum_args args = {.src = terms, .src_count = count};
+    kilnn_weighted_sum_args args = {.src = terms, .src_count = count};
     const kilnn_list shape = any_shape();
     for (int i = 0; i < count; i++) {
         input(&terms[i], NUMBERS, narrowed(shape));
         scales[i] = real(1);
     }
     args.scales = one_in(2) ? scales : NULL;
-    output(&args.dst, NUMBERS, result_shape(&sum_calls, &args));
+    output(&args.dst, NUMBERS, result_shape(&weighted_sum_calls, &args));
     maybe_in_place(&args.dst, &terms[below(count)]);
     if (flawed())
         args.src_count = one_in(2) ? KILNN_MAX_SUM_TERMS + 1 : -below(2);
     if (flawed())
         args.src = NULL;
-    try_operation(&sum_calls, &args);
+    try_operation(&weighted_sum_calls, &args);
 }
 
 void try_prelu(void) {
@@ -113,8 +113,8 @@ static void maybe_pack(kilnn_reorder_args *args) {
         src = kilnn_dense(NULL, weights->type, KILNN_EMPTY_LIST);
     const kilnn_linear_args linear = {.src = src, .weights = *weights};
     const kilnn_matmul_args matmul = {.src = src, .weights = *weights};
-    if (accepted(one_in(2) ? kilnn_linear_packed(&linear, &packed)
-                           : kilnn_matmul_packed(&matmul, &packed)))
+    if (accepted(one_in(2) ? kilnn_linear_packed_layout(&linear, &packed)
+                           : kilnn_matmul_packed_layout(&matmul, &packed)))
         use_packed(weights, &packed);
 }
 

@@ -271,7 +271,7 @@ void try_graph(void) {
     net.largest = 0;
     net.is_certain = true;
     // A model's graph would leave its weights quantised for now.
-    REQUIRE(accepted(kn_graph_create_transient(&(kilnn_run_args){0}, &net.folded)) &&
+    REQUIRE(accepted(kn_graph_create_transient(&(kilnn_plan_run_args){0}, &net.folded)) &&
                 accepted(kilnn_graph_create(&net.real)),
             "no graph");
     const kilnn_list shape = draw_shape(one_in(3) ? draw_rank(0, 5) : 4);

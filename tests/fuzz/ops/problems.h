@@ -10,7 +10,7 @@
     X(conv) X(conv_backward_src) X(conv_backward_weights) X(matmul) X(linear) X(linear_backward)  \
     X(attention) X(gemm) X(rnn) X(rnn_backward) X(pool) X(pool_backward) X(resample)              \
     X(resample_backward) X(lrn) X(lrn_backward) X(norm) X(norm_backward) X(softmax)               \
-    X(softmax_backward) X(reduce) X(unary) X(unary_backward) X(binary) X(select) X(sum) X(prelu)  \
+    X(softmax_backward) X(reduce) X(unary) X(unary_backward) X(binary) X(select) X(weighted_sum) X(prelu)  \
     X(prelu_backward) X(reorder) X(fill) X(concat) X(pad) X(gather) X(shuffle)                    \
     X(shuffle_backward) X(sequence_mask) X(top_k) X(gather_elements) X(gather_nd)                 \
     X(scatter_elements) X(scatter_nd) X(nonzero) X(cumsum) X(arange) X(triangle)                  \

@@ -66,10 +66,10 @@ void try_matmul(void) {
     if (flawed())
         hint.src.type = (kilnn_type)below(KILNN_BOOL);
     kilnn_tensor packed;
-    if (one_in(2) && accepted(kilnn_matmul_packed(&hint, &packed)))
+    if (one_in(2) && accepted(kilnn_matmul_packed_layout(&hint, &packed)))
         use_packed(&args.weights, &packed);
     try_operation(&matmul_calls, &args);
-    accepted(kilnn_matmul_packed(&args, &packed));
+    accepted(kilnn_matmul_packed_layout(&args, &packed));
 }
 
 typedef struct layer {
@@ -87,8 +87,8 @@ static void maybe_pack_layer(const kilnn_tensor *src, kilnn_tensor *weights) {
     const kilnn_linear_args linear = {.src = *src, .weights = *weights};
     const kilnn_matmul_args matmul = {.src = *src, .weights = *weights};
     kilnn_tensor packed;
-    if (one_in(2) && accepted(flawed() ? kilnn_matmul_packed(&matmul, &packed)
-                                       : kilnn_linear_packed(&linear, &packed)))
+    if (one_in(2) && accepted(flawed() ? kilnn_matmul_packed_layout(&matmul, &packed)
+                                       : kilnn_linear_packed_layout(&linear, &packed)))
         use_packed(weights, &packed);
 }
 
@@ -104,7 +104,7 @@ void try_linear(void) {
     draw_tail(&args.post, &args.dst);
     maybe_pack_layer(&args.src, &args.weights);
     try_operation(&linear_calls, &args);
-    accepted(kilnn_linear_packed(&args, &(kilnn_tensor){0}));
+    accepted(kilnn_linear_packed_layout(&args, &(kilnn_tensor){0}));
 }
 
 void try_linear_backward(void) {

@@ -35,7 +35,7 @@ static void draw_weights(network *n, kilnn_rnn_weights *w, int64_t inputs) {
     if (n->projects != flawed())
         draw_matrix(n, &w->projection, n->outputs, n->units);
     kilnn_rnn_weights packed;
-    if (!one_in(2) || !accepted(kilnn_rnn_packed(n->args.network.cell, w, &packed)))
+    if (!one_in(2) || !accepted(kilnn_rnn_packed_layout(n->args.network.cell, w, &packed)))
         return;
     use_packed(&w->src, &packed.src);
     use_packed(&w->state, &packed.state);
@@ -112,7 +112,7 @@ void try_rnn(void) {
         output(&args->workspace, KN_F32, n.workspace)->role = UPDATED;
     try_operation(&rnn_calls, args);
     ask_shapes(&n);
-    accepted(kilnn_rnn_packed(args->network.cell, n.weights, n.weights));
+    accepted(kilnn_rnn_packed_layout(args->network.cell, n.weights, n.weights));
 }
 
 static void draw_gradient(kilnn_tensor *gradient, const kilnn_tensor *of, bool accumulates) {

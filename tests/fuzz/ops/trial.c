@@ -209,7 +209,7 @@ static void take_results(void) {
 // The plan was made with each operand's own address as its data.
 static void run_on_three_threads(kilnn_plan *plan) {
     kilnn_binding bindings[MAX_OPERANDS * 3];
-    kilnn_run_args run = {.bindings = bindings, .pool = &serial_pool};
+    kilnn_plan_run_args run = {.bindings = bindings, .pool = &serial_pool};
     for (int i = 0; i < plan->operand_count; i++) {
         const operand *o = plan->operands[i].tensor.data;
         if (o)
@@ -225,7 +225,7 @@ static void run_on_three_threads(kilnn_plan *plan) {
     plan->useful_threads = serial_pool.threads;
     run.scratch_bytes = kilnn_plan_scratch_bytes(plan, serial_pool.threads);
     run.scratch = memset(allocate((int64_t)run.scratch_bytes), 0xFF, run.scratch_bytes);
-    REQUIRE(accepted(kilnn_run(plan, &run)), "the plan refuses what the call took");
+    REQUIRE(accepted(kilnn_plan_run(plan, &run)), "the plan refuses what the call took");
     FOR_EACH_OPERAND(i)
     if (is_result(&problem.operands[i]))
         require_same_bits("on 1 and 3 threads", buffers[i].after,

@@ -25,7 +25,7 @@ static void scale_one(kn_tile *tile) {
                   {0},
                   plan->scales[0],
                   -0.0F};
-    kn_map_kernels()->unary(KILNN_LINEAR, &map);
+    kn_map_kernels()->unary(KILNN_AFFINE, &map);
 }
 
 // Only the last addition writes dst, since any term may be dst.
@@ -45,31 +45,32 @@ static void add_terms(kn_tile *tile) {
     }
 }
 
-kilnn_status kilnn_sum_shape(const kilnn_sum_args *args, kilnn_list *shape) {
-    KN_REQUIRE_POINTER("sum", args);
-    KN_REQUIRE_POINTER("sum", shape);
+kilnn_status kilnn_weighted_sum_shape(const kilnn_weighted_sum_args *args, kilnn_list *shape) {
+    KN_REQUIRE_POINTER("weighted_sum", args);
+    KN_REQUIRE_POINTER("weighted_sum", shape);
     if (args->src_count < 1 || args->src_count > KILNN_MAX_SUM_TERMS)
-        return KN_INVALID("sum", "src_count is %d, but must be 1 to %d", args->src_count,
+        return KN_INVALID("weighted_sum", "src_count is %d, but must be 1 to %d", args->src_count,
                           KILNN_MAX_SUM_TERMS);
     if (!args->src)
-        return KN_INVALID("sum", "src is null");
+        return KN_INVALID("weighted_sum", "src is null");
     kilnn_list joined = {0};
     for (int i = 0; i < args->src_count; i++) {
         char name[24];
         (void)snprintf(name, sizeof name, "src[%d]", i);
-        KN_TRY(kn_join_shape("sum", name, &args->src[i], KN_REAL_TYPES, &joined));
+        KN_TRY(kn_join_shape("weighted_sum", name, &args->src[i], KN_REAL_TYPES, &joined));
     }
     *shape = joined;
     return KILNN_OK;
 }
 
-kilnn_status kilnn_sum_plan(const kilnn_sum_args *args, kilnn_plan **plan) {
+kilnn_status kilnn_weighted_sum_plan(const kilnn_weighted_sum_args *args, kilnn_plan **plan) {
     kilnn_list shape;
-    KN_TRY(kilnn_sum_shape(args, &shape));
-    KN_REQUIRE_POINTER("sum", plan);
-    KN_TRY(kn_check_shaped("sum", "dst", &args->dst, KN_REAL_TYPES, &shape));
+    KN_TRY(kilnn_weighted_sum_shape(args, &shape));
+    KN_REQUIRE_POINTER("weighted_sum", plan);
+    KN_TRY(kn_check_shaped("weighted_sum", "dst", &args->dst, KN_REAL_TYPES, &shape));
     kn_elementwise *walk;
-    KN_TRY(kn_elementwise_new("sum", sizeof(sum_plan) + (size_t)args->src_count * sizeof(float),
+    KN_TRY(kn_elementwise_new("weighted_sum",
+                              sizeof(sum_plan) + (size_t)args->src_count * sizeof(float),
                               FIRST_TERM + args->src_count, &walk));
     sum_plan *made = (sum_plan *)walk;
     made->count = args->src_count;
@@ -85,4 +86,4 @@ kilnn_status kilnn_sum_plan(const kilnn_sum_args *args, kilnn_plan **plan) {
     return kn_elementwise_finish(walk, 0.15 * args->src_count, plan);
 }
 
-KN_DEFINE_CALL(sum)
+KN_DEFINE_CALL(weighted_sum)
