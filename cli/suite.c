@@ -9,8 +9,7 @@
 
 static const char byte_order_mark[] = "\xEF\xBB\xBF", no_break_space[] = "\xC2\xA0";
 
-// Takes the text over, unless it fails.
-static bool keep_line(struct suite *suite, struct suite_line line) {
+static bool make_room(struct suite *suite) {
     if (suite->count == suite->capacity) {
         size_t capacity = suite->capacity * 2 + 16;
         struct suite_line *lines = realloc(suite->lines, capacity * sizeof *lines);
@@ -19,7 +18,6 @@ static bool keep_line(struct suite *suite, struct suite_line line) {
         suite->lines = lines;
         suite->capacity = capacity;
     }
-    suite->lines[suite->count++] = line;
     return true;
 }
 
@@ -34,8 +32,10 @@ bool suite_add(struct suite *suite, long number, const char *text) {
     for (char *at = copy; (at = strstr(at, no_break_space));)
         memset(at, ' ', strlen(no_break_space));
     const bool is_blank = !copy[strspn(copy, " \t")];
-    if (!is_blank && keep_line(suite, (struct suite_line){number, copy}))
+    if (!is_blank && make_room(suite)) {
+        suite->lines[suite->count++] = (struct suite_line){number, copy};
         return true;
+    }
     free(copy);
     return is_blank;
 }

@@ -121,9 +121,9 @@ KN_INLINE void empty_sums(body k, const kn_pixel_line *l, const window *w, slice
 
 KN_INLINE void take_window(body k, const kn_pixel_line *l, window *w, slice *s) {
     const int64_t pitch = kn_abs(l->src_stride) * bytes_of(k);
-    const int64_t chunk = pitch < WIDE_PIXEL                                ? PIECE
+    const int64_t chunk = pitch < WIDE_PIXEL                           ? PIECE
                           : pitch < 8 * WIDE_PIXEL || takes_several(k) ? 2 * GROUP
-                                                                            : GROUP;
+                                                                       : GROUP;
     const int64_t most_steps = per_lane(k) == 4 ? MOST_BYTE_TAPS / GROUP : KN_SHORT_SUM;
     for (int64_t row = 0; row < w->rows; row++) {
         for (int64_t first = 0; first < w->count; first += PIECE) {

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -150,7 +151,7 @@ static char *folder_of(const char *path) {
         length--;
     char *folder = malloc(length + sizeof ".");
     if (folder)
-        memcpy((char *)memcpy(folder, path, length) + length, ".", sizeof ".");
+        (void)snprintf(folder, length + sizeof ".", "%.*s.", (int)length, path);
     return folder;
 }
 

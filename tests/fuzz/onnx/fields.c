@@ -96,7 +96,8 @@ static bool is_promising(const ProtobufCMessage *message, const ProtobufCFieldDe
     if (field->type == PROTOBUF_C_TYPE_STRING && strstr("name input output op_type", field->name))
         return false;
     if (field->label == PROTOBUF_C_LABEL_REPEATED)
-        return *(const size_t *)(base + field->quantifier_offset) && strcmp(field->name, "output");
+        return *(const size_t *)(base + field->quantifier_offset) &&
+               strcmp(field->name, "output") != 0;
     return is_pointer(field) ? *(void *const *)(base + field->offset) != NULL
                              : *(const protobuf_c_boolean *)(base + field->quantifier_offset) &&
                                    strcmp(field->name, "type") != 0;

@@ -41,7 +41,7 @@ static kilnn_type draw_type(unsigned types) {
 }
 
 static void draw_strides(kilnn_tensor *tensor, int layout, role use) {
-    int order[KILNN_MAX_RANK];
+    int order[KILNN_MAX_RANK] = {0};
     for (int i = 0; i < tensor->rank; i++)
         order[i] = tensor->rank - 1 - i;
     const bool is_permuted = layout == PERMUTED || one_in(2);
