@@ -63,7 +63,7 @@ int emit(const recipe *n);
 int leaf(const operand *source, bool is_constant);
 int number(float value);
 // The type and the shape of a value, which for 0 is an f32 scalar.
-const kilnn_tensor *like(int value);
+const kilnn_tensor *like(int place);
 int earlier_value(void);
 
 // Each adds one node or a few, which start from `x`.
