@@ -75,7 +75,7 @@ static bool describe(struct job *job) {
     // the largest may be far smaller than such a sum usually is, and so is no measure of that.
     for (int i = 0; i < job->operand_count; i++)
         if (job->operands[i].role == ROLE_OUTPUT && job->operands[i].tensor.rank < 3)
-            job->operands[i].usual_size = sqrt((double)rnn.steps * (double)rnn.batch) / 4;
+            job->operands[i].usual_size = sqrt((double)rnn.steps * (double)rnn.batch);
     if (problem_has(job->problem, "type", "int8"))
         quantise_rnn(job);
     return true;

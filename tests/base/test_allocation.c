@@ -132,6 +132,17 @@ static void memory_stays_flat_over_thousands_of_shapes(void) {
     assert_in_range(heap_after_shapes(13, 72), 0, warm + 200000);
 }
 
+// The overlap is found once the scratch space has been allocated.
+static void a_refused_run_frees_its_scratch_space(void) {
+    kilnn_conv_args args = conv_of(256, 14);
+    args.dst.data = args.weights.data;
+    const struct mallinfo2 before = mallinfo2();
+    for (int i = 0; i < 50; i++)
+        assert_invalid(kilnn_conv(&args), "overlap");
+    const struct mallinfo2 after = mallinfo2();
+    assert_in_range(after.uordblks + after.hblkhd, 0, before.uordblks + before.hblkhd + 200000);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_run_with_scratch_allocates_nothing),
@@ -139,6 +150,7 @@ int main(void) {
         TEST(a_session_outlives_running_out_of_memory),
         TEST(a_session_stays_flat_over_hundreds_of_sizes),
         TEST(running_out_of_memory_is_an_error),
+        TEST(a_refused_run_frees_its_scratch_space),
         TEST(memory_stays_flat_over_thousands_of_shapes),
     };
     return RUN_TESTS(tests);

@@ -73,6 +73,11 @@ static void bad_settings_are_refused(void) {
     assert_invalid(
         run_into(&dst, (kilnn_plan_run_args){.scratch = guarded_memory(17), .scratch_bytes = 17}),
         "scratch", "17");
+    const size_t short_by_one = kilnn_plan_scratch_bytes(plan, 1) - 1;
+    assert_invalid(run_into(&dst, (kilnn_plan_run_args){.threads = 1,
+                                                        .scratch = guarded_memory(short_by_one),
+                                                        .scratch_bytes = short_by_one}),
+                   "scratch");
     assert_invalid(run_into(&dst, (kilnn_plan_run_args){.threads = -2}), "threads", "-2");
     assert_invalid(run_into(&dst, (kilnn_plan_run_args){.pool = &broken}), "parallel_for");
     assert_invalid(kilnn_set_threads(KILNN_MAX_THREADS + 1), "threads", "1025");

@@ -172,6 +172,31 @@ static void threads_share_a_primitive(void) {
     assert_success(OURS(primitive_destroy)(primitive));
 }
 
+static void *clone_repeatedly(void *pd) {
+    static const int rounds = TEST_SANITIZED ? 1 << 10 : 1 << 22;
+    for (int i = 0; i < rounds; i++) {
+        dnnl_primitive_desc_t clone;
+        if (OURS(primitive_desc_clone)(&clone, pd) != dnnl_success ||
+            OURS(primitive_desc_destroy)(clone) != dnnl_success)
+            return NULL;
+    }
+    return pd;
+}
+
+// Clones share one count of references. A lost update would free them early.
+static void threads_clone_and_destroy_one_descriptor(void) {
+    run *r = run_ours(new_layer(dnnl_f32, dnnl_nchw, 4, 5));
+    pthread_t threads[CALLERS];
+    void *results[CALLERS];
+    for (int i = 0; i < CALLERS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, clone_repeatedly, r->pd), 0);
+    for (int i = 0; i < CALLERS; i++)
+        assert_int_equal(pthread_join(threads[i], &results[i]), 0);
+    for (int i = 0; i < CALLERS; i++)
+        assert_non_null(results[i]);
+    end_run(r);
+}
+
 static void any_is_channels_last_and_packed_and_direct_is_direct(void) {
     problem *p = new_layer(dnnl_f32, dnnl_format_tag_any, 64, 28);
     for (p->algorithm = dnnl_convolution_direct; p->algorithm <= dnnl_convolution_auto;
@@ -315,6 +340,7 @@ int main(void) {
                                        TEST(bad_arguments_give_a_status_and_write_nothing),
                                        TEST(a_missing_scratchpad_or_scale_gives_a_status),
                                        TEST(threads_share_a_primitive),
+                                       TEST(threads_clone_and_destroy_one_descriptor),
                                        TEST(any_is_channels_last_and_packed_and_direct_is_direct),
                                        TEST(what_is_out_of_scope_is_refused_with_a_reason),
                                        TEST(lrn_can_do_without_its_workspace)};

@@ -74,7 +74,8 @@ static void find_leaders(const top_k_plan *plan, leaders *best, kn_coded line) {
             float floats[PIECE];
         } piece;
         const int64_t count = kn_min(PIECE, size - first);
-        kn_recode_line(count, kn_plain(&piece, work), 1, kn_coded_at(line, first * step), step);
+        kn_recode_line(count, (kn_coded){&piece, kn_plain_coding(work)}, 1,
+                       kn_coded_at(line, first * step), step);
         if (work == KILNN_F32)
             offer_floats(best, piece.floats, first, count, flip);
         for (int64_t i = 0; work == KILNN_S64 && i < count; i++)
