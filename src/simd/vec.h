@@ -27,8 +27,12 @@
 #include <string.h>
 
 // Kernel bodies take their tile sizes as constant arguments, and rely on these two to turn arrays
-// of vectors into registers.
+// of vectors into registers. At -O0 no branch is pruned, and forced inlining would take gigabytes.
+#ifdef __OPTIMIZE__
 #define KN_INLINE static inline __attribute__((always_inline))
+#else
+#define KN_INLINE static inline
+#endif
 #ifdef __clang__
 #define KN_UNROLL _Pragma("clang loop unroll(full)")
 #else
