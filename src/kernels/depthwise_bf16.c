@@ -13,13 +13,13 @@ KN_INLINE vec add_words(vec sums, vec a, vec b) {
 
 #include "kernels/slide_tiles.h"
 
-// For each line of outputs.
+// For each line of outputs. Both add in the same order, since threads may cut between any lines.
 typedef struct column_words {
     vec pair[2], single[2];
 } column_words;
 
 typedef struct filter {
-    column_words taps[3];
+    vec pair[3], single[3];
     vec start;
 } filter;
 
@@ -31,8 +31,8 @@ KN_INLINE filter load_filter(const kn_depthwise_image *p, int64_t channel, int l
         uvec taps[3];
         FOR_EACH (y, 3)
             taps[y] = (uvec)vec_load_words(p->weights + (3 * y + x) * p->tap_step + channel, lanes);
-        f.taps[x] = (column_words){{(vec)(taps[0] >> 16 | taps[1]), (vec)(taps[1] >> 16 | taps[2])},
-                                   {(vec)taps[2], (vec)taps[0]}};
+        f.pair[x] = (vec)(taps[0] >> 16 | taps[1]);
+        f.single[x] = (vec)taps[2];
     }
     return f;
 }
@@ -42,14 +42,14 @@ KN_INLINE column_words load_column(const filter *f, const char *const *rows, int
     const vec upper = vec_zip_halves(rows[0], rows[1], lanes);
     if (count == 3)
         return (column_words){{upper}, {vec_load_as(KILNN_BF16, rows[2], lanes)}};
-    const vec lower = vec_zip_halves(rows[2], rows[3], lanes);
-    return (column_words){{upper, lower},
-                          {(vec)((uvec)lower << 16), (vec)((uvec)upper & 0xffff0000)}};
+    const uvec lower = (uvec)vec_zip_halves(rows[2], rows[3], lanes), third = lower << 16;
+    return (column_words){{upper, (vec)((uvec)upper >> 16 | third)},
+                          {(vec)third, (vec)(lower & 0xffff0000)}};
 }
 
 KN_INLINE vec add_column(vec sums, column_words c, const filter *f, int x, int line) {
-    return vec_add_bf16_pairs(vec_fma(c.single[line], f->taps[x].single[line], sums), c.pair[line],
-                              f->taps[x].pair[line]);
+    return vec_add_bf16_pairs(vec_fma(c.single[line], f->single[x], sums), c.pair[line],
+                              f->pair[x]);
 }
 
 KN_INLINE uvec element_bits(vec weights) {

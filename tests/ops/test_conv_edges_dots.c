@@ -288,11 +288,36 @@ static void the_gradient_of_src_takes_every_type(void) {
     assert_reached("direct_int16");
 }
 
+// bf16 products mostly add up exactly, in any order, unless their sizes differ this much.
+static void rounded_bf16_problem(void) {
+    const bool is_depthwise = !one_in(3);
+    const int64_t channels = random_int(17, 48), reach = one_in(3) ? 5 : 3;
+    kilnn_conv_args args =
+        make_conv(&(conv_problem){.batch = 1,
+                                  .in = channels,
+                                  .out = channels,
+                                  .groups = is_depthwise ? channels : 1,
+                                  .size = KILNN_LIST(random_int(60, 130), is_depthwise ? 60 : 9),
+                                  .kernel = KILNN_LIST(reach, reach),
+                                  .dst = CHANNELS_LAST});
+    args.src = new_tensor(KILNN_BF16, shape_of(&args.src), CHANNELS_LAST);
+    args.weights = new_tensor(KILNN_BF16, shape_of(&args.weights), DENSE);
+    fill_uniform(&args.weights, -1, 1);
+    for (cursor c = first_of(&args.src); c.index < c.count; advance(&c))
+        store(&c, ldexp(random_real(-1, 1), (int)random_int(-12, 12)));
+    run_conv(&args, &args.dst, 1);
+}
+
+static void rounded_sums_of_bf16_do_not_depend_on_the_threads(void) {
+    for_each_seed(12, rounded_bf16_problem);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(nan_and_infinity_stay_in_their_windows),
                                        TEST(packed_weights_serve_other_sizes),
                                        TEST(packed_weights_in_another_call_are_right_or_refused),
                                        TEST(an_image_gives_the_same_bits_alone),
+                                       TEST(rounded_sums_of_bf16_do_not_depend_on_the_threads),
                                        TEST(empty_tensors),
                                        TEST(huge_strides_and_dilations_need_little_scratch),
                                        TEST(a_batch_of_tall_images_is_staged_within_the_scratch),
