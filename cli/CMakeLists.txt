@@ -10,7 +10,7 @@ if(WIN32)
   target_sources(kilnn_cli PRIVATE windows/kilnn.rc)
 endif()
 
-if(KILNN_DNNL_ROOT)
+if(KILNN_DNNL_ROOT AND NOT CMAKE_CROSSCOMPILING)
   file(GLOB_RECURSE peer_sources CONFIGURE_DEPENDS peer/*.c)
   target_sources(kilnn_cli PRIVATE ${peer_sources})
   target_include_directories(kilnn_cli SYSTEM PRIVATE ${KILNN_DNNL_ROOT}/include)

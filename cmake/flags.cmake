@@ -34,7 +34,8 @@ else()
   # The same flags may come in CC, or from a parent project.
   add_link_options(-fno-fast-math -fno-unsafe-math-optimizations)
 endif()
-add_compile_options(-Wshadow -Wvla)
+# Newer clangs decline a few requests to unroll, which is nothing that a user could act on.
+add_compile_options(-Wshadow -Wvla $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 include(${CMAKE_CURRENT_LIST_DIR}/systems.cmake)
 
 if(KILNN_COVERAGE)

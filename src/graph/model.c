@@ -75,9 +75,9 @@ const kilnn_signature *kilnn_model_outputs(const kilnn_model *model, int *count)
     return signatures_of(model ? &model->graph->outputs : NULL, count);
 }
 
-static void append(kn_text *text, const char *first, const char *second) {
-    const size_t used = strlen(text->text);
-    (void)snprintf(text->text + used, sizeof text->text - used, "%s%s", first, second);
+// Cuts what does not fit.
+static void append(kn_text *text, const char *more) {
+    strncat(text->text, more, sizeof text->text - 1 - strlen(text->text));
 }
 
 // "(batch,3,?,224)"
@@ -87,10 +87,11 @@ static kn_text shape_text(const kilnn_signature *signature) {
     kn_text text = {"("};
     for (int i = 0; i < signature->rank; i++) {
         const char *symbol = signature->symbols[i] ? signature->symbols[i] : "?";
-        append(&text, i ? "," : "",
+        append(&text, i ? "," : "");
+        append(&text,
                signature->shape[i] < 0 ? symbol : kn_sizes_text(1, &signature->shape[i]).text);
     }
-    append(&text, ")", "");
+    append(&text, ")");
     return text;
 }
 
@@ -116,8 +117,10 @@ static kilnn_status find_input(const kn_terminals *inputs, const char *name, int
     if (*place >= 0 && *place < inputs->count)
         return KILNN_OK;
     kn_text names = {""};
-    for (int i = 0; i < inputs->count; i++)
-        append(&names, i ? ", " : "", inputs->signatures[i].name);
+    for (int i = 0; i < inputs->count; i++) {
+        append(&names, i ? ", " : "");
+        append(&names, inputs->signatures[i].name);
+    }
     if (!name)
         return KN_INVALID("run", "there are more feeds than the model's inputs: %s", names.text);
     return KN_INVALID("run", "the model has no input \"%.200s\"; its inputs are: %s", name,

@@ -12,7 +12,7 @@ set(environment
   KILNN=$<TARGET_FILE:kilnn_cli>
   KILNN_FAULTY=$<TARGET_FILE:kilnn_faulty>
   SUITES=${CMAKE_CURRENT_SOURCE_DIR}/../../bench/suites
-  PEER=${KILNN_DNNL_ROOT}
+  PEER=$<$<NOT:$<BOOL:${CMAKE_CROSSCOMPILING}>>:${KILNN_DNNL_ROOT}>
   OMP_WAIT_POLICY=passive)
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.sh)
