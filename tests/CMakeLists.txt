@@ -63,6 +63,8 @@ foreach(source ${test_sources})
     set(levels ${instruction_sets})
     if(program MATCHES "_dots$")
       list(APPEND levels ${extensions})
+    elseif(KILNN_X86_64 AND program MATCHES "attention|convert|norm|reorder|_types$")
+      list(APPEND levels avx512_bf16) # These have kernels for its products or its rounding.
     endif()
     foreach(isa ${levels})
       kilnn_register_test(${name}.${isa} ${program} KILNN_MAX_ISA=${isa})
