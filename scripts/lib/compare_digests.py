@@ -7,13 +7,13 @@ from pathlib import Path
 MOST_SHOWN = 20
 
 
-def read_results(files: list[Path]) -> dict[str, dict[str, set[str]]]:
+def read_results(folders: list[Path]) -> dict[str, dict[str, set[str]]]:
     """For each result, the builds that gave each digest."""
     results: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for file in files:
+    for file in (file for folder in folders for file in folder.iterdir()):
         for line in file.read_text().splitlines():
             name, digest = line.split()
-            results[name][digest].add(file.parent.name)
+            results[name][digest].add(file.parents[1].name)
     return results
 
 

@@ -77,7 +77,9 @@ const kilnn_signature *kilnn_model_outputs(const kilnn_model *model, int *count)
 
 // Cuts what does not fit.
 static void append(kn_text *text, const char *more) {
-    strncat(text->text, more, sizeof text->text - 1 - strlen(text->text));
+    const size_t used = strlen(text->text), count = strnlen(more, sizeof text->text - 1 - used);
+    memcpy(text->text + used, more, count);
+    text->text[used + count] = '\0';
 }
 
 // "(batch,3,?,224)"

@@ -303,8 +303,10 @@ static void rounded_bf16_problem(void) {
     args.src = new_tensor(KILNN_BF16, shape_of(&args.src), CHANNELS_LAST);
     args.weights = new_tensor(KILNN_BF16, shape_of(&args.weights), DENSE);
     fill_uniform(&args.weights, -1, 1);
-    for (cursor c = first_of(&args.src); c.index < c.count; advance(&c))
-        store(&c, ldexp(random_real(-1, 1), (int)random_int(-12, 12)));
+    for (cursor c = first_of(&args.src); c.index < c.count; advance(&c)) {
+        const int exponent = (int)random_int(-12, 12);
+        store(&c, ldexp(random_real(-1, 1), exponent));
+    }
     run_conv(&args, &args.dst, 1);
 }
 

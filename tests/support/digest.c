@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "support/asserts.h"
 #include "support/harness.h"
@@ -24,14 +25,17 @@ static uint64_t with_elements(uint64_t digest, const kilnn_tensor *tensor) {
 }
 
 void record_digest(const kilnn_tensor *outputs, int count) {
-    const char *path = getenv("KILNN_TEST_DIGESTS"), *name = next_result_name();
-    if (!path || !name)
+    const char *folder = getenv("KILNN_TEST_DIGESTS"), *name = next_result_name();
+    if (!folder || !name)
         return;
     uint64_t digest = 0;
     for (int i = 0; i < count; i++)
         digest = with_elements(digest, &outputs[i]);
     kilnn_info info;
     assert_ok(kilnn_get_info(&info));
+    // On Windows, processes that append to one file write over each other.
+    char path[4096];
+    (void)snprintf(path, sizeof path, "%s/%d", folder, (int)getpid());
     FILE *file = fopen(path, "a");
     if (!file)
         fail_test("cannot write to %s", path);

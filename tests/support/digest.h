@@ -4,7 +4,8 @@
 
 #include <kilnn/kilnn.h>
 
-// Appends a line to the file that KILNN_TEST_DIGESTS names, if it is set. All NaNs count as one.
+// Appends a line to a file in the folder that KILNN_TEST_DIGESTS names, if it is set. All NaNs
+// count as one.
 void record_digest(const kilnn_tensor *outputs, int count);
 
 #endif

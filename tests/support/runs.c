@@ -70,7 +70,6 @@ void run_every_way(kilnn_plan *plan, kilnn_status (*call)(const void *args), con
     outputs_state before = save_all(outputs, output_count);
     run_with_scratch(plan, 1, NULL);
     outputs_state after = save_all(outputs, output_count);
-    record_digest(outputs, output_count);
     for (int i = 0; i < output_count; i++)
         assert_gaps_untouched(&outputs[i]);
 
@@ -80,6 +79,7 @@ void run_every_way(kilnn_plan *plan, kilnn_status (*call)(const void *args), con
         run_out_of_memory(call, args, outputs, &before, &after);
         return;
     }
+    record_digest(outputs, output_count);
 
     kilnn_thread_pool pool = reversed_pool((int)random_int(2, 9), NULL);
     restore_all(&before);
