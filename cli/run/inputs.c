@@ -160,8 +160,8 @@ bool make_feeds(const struct run_options *options, const kilnn_signature *inputs
     for (int i = 0; i < count; i++)
         if (files[i] &&
             !(read_npy(files[i], &items[i].tensor) && narrow(inputs[i].type, &items[i].tensor)))
-            return fail("input \"%s\" takes %s: %s", inputs[i].name,
-                        kilnn_type_name(inputs[i].type), failure());
+            return fail("input \"%s\" (%s): %s", inputs[i].name, kilnn_type_name(inputs[i].type),
+                        failure());
     uint64_t state = (uint64_t)options->seed;
     for (int i = 0; i < count; i++) {
         kilnn_list shape = {0};

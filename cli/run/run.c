@@ -29,7 +29,7 @@ static bool load(struct run *run) {
     const double start = now();
     const char *path = run->options->model;
     if (!succeeded(kilnn_onnx_load(path, &run->model)))
-        return strstr(failure(), path) ? false : fail("%s: %s", path, failure());
+        return strstr(failure(), "onnx: cannot read") ? false : fail("%s: %s", path, failure());
     if (!succeeded(kilnn_session_create(run->model, NULL, &run->session)))
         return false;
     run->loading = now() - start;
@@ -114,8 +114,9 @@ static bool compute(struct run *run) {
     for (int i = 0; i < run->input_count; i++)
         print_tensor("input", run->inputs[i].name, &run->feeds[i].tensor, run->read[i], "  seeded");
     const double start = now();
-    if (!succeeded(kilnn_session_prepare(run->session, run->feeds, run->input_count)))
-        return advise_sizes(run);
+    const kilnn_status status = kilnn_session_prepare(run->session, run->feeds, run->input_count);
+    if (!succeeded(status))
+        return status == KILNN_INVALID_ARGUMENT && !run->options->sizes.count && advise_sizes(run);
     run->loading += now() - start;
     for (int64_t i = 0; i < run->options->repeat; i++)
         if (!run_once(run))

@@ -14,8 +14,8 @@
 #include "status.h"
 
 // A function of x, and of the parameters alpha and beta where its formula names them. They have no
-// defaults: kilnn_post_named gives the usual ones, and zeros that were surely left by mistake, as
-// in a swish, are refused.
+// defaults; kilnn_post_named gives the usual ones. A struct that leaves both at 0 is refused where
+// that is surely a mistake, as for a swish. Zeros passed to a function are taken as they are.
 typedef enum kilnn_unary_function {
     KILNN_RELU = 1,     // [exact] x if x > 0, else alpha * x
     KILNN_CLAMP,        // [exact] min(max(x, alpha), beta), for alpha <= beta

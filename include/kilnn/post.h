@@ -34,7 +34,7 @@ typedef struct kilnn_post {
     kilnn_post_step steps[KILNN_MAX_POST_STEPS];
 } kilnn_post;
 
-// Where parameters of 0 reduce a function to a simpler one, the step holds that one.
+// It takes parameters of 0 as meant, and marks them so with a beta of -0.
 KILNN_API kilnn_post_step kilnn_post_unary(kilnn_unary_function function, float alpha, float beta);
 KILNN_API kilnn_post_step kilnn_post_binary(kilnn_binary_function function,
                                             const kilnn_tensor *operand);

@@ -89,6 +89,18 @@ install_python_environment() {
     python=$builds/pytorch/bin/python
 }
 
+# The drop-in and the bench's peer need oneDNN 3, which Debian 12 lacks. Adds to `cmake_options`.
+install_onednn() {
+    [[ " ${cmake_options[*]}" != *" -DKILNN_DNNL_ROOT="* ]] || return 0
+    if ! command -v micromamba >/dev/null; then
+        say "There is no micromamba here, so the oneDNN drop-in and the bench's peer are not checked."
+        return
+    fi
+    [[ -f $builds/onednn/include/dnnl.h ]] || quietly micromamba create --yes \
+        --prefix "$builds/onednn" --override-channels --channel conda-forge 'onednn=3.13.4=omp*'
+    cmake_options+=(-DKILNN_DNNL_ROOT="$builds/onednn")
+}
+
 # configure NAME CMAKE_OPTION...: a folder that was configured by hand keeps its generator.
 configure() {
     CMAKE_GENERATOR=Ninja quietly cmake -S "$root" -B "$builds/$1" "${@:2}"

@@ -4,7 +4,6 @@
 # with_newest NAME C_COMPILER CXX_COMPILER PACKAGE...: conda-forge has newer compilers than Debian.
 with_newest() {
     local prefix=$builds/$1.toolchain
-    command -v micromamba >/dev/null || die "the stage $1 needs micromamba, to fetch its compiler"
     [[ -x $prefix/bin/$2 ]] || quietly micromamba create --yes --prefix "$prefix" \
         --override-channels --channel conda-forge "${@:4}" cmocka protobuf-c
     "$prefix/bin/$2" --version | head -n 1

@@ -3,14 +3,9 @@
 #include "ops/shared/functions.h"
 
 kilnn_post_step kilnn_post_unary(kilnn_unary_function function, float alpha, float beta) {
-    // Zeros that were passed are meant, unlike those left in a struct.
-    if (kn_lacking_parameters((int32_t)function, alpha, beta)) {
-        alpha = function == KILNN_SWISH ? 0.5F : 0;
-        beta = 0;
-        function = function == KILNN_SWISH ? KILNN_AFFINE
-                   : function == KILNN_ELU ? KILNN_RELU
-                                           : KILNN_CLAMP;
-    }
+    // Zeros that were passed are meant. The sign tells them from those left in a struct.
+    if (kn_lacking_parameters((int32_t)function, alpha, beta))
+        beta = -0.0F;
     return (kilnn_post_step){KILNN_POST_UNARY, (int32_t)function, alpha, beta, NULL};
 }
 

@@ -101,7 +101,7 @@ def test_a_bad_file_gets_its_cause(run, tmp_path):
         return run(name, "-o", "y.npy", status=2)
 
     for array, cause in [
-        (np.ones((2, 3)), 'input "a" takes f32: cannot read a.npy: it holds float64.*astype'),
+        (np.ones((2, 3)), r'input "a" \(f32\): cannot read a.npy: it holds float64.*astype'),
         (np.ones(2, np.uint64), "holds uint64"),
         (np.ones((2, 3), np.int64), r'"a" is s64 \(2,3\), but the model expects f32'),
         (np.ones(2, np.complex64), "holds complex64"),

@@ -159,3 +159,5 @@ def test_pow_takes_its_exponent_and_a_zero_parameter_is_meant():
     x = np.array([-2, 3], np.float32)
     assert kilnn.unary(x, ("pow", 2)).tolist() == [4, 9]
     assert kilnn.unary(x, ("elu", 0)).tolist() == [0, 3]
+    nan = np.full(1, np.nan, np.float32)
+    assert np.isnan(kilnn.unary_backward(x[:1], nan, ("elu", 0)))

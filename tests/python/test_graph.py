@@ -182,3 +182,11 @@ def test_a_wrong_input_is_named_in_plain_text():
     with pytest.raises(TypeError) as raised:
         model.run({name: np.ones(2)})
     assert str(raised.value).isprintable()
+
+
+def test_parameters_of_zero_are_meant_in_a_graph():
+    graph = k.Graph()
+    x = graph.input("x", (2,))
+    model = graph.compile({"elu": k.unary(x, ("elu", 0)), "swish": x * k.sigmoid(x * 0)})
+    results = model.run({"x": np.array([-2, 3], np.float32)})
+    assert [y.tolist() for y in results.values()] == [[0, 3], [-1, 1.5]]

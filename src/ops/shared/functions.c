@@ -1,12 +1,12 @@
 #include "ops/shared/functions.h"
 
+#include <math.h>
+
 const char *kn_lacking_parameters(int32_t function, float alpha, float beta) {
-    if (alpha != 0)
+    if (alpha != 0 || beta != 0 || signbit(beta))
         return NULL;
     if (function == KILNN_SWISH || function == KILNN_ELU)
         return "alpha is usually 1";
-    if (beta != 0)
-        return NULL;
     if (function == KILNN_HARD_SIGMOID || function == KILNN_HARD_SWISH)
         return "alpha and beta are usually 1/6 and 0.5";
     if (function == KILNN_SELU)

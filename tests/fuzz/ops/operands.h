@@ -73,7 +73,7 @@ void draw_zero_point(kilnn_tensor *tensor, unsigned types, unsigned axes, bool h
 void maybe_in_place(kilnn_tensor *dst, const kilnn_tensor *src);
 void draw_tail(kilnn_post *post, kilnn_tensor *dst);
 void draw_function(kilnn_unary_function *function, float *alpha, float *beta);
-// Replaces weights by the description that a _packed function gave.
+// Replaces weights by the description that a _packed_layout function gave.
 void use_packed(kilnn_tensor *weights, const kilnn_tensor *packed);
 
 // Spends any flaws that are left on the tensors.
