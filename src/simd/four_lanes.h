@@ -15,12 +15,17 @@ KN_INLINE vec_part vec_first(int count) {
     return count;
 }
 
-PART_FUNCTION vec vec_load_part(const float *from, vec_part part) {
+// Words of narrow elements may lie anywhere.
+typedef float unaligned_float __attribute__((aligned(1), may_alias));
+
+PART_FUNCTION vec vec_load_part(const float *address, vec_part part) {
+    const unaligned_float *from = address;
     return (vec){part > 0 ? from[0] : 0, part > 1 ? from[1] : 0, part > 2 ? from[2] : 0,
                  part > 3 ? from[3] : 0};
 }
 
-PART_FUNCTION void vec_store_part(float *to, vec value, vec_part part) {
+PART_FUNCTION void vec_store_part(float *address, vec value, vec_part part) {
+    unaligned_float *to = address;
     KN_UNROLL
     for (int i = 0; i < VEC_LANES; i++)
         if (i < part)

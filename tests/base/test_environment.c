@@ -92,6 +92,7 @@ static void run_inside_a_parallel_region(void) {
         status[i] = i ? kilnn_conv(&args) : kilnn_session_run(r.session, &feed, 1);
     assert_ok(status[0]);
     assert_ok(status[1]);
+    end_runner(&r);
 }
 
 static void calls_inside_a_parallel_region_stay_on_their_threads(void) {

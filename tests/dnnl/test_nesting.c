@@ -40,7 +40,10 @@ static void run_alone_and_then_inside_a_region(void) {
         assert_success(status[i]);
         assert_true(!memcmp(read_memory(r, dst, results[i]).values, r->results[1].values,
                             COUNT * sizeof(double)));
+        assert_success(OURS(memory_destroy)(results[i]));
     }
+    assert_success(OURS(primitive_destroy)(primitive));
+    end_run(r);
 }
 
 static void a_call_inside_a_parallel_region_stays_on_its_thread(void) {
