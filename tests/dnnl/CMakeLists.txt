@@ -13,8 +13,8 @@ target_compile_definitions(dnnl_test_support PRIVATE
 target_link_libraries(dnnl_test_support PUBLIC test_support ${CMAKE_DL_LIBS})
 add_dependencies(dnnl_test_support kilnn_dnnl)
 
-# A sanitizer would load the system's libstdc++ first, which may be too old for the real oneDNN.
-if(KILNN_SANITIZE AND EXISTS ${real_folder}/libstdc++.so.6)
+# A sanitizer or oneTBB would load the system's libstdc++, which may be too old for the real oneDNN.
+if((KILNN_SANITIZE OR KILNN_TEST_POOL STREQUAL tbb) AND EXISTS ${real_folder}/libstdc++.so.6)
   target_link_libraries(dnnl_test_support INTERFACE
     -Wl,--push-state,--no-as-needed ${real_folder}/libstdc++.so.6 -Wl,--pop-state)
 endif()
