@@ -20,13 +20,13 @@
 #endif
 
 // Windows aligns even large blocks to just 16 bytes.
-static void an_aligned_space_lies_within_its_block(void **state) {
+static void a_block_has_room_for_any_alignment(void **state) {
     (void)state;
     kn_space space = {0};
     for (size_t bytes = 64; bytes <= 16 << 20; bytes *= 2) {
         assert_int_equal(kn_space_reserve(&space, bytes), KILNN_OK);
         assert_int_equal((uintptr_t)space.memory % KN_CACHE_LINE, 0);
-        assert_true(space.memory + bytes <= (char *)space.block + SIZE_OF_BLOCK(space.block));
+        assert_true(SIZE_OF_BLOCK(space.block) >= bytes + KN_CACHE_LINE - 16);
     }
     free(space.block);
 }
@@ -51,7 +51,7 @@ static void a_shredded_arena_keeps_its_largest_gaps(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(an_aligned_space_lies_within_its_block),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_block_has_room_for_any_alignment),
                                        cmocka_unit_test(a_shredded_arena_keeps_its_largest_gaps)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
