@@ -13,7 +13,6 @@ report_coverage() {
 }
 
 # Counting makes the kernels tens of times slower, so whole models and PyTorch's tests are left out.
-# With less than -O1, kernel bodies are not specialised first, and one file takes minutes to compile.
 stage_coverage() {
     install_python_environment
     [[ ! -d $builds/coverage ]] || find "$builds/coverage" -name '*.gcda' -delete

@@ -81,14 +81,18 @@ static void a_session_outlives_running_out_of_memory(void) {
     end_runner(&r);
 }
 
+static size_t heap_bytes(void) {
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
 static size_t heap_after_sizes(runner *r, const kilnn_tensor *image, int count) {
     for (int i = 0; i < count; i++) {
         kilnn_tensor part = *image;
         part.shape[2] -= i % 20, part.shape[3] -= i / 20;
         RUN(r, part);
     }
-    const struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
+    return heap_bytes();
 }
 
 static void a_session_stays_flat_over_hundreds_of_sizes(void) {
@@ -121,8 +125,7 @@ static size_t heap_after_shapes(int64_t first_width, int64_t last_width) {
             assert_invalid(kilnn_conv(&args), "groups");
             end_problem();
         }
-    struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
+    return heap_bytes();
 }
 
 static void memory_stays_flat_over_thousands_of_shapes(void) {
@@ -136,11 +139,10 @@ static void memory_stays_flat_over_thousands_of_shapes(void) {
 static void a_refused_run_frees_its_scratch_space(void) {
     kilnn_conv_args args = conv_of(256, 14);
     args.dst.data = args.weights.data;
-    const struct mallinfo2 before = mallinfo2();
+    const size_t before = heap_bytes();
     for (int i = 0; i < 50; i++)
         assert_invalid(kilnn_conv(&args), "overlap");
-    const struct mallinfo2 after = mallinfo2();
-    assert_in_range(after.uordblks + after.hblkhd, 0, before.uordblks + before.hblkhd + 200000);
+    assert_in_range(heap_bytes(), 0, before + 200000);
 }
 
 int main(void) {

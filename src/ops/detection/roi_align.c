@@ -26,6 +26,7 @@ typedef struct roi_plan {
     int32_t samples;
     bool half_pixel, takes_maximum;
     int64_t lists_at[2], results_at;
+    int64_t image_size[2]; // 0 if src is empty
 } roi_plan;
 
 // One bin along one axis.
@@ -70,13 +71,10 @@ static void add_pixel(side *s, int64_t offset, float weight, bool merges) {
     s->pixels[s->count++] = (kn_weighted){offset, weight};
 }
 
-// `axis` is 0 for the height, here and below.
-static int64_t image_size(const kilnn_tensor *src, int axis) {
-    return kn_element_count(src) ? src->shape[2 + axis] : 0;
-}
+// `axis` is 0 for the height.
 static void list_side(side *s, const roi_plan *plan, const float *corners, int axis, int64_t bin) {
     const kilnn_tensor *src = kn_plan_tensor(&plan->base, SRC);
-    const int64_t size = image_size(src, axis), stride = src->strides[2 + axis];
+    const int64_t size = plan->image_size[axis], stride = src->strides[2 + axis];
     const float start = corners[1 - axis], given = corners[3 - axis] - start;
     const float length = (plan->half_pixel ? given : fmaxf(given, 1)) /
                          (float)kn_plan_tensor(&plan->base, DST)->shape[2 + axis];
@@ -207,12 +205,13 @@ kilnn_status kilnn_roi_align_plan(const kilnn_roi_align_args *args, kilnn_plan *
     made->samples = args->samples;
     made->half_pixel = args->half_pixel;
     made->takes_maximum = args->takes_maximum;
-    // By default, samples are more than half a pixel apart.
-    for (int axis = 0; axis < 2; axis++)
-        made->lists_at[axis] =
-            kn_reserve(&base->thread_bytes,
-                       args->samples ? args->samples : 2 * image_size(&args->src, axis) + 10,
-                       2 * sizeof(kn_weighted));
+    for (int axis = 0; axis < 2; axis++) {
+        made->image_size[axis] = kn_element_count(&args->src) ? args->src.shape[2 + axis] : 0;
+        // By default, samples are more than half a pixel apart.
+        made->lists_at[axis] = kn_reserve(
+            &base->thread_bytes, args->samples ? args->samples : 2 * made->image_size[axis] + 10,
+            2 * sizeof(kn_weighted));
+    }
     made->results_at =
         kn_reserve(&base->thread_bytes, shape.values[1] * shape.values[3], sizeof(float));
     base->cycles = (double)kn_element_count(&args->dst);
